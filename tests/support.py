@@ -4,7 +4,9 @@ import json
 from collections import Counter
 from contextlib import contextmanager
 
-from runbell.core import admission, attempts
+from runbell.core.runs import admission, attempts
+
+BURST = "def job(run):\n    return [event.data for event in run.events]"
 
 
 def config(trigger="", job="", source="", top=""):

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from runbell.core import keys
+from runbell.core.store import keys
 from runbell.project.build import ARTIFACTS
 from runbell.project.template import resources, template
 

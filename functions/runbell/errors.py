@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from runbell.times import to_duration
+from runbell.parsing.times import to_duration
 
 
 class Retry(Exception):

@@ -6,7 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 from runbell.api import app
-from runbell.core import tokens
+from runbell.core.store import tokens
 
 SCOPED = {"/v1/events": "emit", "/v1/triggers/preview": "read"}
 

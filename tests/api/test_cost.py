@@ -4,10 +4,11 @@ from moto.core.models import DEFAULT_ACCOUNT_ID
 from moto.dynamodb.models import dynamodb_backends
 
 from runbell.aws.writes import encode_item, key_of
-from runbell.core import events, records
-from runbell.draft import Draft
+from runbell.core.intake import events
+from runbell.core.store import run_items
+from runbell.parsing.draft import Draft
+from runbell.parsing.times import DAY
 from runbell.testing.cloud import REGION
-from runbell.times import DAY
 
 LISTS = [
     *(f"/runs?{each}" for each in ("", "trigger=on-case", "job=work", "status=dead", "status=succeeded")),
@@ -32,11 +33,13 @@ def store(h, count):
         event = events.build(h.engine, "default", "_cases", Draft("x", b"{}", {}), DAY) | {
             "triggers": ["on-case"]
         }
-        run = records.stored(records.new(h.engine, event, {"name": "on-case", "job": "work"}, event["sk"]))
+        run = run_items.stored(
+            run_items.new(h.engine, event, {"name": "on-case", "job": "work"}, event["sk"])
+        )
         run |= {"status": "succeeded", "due_lane": None, "due_at": None}
         if n % 10 == 0:
             run |= {"status": "dead", "reason": "failed", "unresolved": True}
-            run |= records.state_keys(key_of(run), "dead", "failed", True)
+            run |= run_items.state_keys(key_of(run), "dead", "failed", True)
         for item in (event, run):
             table.put_item(encode_item(item))
 

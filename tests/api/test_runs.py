@@ -1,6 +1,6 @@
 from urllib.parse import quote
 
-from runbell.core import bulk
+from runbell.core.operate import bulk
 
 
 def ids(runs):

@@ -1,7 +1,8 @@
 import json
 
 from runbell.config import Trigger
-from runbell.core import authoring, tokens
+from runbell.core.deploy import authoring
+from runbell.core.store import tokens
 
 DAILY = {"name": "daily", "cron": "0 9 * * *", "timezone": "Europe/Paris", "job": "work"}
 

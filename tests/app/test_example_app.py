@@ -8,9 +8,9 @@ import pytest
 from standardwebhooks import Webhook
 
 from runbell import config
+from runbell.parsing.times import to_datetime
 from runbell.testing import Harness
 from runbell.testing.examples import run_examples
-from runbell.times import to_datetime
 from tests.jobs.loopback import Model, Say, call, serving
 
 CONFIG = Path(__file__).parents[2] / "functions/app/runbell.yaml"

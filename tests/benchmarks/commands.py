@@ -18,7 +18,7 @@ from werkzeug import Request, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from runbell.aws.clients import Clients
-from runbell.core import tokens
+from runbell.core.store import tokens
 from runbell.dev.emulator import without_aws
 from runbell.dev.stack import Stack
 from tests.benchmarks import sample

@@ -8,8 +8,8 @@ from functools import cache
 from unittest.mock import patch
 
 from runbell.dev.invocations import Context, sqs_event
+from runbell.parsing.times import MINUTE
 from runbell.project.template import resources
-from runbell.times import MINUTE
 from tests import support
 from tests.benchmarks import deployed, functions, sample
 from tests.benchmarks.meter import Usage, metering

@@ -13,8 +13,9 @@ from pathlib import Path
 
 from runbell import config
 from runbell.aws.clients import Clients
-from runbell.core import definitions, secrets
-from runbell.core.engine import Engine
+from runbell.core.deploy import apply
+from runbell.core.store import secrets
+from runbell.core.store.engine import Engine
 from runbell.dev.emulator import Emulator
 from runbell.dev.provision import provision
 from runbell.project import build
@@ -66,7 +67,7 @@ def stack(yaml: str = sample.YAML, module: str = "ministack", **options) -> Iter
         settings = emulator.variables | provision(clients) | for_baseline(clients)
         settings |= {"RUNBELL_APP": "app", "RUNBELL_NOTES": str(scratch() / "notes")}
         engine = Engine(settings, clients, **options)
-        definitions.apply(engine, config.load(sample.write_app(scratch() / "applied", yaml)).workspaces)
+        apply.definitions(engine, config.load(sample.write_app(scratch() / "applied", yaml)).workspaces)
         secrets.write(engine, "default", "orders", sample.SECRET)
         yield engine
     finally:

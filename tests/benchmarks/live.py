@@ -16,7 +16,8 @@ from tempfile import TemporaryDirectory
 
 from runbell.aws.clients import Clients
 from runbell.aws.table import Table
-from runbell.core import gates, states
+from runbell.core.runs import gates
+from runbell.core.store import states
 from runbell.dev.pump import Pump
 from runbell.dev.stack import Stack
 from tests.dev.client import Client, eventually

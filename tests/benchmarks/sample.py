@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 from runbell import providers
 from runbell.dev.invocations import http_event
+from runbell.parsing.times import format_time
 from runbell.testing import Harness
-from runbell.times import format_time
 
 KB = 1024
 SECRET = "a-secret-for-benchmarks"

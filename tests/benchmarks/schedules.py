@@ -4,11 +4,11 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 
-from runbell.core import engine as engines
-from runbell.core import keys
+from runbell.core.store import engine as engines
+from runbell.core.store import keys
 from runbell.dev.invocations import Context, sqs_event
 from runbell.handlers import heartbeat, tick
-from runbell.times import MINUTE, parse_time
+from runbell.parsing.times import MINUTE, parse_time
 from tests import support
 from tests.benchmarks import deployed, sample
 from tests.benchmarks.rows import Row

@@ -15,7 +15,7 @@ from werkzeug import Request, Response
 from werkzeug.serving import WSGIRequestHandler, make_server
 
 from runbell.cli import main
-from runbell.core import tokens
+from runbell.core.store import tokens
 from runbell.project.template import resources
 from tests.cli.outputs import outputs
 

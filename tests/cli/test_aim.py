@@ -3,7 +3,7 @@ import socket
 import pytest
 from werkzeug import Response
 
-from runbell.core import tokens
+from runbell.core.store import tokens
 from tests.support import config
 
 TWO = config() + "---\nworkspace: other\n" + config()

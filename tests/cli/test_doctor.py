@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from runbell import config as configs
-from runbell.core import rules
+from runbell.core.deploy import eventbridge_rules
 from tests.support import config, send
 
 YAML = config("retry: {attempts: 1}", job="connections: [erp]").replace(
@@ -16,7 +16,9 @@ INGEST = "arn:aws:lambda:us-east-1:123456789012:function:ingest"
 def h(stack, tmp_path):
     """A stack with nothing wrong."""
     h = stack(YAML, "def job(run):\n    1 / 0", secrets={"erp": "x"})
-    rules.keep(h.engine, configs.load(tmp_path / "runbell.yaml").workspaces, "runbell-api-", INGEST)
+    eventbridge_rules.keep(
+        h.engine, configs.load(tmp_path / "runbell.yaml").workspaces, "runbell-api-", INGEST
+    )
     h.engine.clients("s3").create_bucket(Bucket="inbox")
     h.notifications = {"EventBridgeConfiguration": {}}  # moto stores this but leaves it out of its answer.
     answer_with(h, "s3.GetBucketNotificationConfiguration", 200, h.notifications)
@@ -67,7 +69,7 @@ def test_each_fault_is_found_and_only_when_it_is_there(h, runbell):
 
 
 def test_a_rule_that_is_off_and_subscribers_who_all_have_filters(h, runbell):
-    h.engine.clients("events").disable_rule(Name=rules.name_of("runbell-api-", "default", "drop"))
+    h.engine.clients("events").disable_rule(Name=eventbridge_rules.name_of("runbell-api-", "default", "drop"))
     answer_with(h, "sns.GetSubscriptionAttributes", 200, {"Attributes": {"FilterPolicy": '{"owner": ["a"]}'}})
     problems = found(runbell("doctor --stack runbell --json", code=1), "problem")
     assert "disabled" in problems["sources"]["detail"]

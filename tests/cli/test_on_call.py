@@ -15,7 +15,9 @@ import pytest
 import urllib3
 
 from runbell.cli.app import build
-from runbell.core import bulk, messages, unresolved
+from runbell.core.alerting import messages
+from runbell.core.operate import bulk
+from runbell.core.runs import unresolved
 from runbell.dev.stack import Stack
 from tests.cli.outputs import outputs
 from tests.support import config, send, states, told

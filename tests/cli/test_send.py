@@ -1,7 +1,7 @@
 import pytest
 
 from runbell import providers
-from runbell.core import secrets, tokens
+from runbell.core.store import secrets, tokens
 from tests.support import config
 
 SECRET = "c2VjcmV0c2VjcmV0c2VjcmV0"

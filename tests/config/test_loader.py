@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from runbell.config import ConfigError, compile_trigger, json_schema
-from runbell.times import DAY, HOUR, MINUTE, parse_time
+from runbell.parsing.times import DAY, HOUR, MINUTE, parse_time
 
 ROOT = Path(__file__).parents[2]
 EVERY_KEY = (ROOT / "tests/data/every_key.yaml").read_text(encoding="utf-8")

@@ -13,8 +13,8 @@ import pytest
 import urllib3
 
 from runbell.aws.clients import Clients
-from runbell.core import tokens
-from runbell.core.engine import Engine
+from runbell.core.store import tokens
+from runbell.core.store.engine import Engine
 from runbell.dev.stack import Stack
 
 PATIENCE = 240

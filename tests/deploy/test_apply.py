@@ -10,8 +10,8 @@ from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
 from runbell.aws.clients import Clients
-from runbell.core import catalog, definitions
-from runbell.core.engine import Engine, use
+from runbell.core.store import catalog
+from runbell.core.store.engine import Engine, use
 from runbell.dev.invocations import Context
 from runbell.dev.provision import provision
 from runbell.handlers.apply import handler
@@ -143,6 +143,6 @@ def test_cloudformation_is_answered_before_the_function_times_out(formation, mon
         while not formation.replies:
             threading.Event().wait(0.01)
 
-    monkeypatch.setattr(definitions, "apply", stall)
+    monkeypatch.setattr("runbell.core.deploy.apply.definitions", stall)
     reply = formation.send("Create", FIRST, seconds=1)
     assert reply["Status"] == "FAILED" and "timed out" in reply["Reason"]

@@ -15,9 +15,9 @@ from werkzeug.serving import make_server
 
 from runbell.aws.clients import Clients
 from runbell.aws.writes import Key
-from runbell.core import blobs, tokens
-from runbell.core.engine import Engine
-from runbell.times import DAY
+from runbell.core.store import blobs, tokens
+from runbell.core.store.engine import Engine
+from runbell.parsing.times import DAY
 from tests.deploy.conftest import SAM, shell
 from tests.dev.client import Client, eventually
 

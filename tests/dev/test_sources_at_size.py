@@ -7,7 +7,7 @@ import pytest
 
 from runbell.aws.clients import Clients
 from runbell.aws.table import Table
-from runbell.core import events, passes
+from runbell.core.intake import events, passes
 from runbell.dev.stack import Stack
 from tests.dev.client import Client, eventually
 

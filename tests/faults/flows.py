@@ -5,8 +5,8 @@ import os
 import textwrap
 from dataclasses import dataclass
 
-from runbell.core.budgets import Scope
-from tests.approvals.support import answering, listed, register
+from runbell.core.runs.budgets import Scope
+from tests.core.delivery.support import answering, listed, register
 from tests.support import config, end, start, states, told
 
 HOOK = "provider: token, secret: k"

@@ -8,7 +8,7 @@ from moto.dynamodb.models import dynamodb_backends
 from moto.dynamodb.models.dynamo_type import DynamoType
 
 from runbell.aws.writes import decode_item
-from runbell.core import keys, states
+from runbell.core.store import keys, states
 from tests.support import hints
 
 

@@ -1,6 +1,7 @@
 """Behind a long queue, the tick parks runs before their hints arrive."""
 
-from runbell.core import admission, records
+from runbell.core.runs import admission
+from runbell.core.store import run_items
 
 CONFIG = """
 sources: {s: {}}
@@ -14,14 +15,14 @@ def test_a_hint_for_a_run_that_is_in_line_leaves_it_there(app):
     for _ in range(2):
         h.send("s", "thing", {})
     first, second = (run["id"] for run in h.runs())
-    assert admission.admit(h.engine, records.hint("default", first))
+    assert admission.admit(h.engine, run_items.hint("default", first))
     h.advance("2m", outage=True)
     h.invoke("tick", {})
-    parked = records.get(h.engine, "default", second)
+    parked = run_items.get(h.engine, "default", second)
     assert parked["reason"] == "capacity"
 
-    assert admission.admit(h.engine, records.hint("default", second)) is None
-    assert records.get(h.engine, "default", second) == parked
+    assert admission.admit(h.engine, run_items.hint("default", second)) is None
+    assert run_items.get(h.engine, "default", second) == parked
     h.advance("10m")
     assert [run["status"] for run in h.runs()] == ["succeeded"] * 2
 
@@ -35,7 +36,7 @@ def test_the_tick_parks_a_paused_triggers_runs_without_setting_its_line_moving(a
     h.invoke("tick", {})
     assert [run["reason"] for run in h.runs()] == ["paused"] * 3
     h.drain()
-    assert [records.get(h.engine, "default", run["id"])["rev"] for run in h.runs()] == [1] * 3
+    assert [run_items.get(h.engine, "default", run["id"])["rev"] for run in h.runs()] == [1] * 3
 
     h.api("POST", "/v1/triggers/t/resume")
     h.drain()

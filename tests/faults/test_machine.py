@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from runbell.aws.writes import Write
-from runbell.core import keys, records, telemetry
+from runbell.core.store import keys, run_items, telemetry
 from runbell.jobs.logs import Log
 from runbell.testing import Harness
 from tests.faults import promises
@@ -141,7 +141,7 @@ class Engine(RuleBasedStateMachine):
         self.work(25)
 
     def runs(self):
-        partitions = [records.runs_partition("default", name) for name in (*LIMITS, "timed")]
+        partitions = [run_items.runs_partition("default", name) for name in (*LIMITS, "timed")]
         return [run for partition in partitions for run in promises.peek(self.h, partition)]
 
     def check_limits(self):

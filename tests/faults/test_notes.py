@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from runbell.core import admission, records
+from runbell.core.runs import admission
+from runbell.core.store import run_items
 from runbell.jobs import execution, notes
 from tests.faults.injection import Crash, intercept
 
@@ -27,7 +28,7 @@ def h(app, tmp_path, monkeypatch):
 
 def die_at_the_claim(h, folder, applied):
     """Leaves the note as it was at that call, and unlocked. Answers the hint."""
-    hint, alive = records.hint("default", h.runs()[0]["id"]), [True]
+    hint, alive = run_items.hint("default", h.runs()[0]["id"]), [True]
 
     def around(call, operation, params):
         if not (alive and "lease_until" in repr(params)):

@@ -6,9 +6,9 @@ import json
 from pathlib import Path
 
 from runbell.aws.table import FORMAT
-from runbell.core import tokens
+from runbell.core.store import tokens
+from runbell.parsing.times import format_time
 from runbell.testing import Harness
-from runbell.times import format_time
 
 HERE = Path(__file__).parent
 APP = HERE / "app/runbell.yaml"

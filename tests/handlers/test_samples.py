@@ -10,11 +10,12 @@ import pytest
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
-from runbell.core import heartbeats, ticks, tokens
+from runbell.core.clock import ticks, watchdog
+from runbell.core.store import tokens
 from runbell.project.build import build
 from runbell.project.template import resources
 from runbell.testing import Harness
-from tests.core.listings import stored
+from tests.core.intake.listings import stored
 from tests.support import hints
 
 ROOT = Path(__file__).parents[2]
@@ -83,7 +84,7 @@ def test_the_clocks_and_the_timer_do_their_work(h):
     h.advance("4d10h", outage=True)
     assert feed(h, "tick-timer") == DONE
     assert [run["scheduled_for"] for run in h.runs("payment-run")] == ["2027-01-05T10:00:00Z"]
-    for name, mark in (("tick", ticks.MARK), ("heartbeat", heartbeats.MARK)):
+    for name, mark in (("tick", ticks.MARK), ("heartbeat", watchdog.MARK)):
         feed(h, name)
         assert h.engine.table.get(mark)["at"] == h.now
 

@@ -3,7 +3,8 @@ import pytest
 from tests.support import config, full, send, states, told
 
 CODE = """
-    from runbell import Fail, Retry
+    from runbell import Fail
+    from runbell import Retry
     paid, script = [], []
     def pay(amount):
         step = script.pop(0) if script else None

@@ -8,7 +8,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from runbell.core import endpoints, proposals, records, views
+from runbell.core.delivery import endpoints, proposals
+from runbell.core.operate import views
+from runbell.core.store import run_items
 from runbell.jobs.agents import metering
 from tests.jobs.loopback import Model, Raw, Say, call, serving
 
@@ -25,7 +27,8 @@ CODE = '''
 from __future__ import annotations
 import signal, time
 from typing import TYPE_CHECKING
-from runbell import Fail, Retry
+from runbell import Fail
+from runbell import Retry
 if TYPE_CHECKING:
     from runbell import Run
 
@@ -84,7 +87,7 @@ def agent(app, tmp_path):
 
 
 def latest(h):
-    return views.run_in_full(h.engine, records.get(h.engine, "default", h.runs("t")[-1]["id"]))
+    return views.run_in_full(h.engine, run_items.get(h.engine, "default", h.runs("t")[-1]["id"]))
 
 
 def ending(run):

@@ -81,7 +81,7 @@ def test_last_success_at_passes_over_failures_and_replays(app):
 
 
 def test_a_run_cannot_postpone_for_ever(app, monkeypatch):
-    monkeypatch.setattr("runbell.core.attempts.MAX_DEFERRALS", 3)
+    monkeypatch.setattr("runbell.core.runs.attempts.MAX_DEFERRALS", 3)
     h = app(config(), "def job(run):\n    run.postpone('0s')")
     send(h, 1)
     h.drain()

@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from runbell import bodies
+from runbell.parsing import bodies
 from runbell.providers import NAMES, Refusal
 from tests.providers.support import (
     NOW,

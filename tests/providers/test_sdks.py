@@ -14,7 +14,7 @@ from standardwebhooks import Webhook
 from stripe import WebhookSignature
 from twilio.request_validator import RequestValidator
 
-from runbell.bodies import FORM_TYPE
+from runbell.parsing.bodies import FORM_TYPE
 from tests.providers.support import NOW, SECONDS, SECRET, URL, only, receive, refusal, request, signed
 
 MOMENT = datetime.fromtimestamp(SECONDS, UTC)

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from runbell.bodies import FORM_TYPE
+from runbell.parsing.bodies import FORM_TYPE
 from tests.providers.support import NOW, SECRET, URL, encode, only, receive, refusal, request, signed
 
 STAMP = "2027-01-01T00:00:00Z"

@@ -18,7 +18,8 @@ triggers:
 """
 CODE = """
 import pathlib
-from runbell import Fail, Retry
+from runbell import Fail
+from runbell import Retry
 calls = []
 
 def job(run):

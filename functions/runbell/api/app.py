@@ -15,10 +15,10 @@ from runbell.api import inputs, replies
 from runbell.api.errors import Forbidden, MethodNotAllowed, Unauthorized
 from runbell.api.routing import Call, Route
 from runbell.aws.writes import Item
-from runbell.core import tokens
-from runbell.core.engine import current
-from runbell.core.errors import NotFound, Refused
-from runbell.core.telemetry import log, log_failure
+from runbell.core.store import tokens
+from runbell.core.store.engine import current
+from runbell.core.store.errors import NotFound, Refused
+from runbell.core.store.telemetry import log, log_failure
 
 ROUTERS = (
     "runs",

@@ -1,6 +1,6 @@
 """The refusals that only HTTP has. The others are in `core.errors`."""
 
-from runbell.core.errors import Refused
+from runbell.core.store.errors import Refused
 
 
 class Unauthorized(Refused):

@@ -15,13 +15,13 @@ from pydantic import (
 )
 from pydantic_core import ErrorDetails
 
-from runbell import bodies
 from runbell.api.errors import TooLarge
 from runbell.aws.writes import Item
-from runbell.core.errors import Refused
-from runbell.draft import MAX_BODY
+from runbell.core.store.errors import Refused
+from runbell.parsing import bodies
+from runbell.parsing.draft import MAX_BODY
+from runbell.parsing.times import parse_time
 from runbell.providers.fields import MAX_TEXT
-from runbell.times import parse_time
 
 _MAX_FIELDS = 100
 _LISTED = 5

@@ -13,8 +13,8 @@ from runbell.api import replies
 from runbell.api.inputs import Input
 from runbell.api.routing import Call
 from runbell.aws.writes import Item
-from runbell.core import keys
-from runbell.core.errors import Refused
+from runbell.core.store import keys
+from runbell.core.store.errors import Refused
 
 T = TypeVar("T")
 

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from runbell.aws.writes import Item
-from runbell.core.engine import Engine
+from runbell.core.store.engine import Engine
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -10,9 +10,10 @@ from botocore import exceptions
 from runbell.aws.clients import Clients, error_code
 from runbell.aws.writes import Item
 from runbell.cli.errors import Code, Failure
-from runbell.core import catalog, sources, watches
-from runbell.core.engine import Engine
-from runbell.core.errors import NotFound, Refused
+from runbell.core.alerting import watches
+from runbell.core.store import catalog, sources
+from runbell.core.store.engine import Engine
+from runbell.core.store.errors import NotFound, Refused
 
 _SETTINGS = {"RUNBELL_TABLE": "Table", "RUNBELL_TOPIC": "Topic", "RUNBELL_SECRETS": "SecretsPrefix"}
 _SIGN_IN = "Sign in (as with `aws sso login`), or set AWS_PROFILE."

@@ -8,7 +8,7 @@ from runbell.cli import options
 from runbell.cli.errors import Code, Failure
 from runbell.cli.output import Item, Output, when
 from runbell.cli.target import Target
-from runbell.times import format_time, from_datetime
+from runbell.parsing.times import format_time, from_datetime
 
 if TYPE_CHECKING:
     from runbell.cli.account import Account
@@ -18,7 +18,7 @@ _STANDARD_PARAMETER = 4096
 
 
 def _check_secret(target: Target, name: str) -> None:
-    from runbell.core import keys, secrets
+    from runbell.core.store import keys, secrets
 
     if not keys.is_name(name):  # It is not quoted, as it may be the value.
         raise Failure("A secret's name has only lower-case letters, digits, - and _.", Code.USAGE)
@@ -30,7 +30,7 @@ def _check_secret(target: Target, name: str) -> None:
 
 def set_secret(out: Output, target: Target, context: Context, name: Name) -> None:
     """Store a secret from a hidden prompt or stdin."""
-    from runbell.core import secrets
+    from runbell.core.store import secrets
 
     if context.args:  # The usual error for an extra argument would repeat it.
         raise Failure("Arguments are not secret. Type the value at the prompt, or pipe it in.", Code.USAGE)
@@ -48,7 +48,7 @@ def set_secret(out: Output, target: Target, context: Context, name: Name) -> Non
 
 def secrets_of(account: "Account") -> list[Item]:
     """Those that are stored or needed. No value is decrypted."""
-    from runbell.core import secrets
+    from runbell.core.store import secrets
 
     needed = secrets.needed(account.definitions)
     folder = secrets.parameter(account.engine, account.workspace, "").rstrip("/")
@@ -82,7 +82,7 @@ def list_secrets(out: Output, target: Target) -> None:
 
 def delete_secret(out: Output, target: Target, name: Name) -> None:
     """Delete a secret."""
-    from runbell.core import secrets
+    from runbell.core.store import secrets
 
     _check_secret(target, name)
     with target.aws() as account:
@@ -106,7 +106,7 @@ def create_token(
     ] = None,
 ) -> None:
     """Make a token and print it, once."""
-    from runbell.core import tokens
+    from runbell.core.store import tokens
 
     scopes = sorted({each.strip() for listed in scope or ["read"] for each in listed.split(",")})
     with target.aws() as account:
@@ -117,7 +117,7 @@ def create_token(
 
 def list_tokens(out: Output, target: Target) -> None:
     """List the workspace's tokens."""
-    from runbell.core import tokens
+    from runbell.core.store import tokens
 
     with target.aws() as account:
         stored = tokens.every(account.engine, account.workspace)
@@ -132,7 +132,7 @@ def list_tokens(out: Output, target: Target) -> None:
 
 def revoke_token(out: Output, target: Target, name: Name) -> None:
     """Stop a token from working, at once."""
-    from runbell.core import tokens
+    from runbell.core.store import tokens
 
     with target.aws() as account:
         tokens.revoke(account.engine, account.workspace, name)

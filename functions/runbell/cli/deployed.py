@@ -12,8 +12,9 @@ from runbell.cli.errors import Failure
 from runbell.cli.findings import Finding, ok, problem, unchecked, warning
 from runbell.cli.output import plural, when
 from runbell.cli.target import Target
-from runbell.core import heartbeats, rules, subscriptions, ticks
-from runbell.times import format_time
+from runbell.core.clock import ticks, watchdog
+from runbell.core.deploy import eventbridge_rules, subscriptions
+from runbell.parsing.times import format_time
 
 Check = Callable[[Account, Target], Iterator[Finding]]
 
@@ -30,7 +31,7 @@ def _fresh(mark: Key, otherwise: str, account: Account, target: Target) -> Itera
     last = account.engine.table.get(mark)
     if last is None:
         yield problem(f"It has never run, so {otherwise}. On a new stack, allow it a minute.")
-    elif account.engine.now() - last["at"] > heartbeats.STALE:
+    elif account.engine.now() - last["at"] > watchdog.STALE:
         yield problem(f"It last ran {when(format_time(last['at']))}, so {otherwise}.")
     else:
         yield ok(f"It last ran {when(format_time(last['at']))}.")
@@ -116,7 +117,9 @@ def _secrets(account: Account, target: Target) -> Iterator[Finding]:
 
 
 def _sources(account: Account, target: Target) -> Iterator[Finding]:
-    fed = [each for each in account.definitions["sources"].values() if each["kind"] in rules.KINDS]
+    fed = [
+        each for each in account.definitions["sources"].values() if each["kind"] in eventbridge_rules.KINDS
+    ]
     for source in fed:
         try:
             with explained():
@@ -139,7 +142,7 @@ def _wiring(account: Account, source: Item) -> Iterator[Finding]:
 
 def _rule_fault(account: Account, source: str) -> str | None:
     events = account.clients("events")
-    name = rules.name_of(f"runbell-{account.outputs['ApiId']}-", account.workspace, source)
+    name = eventbridge_rules.name_of(f"runbell-{account.outputs['ApiId']}-", account.workspace, source)
     try:
         rule = events.describe_rule(Name=name)
     except events.exceptions.ResourceNotFoundException:
@@ -169,7 +172,7 @@ def _bucket_fault(account: Account, place: Item | None) -> str | None:
 
 OF_STACK: dict[str, Check] = {
     "tick": partial(_fresh, ticks.MARK, "schedules are not firing"),
-    "heartbeat": partial(_fresh, heartbeats.MARK, "no alert is being sent"),
+    "heartbeat": partial(_fresh, watchdog.MARK, "no alert is being sent"),
     "subscribers": _subscribers,
     "queues": _queues,
     "grants": _grants,

@@ -51,7 +51,7 @@ def _checks(target: Target) -> Iterator[tuple[str, Check]]:
         yield from ((name, lambda: iter([needs])) for name in _NEED_AWS)
         return
     from runbell.cli import deployed
-    from runbell.core import catalog
+    from runbell.core.store import catalog
 
     with target.aws() as account:
         workspaces = [account.workspace] if target.workspace else catalog.workspaces(account.engine)

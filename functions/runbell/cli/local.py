@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 from runbell.cli import options
 from runbell.cli.errors import Code, Failure
 from runbell.cli.output import Output, plural
-from runbell.times import format_time, parse_time, to_datetime
+from runbell.parsing.times import format_time, parse_time, to_datetime
 
 if TYPE_CHECKING:
     from runbell.config import Config
@@ -125,7 +125,7 @@ def next_(
     """Say a schedule in words, with its next times."""
     from zoneinfo import ZoneInfo
 
-    from runbell import cron as crons
+    from runbell.parsing import cron as crons
 
     try:
         zone = ZoneInfo(timezone)
@@ -152,7 +152,7 @@ def next_(
 def in_words(cron: str) -> str:
     from cron_descriptor import ExpressionDescriptor, FormatError, Options  # type: ignore[import-untyped]
 
-    from runbell.cron import split
+    from runbell.parsing.cron import split
 
     try:
         style = Options(use_24hour_time_format=True, locale_code="en_US")

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 from typer import Option
 
 from runbell.cli.errors import Code, Failure
-from runbell.draft import MAX_BODY
-from runbell.times import format_time, parse_duration, parse_time
+from runbell.parsing.draft import MAX_BODY
+from runbell.parsing.times import format_time, parse_duration, parse_time
 
 _CONFIGS = (Path("runbell.yaml"), Path("functions/app/runbell.yaml"))
 _LONGEST_SECRET = 16 * 1024
@@ -70,7 +70,7 @@ def read_data(given: str, most: int = MAX_BODY) -> bytes:
 
 
 def read_json(given: str, option: str) -> Any:
-    from runbell import bodies
+    from runbell.parsing import bodies
 
     try:
         data = read_data(given)

@@ -8,8 +8,8 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 from runbell.cli import options
-from runbell.text import printable
-from runbell.times import DAY, HOUR, MINUTE, SECOND, format_duration, parse_time
+from runbell.parsing.text import printable
+from runbell.parsing.times import DAY, HOUR, MINUTE, SECOND, format_duration, parse_time
 
 Item = dict[str, Any]
 

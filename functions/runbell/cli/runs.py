@@ -9,7 +9,7 @@ from runbell.cli import grouping, options
 from runbell.cli.errors import Code, Failure
 from runbell.cli.output import Item, Output, dollars, plural, shorten, state, when
 from runbell.cli.target import Target, given, path
-from runbell.core.states import BAD, REASONS
+from runbell.core.store.states import BAD, REASONS
 
 Id = Annotated[str | None, Argument(metavar="ID", help="One run, in place of filters.")]
 Status = Annotated[str | None, Option(metavar="S", help=f"{', '.join(REASONS)}.")]

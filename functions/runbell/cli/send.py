@@ -31,7 +31,7 @@ def send(
     config: options.Config = None,
 ) -> None:
     """Send an event, signed as its source's sender would."""
-    from runbell import bodies
+    from runbell.parsing import bodies
 
     if None not in (inline, data):
         raise Failure("Give the data once.", Code.USAGE)
@@ -67,7 +67,7 @@ def _body(given: str | None) -> bytes:
 def _find(out: Output, target: Target, name: str, config: Path | None) -> tuple[str, Item]:
     """The source and its workspace, as they are running unless a file is named or is all that there is."""
     if target.stack and not config:
-        from runbell.core import sources
+        from runbell.core.store import sources
 
         with target.aws() as account:
             return account.workspace, sources.get(account.engine, account.workspace, name).definition
@@ -110,7 +110,7 @@ def _unknown(name: str, place: object, names: list[str]) -> Failure:
 
 def _secret(target: Target, workspace: str, names: list[str]) -> tuple[str, str]:
     """Its value, and where that came from."""
-    from runbell.core import secrets
+    from runbell.core.store import secrets
 
     for variable in map(secrets.variable, names):
         if value := os.environ.get(variable):

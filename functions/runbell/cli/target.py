@@ -12,7 +12,7 @@ from urllib.parse import quote, urlencode
 from runbell.cli import options
 from runbell.cli.errors import Code, Failure
 from runbell.cli.output import Item
-from runbell.times import MINUTE
+from runbell.parsing.times import MINUTE
 
 if TYPE_CHECKING:
     from runbell.cli.account import Account
@@ -136,7 +136,7 @@ class Target:
             )
             raise Failure(f"There is no token for {self.url}. {fix}", Code.DENIED)
         if options.now() >= self._loan[1]:
-            from runbell.core import tokens
+            from runbell.core.store import tokens
 
             with self.aws() as account:
                 token = tokens.lend(account.engine, account.workspace, account.caller, _LOAN)

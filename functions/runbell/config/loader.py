@@ -14,7 +14,7 @@ from runbell.config.reading import read_documents
 from runbell.config.sources import compile_monitor, compile_source
 from runbell.config.triggers import build_trigger, compile_budget
 from runbell.config.validation import check_name, validate
-from runbell.times import SECOND
+from runbell.parsing.times import SECOND
 
 _SECTIONS = ("sources", "jobs", "triggers", "monitors")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import islice
 
-from runbell.text import printable
+from runbell.parsing.text import printable
 
 KeyPath = tuple[str | int, ...]
 

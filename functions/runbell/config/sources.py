@@ -7,7 +7,7 @@ from runbell.config.code import App
 from runbell.config.models import Hmac, Monitor, Source
 from runbell.config.problems import Place
 from runbell.config.validation import exactly_one, refuse
-from runbell.times import DAY, MINUTE
+from runbell.parsing.times import DAY, MINUTE
 
 _KINDS = ("provider", "queue", "poll", "eventbridge", "s3", "email")
 _EXPRS = ("id", "type", "entity", "origin")

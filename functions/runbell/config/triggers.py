@@ -6,12 +6,12 @@ from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from runbell import cron
 from runbell.config import prices
 from runbell.config.models import Budget, Trigger
 from runbell.config.problems import ConfigError, Place, show, suggest
 from runbell.config.validation import check_name, exactly_one, refuse, validate
-from runbell.times import HOUR, MINUTE, SECOND, format_duration, from_datetime
+from runbell.parsing import cron
+from runbell.parsing.times import HOUR, MINUTE, SECOND, format_duration, from_datetime
 
 # What the worker needs around an attempt, to claim the run and to record its end.
 WORKER_MARGIN = 30 * SECOND

@@ -10,10 +10,10 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
 
-from runbell import cron, exprs
 from runbell.config.problems import Invalid, closest, show, suggest
+from runbell.parsing import cron, exprs
+from runbell.parsing.times import format_duration, parse_duration
 from runbell.providers import NAMES
-from runbell.times import format_duration, parse_duration
 
 NAME = "[a-z0-9][a-z0-9_-]{0,62}"
 LONGEST_TEXT = 64 * 1024

@@ -1,1 +1,1 @@
-"""One module for each word of the product, with its rules, keys and conditions together."""
+"""The engine, in layers. docs/architecture.md says what each holds, and imports run down them."""

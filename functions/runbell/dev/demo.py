@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import urllib3
 
 from runbell.dev.stack import DevError, Entry, Stack
-from runbell.times import SECOND, format_time, parse_time
+from runbell.parsing.times import SECOND, format_time, parse_time
 
 T = TypeVar("T")
 CONFIG = Path(__file__).with_name("demo_app") / "runbell.yaml"

@@ -13,9 +13,10 @@ from typing import Any
 
 from runbell.aws.clients import Clients
 from runbell.aws.writes import Item
-from runbell.core import definitions, secrets, tokens
-from runbell.core.engine import current
-from runbell.core.telemetry import log
+from runbell.core.deploy import apply
+from runbell.core.store import secrets, tokens
+from runbell.core.store.engine import current
+from runbell.core.store.telemetry import log
 from runbell.dev.emulator import Emulator
 from runbell.dev.gateway import gateway
 from runbell.dev.invocations import Context, Event
@@ -75,7 +76,7 @@ class Functions:
                     secrets.write(engine, workspace["name"], name, value)
                 else:
                     log("secret not set", logging.WARNING, secret=name, variable=variable)
-        definitions.apply(engine, workspaces)
+        apply.definitions(engine, workspaces)
         engine.cache.clear()
 
     def _invoke(self, name: str, event: Event) -> Any:

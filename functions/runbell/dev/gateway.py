@@ -9,7 +9,7 @@ from collections.abc import Callable
 from werkzeug import Request, Response
 from werkzeug.serving import BaseWSGIServer, make_server
 
-from runbell.core.telemetry import log_failure
+from runbell.core.store.telemetry import log_failure
 from runbell.dev.emulator import LOOPBACK
 from runbell.dev.invocations import Event, http_event
 

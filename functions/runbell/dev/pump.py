@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from runbell.core.telemetry import recoverable
+from runbell.core.store.telemetry import recoverable
 from runbell.dev.invocations import Event, sqs_event
 
 _RETRY_SECONDS = 1  # The queue's own visibility timeout is far too long to watch.

@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.text import Text
 
 from runbell.dev.stack import Entry
-from runbell.text import printable
+from runbell.parsing.text import printable
 
 _STYLES = {
     "succeeded": "green",

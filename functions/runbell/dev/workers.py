@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from multiprocessing.connection import Connection
 
-from runbell.core import engine
-from runbell.core.telemetry import log, log_failure, logger
+from runbell.core.store import engine
+from runbell.core.store.telemetry import log, log_failure, logger
 from runbell.dev.invocations import Context, Event
 
 # Forking from a process that has only imported the handler replaces a worker in milliseconds.

@@ -10,9 +10,9 @@ from typing import Any
 import urllib3
 
 from runbell.aws.writes import Item
-from runbell.core import definitions, rules, subscriptions
-from runbell.core.engine import current
-from runbell.core.telemetry import log_failure
+from runbell.core.deploy import apply, eventbridge_rules, subscriptions
+from runbell.core.store.engine import current
+from runbell.core.store.telemetry import log_failure
 
 _TIME_TO_ANSWER = 15_000
 
@@ -38,7 +38,7 @@ def handler(event: Item, context: Any) -> None:
 def _change(event: Item) -> Item:
     engine, given = current(), event["ResourceProperties"]
     if event["RequestType"] == "Delete":  # The data is retained. Only the rules would outlive their target.
-        rules.keep(engine, [], given["RulePrefix"], given["Ingest"])
+        eventbridge_rules.keep(engine, [], given["RulePrefix"], given["Ingest"])
         return {}
     compiled = json.loads(files("runbell_compiled").joinpath("definitions.json").read_bytes())
     if compiled["worker_timeout"] > int(given["WorkerTimeout"]):
@@ -48,8 +48,8 @@ def _change(event: Item) -> Item:
         )
     workspaces = compiled["workspaces"]
     before = subscriptions.wanted(engine, event.get("OldResourceProperties", {}).get("AlertEmail", ""))
-    definitions.apply(engine, workspaces)
-    rules.keep(engine, workspaces, given["RulePrefix"], given["Ingest"])
+    apply.definitions(engine, workspaces)
+    eventbridge_rules.keep(engine, workspaces, given["RulePrefix"], given["Ingest"])
     subscriptions.change(engine, before, subscriptions.wanted(engine, given["AlertEmail"]))
     missing = {
         f"{parameter} lacks {arn}"

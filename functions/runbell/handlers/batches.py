@@ -7,8 +7,8 @@ from typing import Any
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
 from runbell.aws.writes import Item
-from runbell.core.engine import Engine
-from runbell.core.telemetry import log_failure
+from runbell.core.store.engine import Engine
+from runbell.core.store.telemetry import log_failure
 
 
 def process(engine: Engine, event: Item, work: Callable[[Item], None], *, side_by_side: bool = False) -> Item:

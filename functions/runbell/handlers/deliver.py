@@ -3,8 +3,8 @@
 from typing import Any
 
 from runbell.aws.writes import Item
-from runbell.core import deliveries
-from runbell.core.engine import current
+from runbell.core.delivery import deliveries
+from runbell.core.store.engine import current
 from runbell.handlers import batches
 
 

@@ -3,14 +3,14 @@
 from typing import Any
 
 from runbell.aws.writes import Item
-from runbell.core import heartbeats
-from runbell.core.engine import current
+from runbell.core.clock import watchdog
+from runbell.core.store.engine import current
 from runbell.handlers import batches
-from runbell.times import SECOND
+from runbell.parsing.times import SECOND
 
 
 def handler(event: Item, context: Any) -> None:
     engine = current()
-    behind = heartbeats.beat(engine, lambda: context.get_remaining_time_in_millis() > 10 * SECOND)
+    behind = watchdog.beat(engine, lambda: context.get_remaining_time_in_millis() > 10 * SECOND)
     engine.counts["Heartbeat"] += 1
     batches.publish_metrics(engine, OldestDueSeconds=behind // SECOND)

@@ -9,10 +9,10 @@ from runbell.handlers.loading import uncollected
 
 with uncollected():
     from runbell.aws.writes import Item
-    from runbell.core import events, hooks
-    from runbell.core.engine import Engine, current
-    from runbell.core.errors import Refused
-    from runbell.core.telemetry import log_failure
+    from runbell.core.intake import events, webhooks
+    from runbell.core.store.engine import Engine, current
+    from runbell.core.store.errors import Refused
+    from runbell.core.store.telemetry import log_failure
     from runbell.providers import Refusal, Reply, Request
 
 _JSON = {"content-type": "application/json"}
@@ -21,7 +21,7 @@ _JSON = {"content-type": "application/json"}
 def handler(event: Item, context: Any) -> Item:
     engine = current()
     if "rawPath" not in event:  # From a rule. It is retried only if this raises.
-        from runbell.core import aws_sources
+        from runbell.core.intake import aws_sources
 
         return _outcomes(aws_sources.receive(engine, event["workspace"], event["source"], event["event"]))
     try:
@@ -36,7 +36,7 @@ def handler(event: Item, context: Any) -> Item:
 
 def _route(engine: Engine, event: Item) -> Reply:
     if event["rawPath"].startswith("/ping/"):
-        from runbell.core import pings
+        from runbell.core.checks import pings
 
         status = pings.receive(engine, event["requestContext"]["http"]["method"], event["rawPath"])
         return Reply(200, _JSON | {"cache-control": "no-store"}, json.dumps({"status": status}))
@@ -44,7 +44,7 @@ def _route(engine: Engine, event: Item) -> Reply:
     if path is None:
         return _error(404, "not_found", "a webhook's path is /hooks/{workspace}/{source}")
     sender = event["requestContext"]["http"].get("sourceIp")
-    reply, accepted = hooks.receive(engine, path[1], path[2], _request(engine, event), sender)
+    reply, accepted = webhooks.receive(engine, path[1], path[2], _request(engine, event), sender)
     return reply or Reply(200, _JSON, json.dumps(_outcomes(accepted)))
 
 

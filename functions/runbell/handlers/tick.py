@@ -3,15 +3,17 @@
 from typing import Any
 
 from runbell.aws.writes import Item
-from runbell.core import due, ticks
-from runbell.core.engine import current
+from runbell.core.clock import dispatch, ticks
+from runbell.core.store.engine import current
 from runbell.handlers import batches
 
 
 def handler(event: Item, context: Any) -> Item:
     engine, reply = current(), {}
     if "Records" in event:
-        reply = batches.process(engine, event, lambda timer: due.handle(engine, timer), side_by_side=True)
+        reply = batches.process(
+            engine, event, lambda timer: dispatch.handle(engine, timer), side_by_side=True
+        )
     else:
         ticks.tick(engine)
     batches.publish_metrics(engine)

@@ -4,8 +4,8 @@ from functools import cache
 from typing import Any
 
 from runbell.aws.writes import Item
-from runbell.core.engine import current
-from runbell.core.telemetry import recoverable
+from runbell.core.store.engine import current
+from runbell.core.store.telemetry import recoverable
 from runbell.handlers import batches
 from runbell.jobs import execution, notes, passes
 

@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from runbell import bodies
 from runbell.aws.writes import Item, Key, key_of
-from runbell.core import actions, blobs, keys
-from runbell.core.attempts import Outcome
-from runbell.core.engine import Engine
-from runbell.core.meters import Meter
+from runbell.core.runs import actions
+from runbell.core.runs.attempts import Outcome
+from runbell.core.runs.meters import Meter
+from runbell.core.store import blobs, keys
+from runbell.core.store.engine import Engine
 from runbell.errors import Exit, Fail, Retry
 from runbell.jobs.logs import Redactor
-from runbell.times import SECOND
+from runbell.parsing import bodies
+from runbell.parsing.times import SECOND
 
 MAX_KEY = 512
 MAX_RESULT = 256 * 1024

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from importlib import import_module
 from typing import Any
 
-from runbell.core.engine import Engine
+from runbell.core.store.engine import Engine
 
 
 def load(engine: Engine, handler: str) -> Callable[..., Any]:

@@ -9,17 +9,19 @@ from functools import cached_property
 from typing import Any, NoReturn
 
 from runbell.aws.writes import Item
-from runbell.core import catalog, events, gates, runs, screening, secrets
-from runbell.core.attempts import Outcome
-from runbell.core.facts import Facts
-from runbell.core.memory import Memory
-from runbell.core.meters import Meter
+from runbell.core.intake import events
+from runbell.core.runs import gates, loops, moves
+from runbell.core.runs.attempts import Outcome
+from runbell.core.runs.facts import Facts
+from runbell.core.runs.memory import Memory
+from runbell.core.runs.meters import Meter
+from runbell.core.store import catalog, secrets
 from runbell.errors import Exit, Fail
 from runbell.jobs.acting import Acting
 from runbell.jobs.logs import Log, Redactor
 from runbell.jobs.outgoing import Outgoing
+from runbell.parsing.times import to_datetime, to_duration
 from runbell.run import Event, Run
-from runbell.times import to_datetime, to_duration
 
 
 class Context(Run):
@@ -53,11 +55,11 @@ class Context(Run):
             outcome.carried = self._outgoing.carried()
         elif effects := self._outgoing.effects():
             outcome.effects = effects
-            outcome.writes = [*screening.opening_chain(self.facts.event, self.engine.now())]
+            outcome.writes = [*loops.opening_chain(self.facts.event, self.engine.now())]
 
     @cached_property
     def events(self) -> list[Event]:
-        others = [events.key(self.workspace, each) for each in runs.references(self.facts.run)[1:]]
+        others = [events.key(self.workspace, each) for each in moves.references(self.facts.run)[1:]]
         stored = self.engine.table.get_many(others)
         if len(stored) < len(others):
             raise Fail(f"{len(others) - len(stored)} of this run's events have expired")
@@ -102,7 +104,7 @@ class Context(Run):
         return value
 
     def attachment(self, entry: Mapping[str, Any]) -> bytes:
-        from runbell.core import inboxes
+        from runbell.core.intake import inboxes
 
         return inboxes.attachment(self.engine, self.workspace, self.event.source, entry)
 

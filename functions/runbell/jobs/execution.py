@@ -4,17 +4,18 @@ import traceback
 from importlib import import_module
 from typing import Any
 
-from runbell import bodies
 from runbell.aws.writes import Item
-from runbell.core import admission, attempts, records, secrets, telemetry
-from runbell.core.attempts import Outcome
-from runbell.core.engine import Engine
-from runbell.core.facts import Facts
-from runbell.core.meters import Shed
+from runbell.core.runs import admission, attempts
+from runbell.core.runs.attempts import Outcome
+from runbell.core.runs.facts import Facts
+from runbell.core.runs.meters import Shed
+from runbell.core.store import run_items, secrets, telemetry
+from runbell.core.store.engine import Engine
 from runbell.errors import BudgetExceeded, Exit, Fail, Retry, TimedOut
 from runbell.jobs import code, notes, timeouts
 from runbell.jobs.context import Context
 from runbell.jobs.logs import Log, Redactor
+from runbell.parsing import bodies
 
 MAX_RESULT = 256 * 1024
 MAX_ERROR = 1000
@@ -23,7 +24,7 @@ MAX_ERROR = 1000
 def work(engine: Engine, hint: Item) -> None:
     note = notes.own(engine)
     if note:  # Before the claim, as this process may not live to read the answer.
-        note.begin(records.run_key(hint["workspace"], hint["run"]), note.worker)
+        note.begin(run_items.run_key(hint["workspace"], hint["run"]), note.worker)
     try:
         if facts := admission.admit(engine, hint, note.worker if note else None):
             attempts.finish(engine, facts.run, _attempt(facts, note))
@@ -41,7 +42,7 @@ def _attempt(facts: Facts, note: notes.Note | None) -> Outcome:
             redact.add(value)
         run = Context(facts, log, redact)
         # The lease was counted from the claim, and so is the timeout.
-        late = engine.now() - records.attempt_at(facts.run)
+        late = engine.now() - run_items.attempt_at(facts.run)
         with log.capturing():
             result = timeouts.call(
                 lambda: _call(run), facts.trigger["timeout"], late, note.fd if note else None

@@ -13,8 +13,10 @@ from functools import cache
 from pathlib import Path
 
 from runbell.aws.writes import Key
-from runbell.core import attempts, keys, passes
-from runbell.core.engine import Engine
+from runbell.core.intake import passes
+from runbell.core.runs import attempts
+from runbell.core.store import keys
+from runbell.core.store.engine import Engine
 
 _WATCHDOG = re.compile(r"Timeout \(\d+:[\d:.]+\)!\n")
 

@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from runbell.jobs.context import Context
-from runbell.times import DAY, SECOND
+from runbell.parsing.times import DAY, SECOND
 
 
 def patience(run: Context) -> float:

@@ -8,13 +8,14 @@ import json
 from collections import Counter
 from typing import Any
 
-from runbell import bodies
 from runbell.aws.writes import Item
-from runbell.core import blobs, emits, sources
-from runbell.core.errors import NotFound
-from runbell.core.facts import Facts
-from runbell.draft import MAX_BODY
+from runbell.core.intake import emits
+from runbell.core.runs.facts import Facts
+from runbell.core.store import blobs, sources
+from runbell.core.store.errors import NotFound
 from runbell.errors import Fail
+from runbell.parsing import bodies
+from runbell.parsing.draft import MAX_BODY
 
 MAX_EMITS = 1000
 MAX_PROPOSALS = 50
@@ -56,7 +57,7 @@ class Outgoing:
         return self._earlier[request] >= 0
 
     def _proposal(self, endpoint: str, payload: Any, position: int) -> Item:
-        from runbell.core import proposals
+        from runbell.core.delivery import proposals
 
         return proposals.effect(self._facts, endpoint, payload, position)
 

@@ -6,21 +6,22 @@ from collections.abc import AsyncIterable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from runbell import bodies
 from runbell.aws.writes import Item
-from runbell.core import items, passes, rejections, secrets, sources, telemetry
-from runbell.core.cross_checks import Checking
-from runbell.core.engine import Engine
-from runbell.core.leases import Lease
-from runbell.core.polls import Polling
-from runbell.core.sources import Source
-from runbell.draft import MAX_BODY, Draft
+from runbell.core.intake import passes, poll_items, rejections
+from runbell.core.intake.cross_checks import Checking
+from runbell.core.intake.polls import Polling
+from runbell.core.store import secrets, sources, telemetry
+from runbell.core.store.engine import Engine
+from runbell.core.store.leases import Lease
+from runbell.core.store.sources import Source
 from runbell.errors import Fail, TimedOut
 from runbell.jobs import code, notes, timeouts
 from runbell.jobs.execution import describe
 from runbell.jobs.logs import Log, Redactor
+from runbell.parsing import bodies
+from runbell.parsing.draft import MAX_BODY, Draft
+from runbell.parsing.times import MINUTE, format_duration, to_datetime
 from runbell.poll import Poll
-from runbell.times import MINUTE, format_duration, to_datetime
 
 BATCH = 100
 OVERLAP = MINUTE
@@ -128,7 +129,7 @@ class _Pass:
         self._listed += 1
         note = partial(self._note, self._listed)
         try:
-            draft = items.read(item, self._redact.value, note)
+            draft = poll_items.read(item, self._redact.value, note)
         except bodies.BodyError as error:
             note(f"was dropped: {error}")
             return

@@ -5,16 +5,17 @@ from typing import Any, NoReturn
 from botocore import exceptions as botocore
 from urllib3.exceptions import HTTPError
 
-from runbell import bodies
 from runbell.aws.clients import error_code
 from runbell.aws.writes import Item
-from runbell.core import meters, records
-from runbell.core.attempts import Outcome
+from runbell.core.runs import meters
+from runbell.core.runs.attempts import Outcome
+from runbell.core.store import run_items
 from runbell.errors import Fail, Retry
 from runbell.jobs.context import Context
 from runbell.jobs.outbound import single_shot, wire
+from runbell.parsing import bodies
+from runbell.parsing.times import format_time, from_datetime
 from runbell.run import Event
-from runbell.times import format_time, from_datetime
 
 MAX_PAYLOAD = 6 * 1024 * 1024
 _REPORT = {"result", "usage", "retry", "retry_after", "fail"}
@@ -46,7 +47,7 @@ def _payload(run: Context) -> bytes:
         # Otherwise it would only repeat `event`, and a large one would not fit twice.
         "events": [_fields(each) for each in run.events] if facts.trigger["debounce"] else None,
         "last_success_at": since and format_time(from_datetime(since)),
-        "deadline": format_time(records.attempt_at(facts.run) + facts.trigger["timeout"]),
+        "deadline": format_time(run_items.attempt_at(facts.run) + facts.trigger["timeout"]),
         "budget_left": {unit: run.meter.room(unit) for unit in meters.USAGE},
     }
     payload = wire(document).encode()

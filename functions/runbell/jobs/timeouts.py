@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from runbell.errors import TimedOut
-from runbell.times import SECOND, format_duration
+from runbell.parsing.times import SECOND, format_duration
 
 T = TypeVar("T")
 WATCHDOG = 2 * SECOND

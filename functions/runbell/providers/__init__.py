@@ -4,8 +4,8 @@ from dataclasses import replace
 from importlib import import_module
 from typing import Any
 
-from runbell.bodies import BodyError
-from runbell.draft import MAX_BODY, Draft
+from runbell.parsing.bodies import BodyError
+from runbell.parsing.draft import MAX_BODY, Draft
 from runbell.providers import fields, overrides
 from runbell.providers.base import Provider
 from runbell.providers.messages import Receipt, Refusal, Reply, Request

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 from urllib.parse import urlencode
 
-from runbell import bodies
-from runbell.draft import Draft, Format
+from runbell.parsing import bodies
+from runbell.parsing.draft import Draft, Format
 from runbell.providers import fields
 from runbell.providers.messages import Receipt, Reply, Request
 from runbell.providers.signatures import bearer, mac, raw, require_header, require_match

@@ -4,8 +4,8 @@ import re
 from typing import Any
 from urllib.parse import quote, unquote
 
-from runbell import bodies
-from runbell.draft import Draft, Format
+from runbell.parsing import bodies
+from runbell.parsing.draft import Draft, Format
 from runbell.providers import fields
 from runbell.providers.base import DEFAULT_TYPE, Bearer, batch, new_id
 from runbell.providers.messages import Receipt, Reply, Request, plain

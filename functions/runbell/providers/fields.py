@@ -9,7 +9,7 @@ import re
 from functools import cache, partial
 from typing import Any
 
-from runbell import times
+from runbell.parsing import times
 
 MAX_TEXT = 512
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 from urllib.parse import unquote
 
-from runbell import bodies
-from runbell.draft import Draft
+from runbell.parsing import bodies
+from runbell.parsing.draft import Draft
 from runbell.providers import fields
 from runbell.providers.base import Provider, batch
 from runbell.providers.messages import Receipt, Request

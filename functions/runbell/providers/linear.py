@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from runbell.parsing.times import MINUTE
 from runbell.providers import fields
 from runbell.providers.base import Provider
 from runbell.providers.messages import Receipt, Request
 from runbell.providers.signatures import require_fresh
-from runbell.times import MINUTE
 
 _STAMP = "webhookTimestamp"
 

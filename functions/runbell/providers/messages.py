@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from runbell import bodies
-from runbell.draft import Draft
+from runbell.parsing import bodies
+from runbell.parsing.draft import Draft
 
 
 @dataclass(slots=True)

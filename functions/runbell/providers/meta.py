@@ -6,8 +6,8 @@ Each message, status or change becomes an event whose data is the envelope with 
 from collections.abc import Iterator
 from typing import Any
 
-from runbell import bodies
-from runbell.draft import MAX_BODY, Draft
+from runbell.parsing import bodies
+from runbell.parsing.draft import MAX_BODY, Draft
 from runbell.providers import fields
 from runbell.providers.base import DEFAULT_TYPE, Provider, batch
 from runbell.providers.messages import Receipt, Reply, Request, plain

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from runbell import bodies
-from runbell.draft import Draft
+from runbell.parsing import bodies
+from runbell.parsing.draft import Draft
 from runbell.providers import fields
 from runbell.providers.base import Provider, batch
 from runbell.providers.messages import Receipt, Reply, Request, not_authentic, plain

@@ -4,12 +4,12 @@ import re
 from typing import Any
 from urllib.parse import unquote
 
-from runbell import bodies
-from runbell.draft import Draft
+from runbell.parsing import bodies
+from runbell.parsing.draft import Draft
+from runbell.parsing.times import format_time
 from runbell.providers import fields
 from runbell.providers.base import Provider
 from runbell.providers.messages import Receipt, Request
-from runbell.times import format_time
 
 _DEEPEST = 999_999
 _CREDENTIAL = re.compile(
@@ -43,7 +43,7 @@ def lay_over(draft: Draft, source: dict[str, Any], headers: dict[str, str] | Non
     wanted = {name: expr for name, expr in (source.get("exprs") or {}).items() if expr}
     if not wanted:
         return []
-    from runbell import exprs  # Most sources have none, and need not load JMESPath.
+    from runbell.parsing import exprs  # Most sources have none, and need not load JMESPath.
 
     document = {**_document(draft), "source": source.get("name"), "headers": headers or {}}
     problems = []

@@ -5,8 +5,8 @@ import hmac
 import re
 from collections.abc import Iterable
 
+from runbell.parsing.times import MINUTE, format_duration
 from runbell.providers.messages import Request, not_authentic
-from runbell.times import MINUTE, format_duration
 
 TOLERANCE = 5 * MINUTE
 

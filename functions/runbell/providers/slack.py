@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from runbell.parsing.times import SECOND
 from runbell.providers import fields
 from runbell.providers.base import Provider
 from runbell.providers.messages import Receipt, Reply, Request, plain
 from runbell.providers.signatures import raw, require_fresh, require_header
-from runbell.times import SECOND
 
 _STAMP = "x-slack-request-timestamp"
 

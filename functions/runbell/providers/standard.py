@@ -3,10 +3,10 @@
 import base64
 from contextlib import suppress
 
+from runbell.parsing.times import SECOND
 from runbell.providers.base import Provider
 from runbell.providers.messages import Request
 from runbell.providers.signatures import mac, raw, require_fresh, require_header, require_match
-from runbell.times import SECOND
 
 
 class Standard(Provider):

@@ -1,9 +1,9 @@
 """Stripe signs a timestamp with the body, once for each of the endpoint's live secrets."""
 
+from runbell.parsing.times import SECOND
 from runbell.providers.base import Provider
 from runbell.providers.messages import Request
 from runbell.providers.signatures import mac, raw, require_fresh, require_header, require_match
-from runbell.times import SECOND
 
 
 class Stripe(Provider):

@@ -4,7 +4,7 @@ import hashlib
 import re
 from typing import Any
 
-from runbell import bodies
+from runbell.parsing import bodies
 from runbell.providers.base import Provider, batch
 from runbell.providers.messages import Receipt, Reply, Request, not_authentic
 from runbell.providers.signatures import mac, raw, require_header, require_match

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from runbell.draft import Draft, Format
+from runbell.parsing.draft import Draft, Format
+from runbell.parsing.times import SECOND, format_time
 from runbell.providers import fields
 from runbell.providers.base import Provider
 from runbell.providers.messages import Request
 from runbell.providers.signatures import raw, require_header
-from runbell.times import SECOND, format_time
 
 _STAMP = "x-zendesk-webhook-signature-timestamp"
 

@@ -10,12 +10,12 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from runbell import bodies
 from runbell.aws.writes import Item
 from runbell.config.reading import read_text
-from runbell.core import states
-from runbell.draft import MAX_BODY, MAX_NESTING, Draft
-from runbell.times import parse_time
+from runbell.core.store import states
+from runbell.parsing import bodies
+from runbell.parsing.draft import MAX_BODY, MAX_NESTING, Draft
+from runbell.parsing.times import parse_time
 
 SUFFIXES = (".json", ".yaml", ".yml")
 _OUTCOME = {"status", "reason", "result"}

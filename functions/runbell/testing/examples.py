@@ -11,10 +11,15 @@ from random import Random
 from runbell import config
 from runbell.aws.writes import Item, Put, key_of
 from runbell.config.problems import suggest
-from runbell.core import attempts, definitions, endpoints, events, keys, records, secrets, sources, views
-from runbell.core.engine import Engine
-from runbell.draft import Draft
+from runbell.core.delivery import endpoints
+from runbell.core.deploy import apply
+from runbell.core.intake import events
+from runbell.core.operate import views
+from runbell.core.runs import attempts
+from runbell.core.store import keys, run_items, secrets, sources
+from runbell.core.store.engine import Engine
 from runbell.jobs import execution
+from runbell.parsing.draft import Draft
 from runbell.testing import cloud, example_files, modules
 from runbell.testing.example_files import Example
 from runbell.testing.harness import Harness
@@ -77,7 +82,7 @@ class _Bench:
             workspace["triggers"] = {name: each | _UNPACED for name, each in workspace["triggers"].items()}
         for workspace, job in chosen:
             self._provide(workspace, job)
-        definitions.apply(harness.engine, loaded.workspaces)
+        apply.definitions(harness.engine, loaded.workspaces)
         self._table = cloud.backing(harness.engine.table.name)
         self._items = copy.deepcopy(self._table.items)
 
@@ -118,10 +123,10 @@ class _Bench:
         engine = replace(self._harness.engine, cache={}, random=Random(0))
         suffix = f"_{trigger['source']}" if trigger["source"] else f".{trigger['name']}"
         event = events.build(engine, workspace["name"], suffix, draft, workspace["retention"])
-        new = records.new(engine, event, trigger, event["sk"])
+        new = run_items.new(engine, event, trigger, event["sk"])
         engine.table.write(Put(key_of(event), event), new)
         with modules.importing_from(self._folder):  # Anew, so that no global lasts from one to the next.
-            run = self._follow(engine, records.stored(new), example.outcome.get("status") == "waiting")
+            run = self._follow(engine, run_items.stored(new), example.outcome.get("status") == "waiting")
         return views.run_in_full(engine, run)
 
     def _follow(self, engine: Engine, run: Item, until_it_waits: bool) -> Item:
@@ -130,7 +135,7 @@ class _Bench:
             if "wake_at" in run:
                 self._harness.now = run["wake_at"]
                 attempts.on_due(engine, run)
-            execution.work(engine, records.hint(keys.workspace_of(run), run["sk"]))
+            execution.work(engine, run_items.hint(keys.workspace_of(run), run["sk"]))
             run = engine.table.get(key_of(run)) or run
             if until_it_waits or run["status"] != "waiting" or "wake_at" not in run:
                 break

@@ -14,13 +14,16 @@ from urllib3 import HTTPHeaderDict
 
 from runbell import config
 from runbell.aws.writes import Item, Update
-from runbell.core import definitions, heartbeats, listing, tokens, views
-from runbell.core import engine as engines
-from runbell.core import secrets as secrets_
+from runbell.core.clock import watchdog
+from runbell.core.deploy import apply
+from runbell.core.operate import listing, views
+from runbell.core.store import engine as engines
+from runbell.core.store import secrets as secrets_
+from runbell.core.store import tokens
 from runbell.dev.invocations import Context, http_event, sqs_event
 from runbell.dev.provision import provision
+from runbell.parsing.times import MINUTE, parse_time, to_duration
 from runbell.testing import cloud, modules, network
-from runbell.times import MINUTE, parse_time, to_duration
 
 URL = "https://runbell.test"
 _CONSUMERS = {"timers": "tick", "runs": "worker", "deliveries": "deliver"}
@@ -181,7 +184,7 @@ class Harness:
         return bool(messages)
 
     def _apply(self, loaded: config.Config) -> None:
-        definitions.apply(self.engine, loaded.workspaces)
+        apply.definitions(self.engine, loaded.workspaces)
         self.workspaces: list[str] = [workspace["name"] for workspace in loaded.workspaces]
 
     def _drain(self) -> None:
@@ -207,7 +210,7 @@ class Harness:
         return self._idle.update({key: after[key][0] for key in looked if key in after})
 
     def _mark_heartbeat(self, at: int) -> None:
-        self.engine.table.write(Update(heartbeats.MARK, {"at": at}, default={"first_at": at}))
+        self.engine.table.write(Update(watchdog.MARK, {"at": at}, default={"first_at": at}))
 
     def _subscribe(self) -> str:
         sqs, sns = self.engine.clients("sqs"), self.engine.clients("sns")

@@ -7,8 +7,8 @@ from typing import Any
 
 from urllib3 import HTTPHeaderDict
 
-from runbell.core.addresses import Resolver, Target
-from runbell.core.network import Answer, Network
+from runbell.core.delivery.addresses import Resolver, Target
+from runbell.core.delivery.network import Answer, Network
 
 _SOME_PUBLIC_ADDRESS = "93.184.215.14"
 

@@ -9,9 +9,9 @@ from runbell.api.inputs import Input
 from runbell.api.models import Answer, Time
 from runbell.api.routing import Call, Router
 from runbell.aws.writes import Item
-from runbell.core import endpoints
-from runbell.core.errors import Refused
-from runbell.times import parse_duration
+from runbell.core.delivery import endpoints
+from runbell.core.store.errors import Refused
+from runbell.parsing.times import parse_duration
 
 router = Router()
 

@@ -4,14 +4,16 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from runbell import bodies
 from runbell.api import models, pages
 from runbell.api.inputs import Input, Instant, Text
 from runbell.api.routes.runs import Batch, outcome
 from runbell.api.routing import Call, Router
 from runbell.aws.writes import Item
-from runbell.core import browsing, bulk, events, keys, overviews, sources, views
-from runbell.draft import Draft
+from runbell.core.intake import events
+from runbell.core.operate import browsing, bulk, overviews, views
+from runbell.core.store import keys, sources
+from runbell.parsing import bodies
+from runbell.parsing.draft import Draft
 from runbell.providers import Receipt, Request, overrides
 from runbell.providers.table import ROWS
 

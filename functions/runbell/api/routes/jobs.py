@@ -10,7 +10,9 @@ from runbell.api.inputs import Input
 from runbell.api.routes.workspace import Pausing
 from runbell.api.routing import Call, Router
 from runbell.aws.writes import Item
-from runbell.core import actions, catalog, overviews, pauses, views
+from runbell.core.operate import operations, overviews, views
+from runbell.core.runs import actions, pauses
+from runbell.core.store import catalog
 
 router = Router()
 
@@ -40,7 +42,7 @@ def pause_job(call: Call, name: str, body: Pausing) -> Item:
 @router.post("/v1/jobs/<name>/resume", answers=models.Job)
 def resume_job(call: Call, name: str) -> Item:
     """Resume a job."""
-    return overviews.job(pauses.resume(call.engine, call.workspace, "job", name, by=call.by))
+    return overviews.job(operations.resume(call.engine, call.workspace, "job", name, by=call.by))
 
 
 @router.post("/v1/jobs/<name>/actions/<key>/settle", answers=models.Action)

@@ -9,7 +9,7 @@ from runbell.api import pages
 from runbell.api.models import Answer, Time
 from runbell.api.routing import Call, Router
 from runbell.aws.writes import Item
-from runbell.core import monitors
+from runbell.core.checks import monitors
 
 router = Router()
 

@@ -10,7 +10,7 @@ from runbell.api.inputs import Input
 from runbell.api.models import Answer, Object, Time
 from runbell.api.routing import Call, Router
 from runbell.aws.writes import Item
-from runbell.core import proposals
+from runbell.core.delivery import proposals
 
 router = Router()
 

@@ -10,7 +10,9 @@ from runbell.api.inputs import Input, Instant, Text
 from runbell.api.models import Status
 from runbell.api.routing import Call, Router
 from runbell.aws.writes import Item
-from runbell.core import bulk, chains, listing, operations, proposals, records, states, views
+from runbell.core.delivery import proposals
+from runbell.core.operate import bulk, chains, listing, operations, views
+from runbell.core.store import run_items, states
 
 router = Router()
 
@@ -51,7 +53,7 @@ def outcome(call: Call, done: bulk.Outcome) -> Item:
 
 
 def _run(call: Call, id: str) -> Item:
-    return records.get(call.engine, call.workspace, id[:120])
+    return run_items.get(call.engine, call.workspace, id[:120])
 
 
 def _in_bulk(call: Call, verb: str, body: RunBatch) -> Item:

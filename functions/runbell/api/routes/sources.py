@@ -6,8 +6,10 @@ from operator import itemgetter
 from runbell.api import models, pages
 from runbell.api.routing import Call, Router
 from runbell.aws.writes import Item
-from runbell.core import browsing, overviews, rejections, sources, views
-from runbell.core.errors import NotFound
+from runbell.core.intake import rejections
+from runbell.core.operate import browsing, overviews, views
+from runbell.core.store import sources
+from runbell.core.store.errors import NotFound
 
 router = Router()
 

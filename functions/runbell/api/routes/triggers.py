@@ -11,18 +11,12 @@ from runbell.api.routes.events import draft_of
 from runbell.api.routes.workspace import Pausing
 from runbell.api.routing import Call, Router
 from runbell.aws.writes import Item
-from runbell.core import (
-    authoring,
-    browsing,
-    catalog,
-    operations,
-    overviews,
-    pauses,
-    schedules,
-    triggers,
-    views,
-)
-from runbell.core.errors import Refused
+from runbell.core.deploy import authoring, triggers
+from runbell.core.operate import browsing, operations, overviews, views
+from runbell.core.runs import pauses, schedules
+from runbell.core.store import catalog
+from runbell.core.store.errors import Refused
+from runbell.parsing.times import format_if_set
 
 router = Router()
 
@@ -84,7 +78,7 @@ def preview_trigger(call: Call, body: Fields) -> Item:
     times: list[str | None] = []
     instant = schedules.first(trigger, call.engine.now())
     while instant is not None and len(times) < PREVIEWED:
-        times.append(views.time(instant))
+        times.append(format_if_set(instant))
         instant = schedules.following(trigger, instant)
     return {"times": times}
 
@@ -136,5 +130,5 @@ def pause_trigger(call: Call, name: str, body: Pausing) -> Item:
 def resume_trigger(call: Call, name: str) -> Item:
     """Resume a trigger."""
     return overviews.trigger(
-        call.engine, pauses.resume(call.engine, call.workspace, "trigger", name, by=call.by)
+        call.engine, operations.resume(call.engine, call.workspace, "trigger", name, by=call.by)
     )

@@ -8,7 +8,11 @@ from runbell.api import models, pages
 from runbell.api.inputs import Input
 from runbell.api.routing import Call, Router
 from runbell.aws.writes import Item
-from runbell.core import browsing, catalog, overviews, pauses, ticks, views
+from runbell.core.clock import ticks
+from runbell.core.operate import browsing, operations, overviews
+from runbell.core.runs import pauses
+from runbell.core.store import catalog
+from runbell.parsing.times import format_if_set
 
 router = Router()
 
@@ -50,7 +54,7 @@ def pause_workspace(call: Call, body: Pausing) -> Item:
 def resume_workspace(call: Call) -> Item:
     """Resume the workspace. A job or a trigger that has a pause of its own stays paused."""
     return overviews.workspace(
-        pauses.resume(call.engine, call.workspace, "workspace", call.workspace, by=call.by)
+        operations.resume(call.engine, call.workspace, "workspace", call.workspace, by=call.by)
     )
 
 
@@ -89,7 +93,7 @@ def list_alerts(call: Call, query: AlertQuery) -> Item:
         call,
         query,
         wanted,
-        lambda each: each | {name: views.time(each[name]) for name in ("opened_at", "resolved_at")},
+        lambda each: each | {name: format_if_set(each[name]) for name in ("opened_at", "resolved_at")},
         lambda each: f"{each['opened_at']:015}#{each['kind']}#{each['subject']}",
     )
 

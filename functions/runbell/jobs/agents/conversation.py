@@ -10,14 +10,14 @@ from pydantic_ai.exceptions import (
     UserError,
 )
 
-from runbell.draft import MAX_BODY
 from runbell.errors import Fail, Retry
 from runbell.jobs.agents import models, tools
 from runbell.jobs.agents.metering import Metered
 from runbell.jobs.agents.transcript import Transcript
 from runbell.jobs.context import Context
 from runbell.jobs.outbound import wire
-from runbell.times import format_time
+from runbell.parsing.draft import MAX_BODY
+from runbell.parsing.times import format_time
 
 pydantic_ai.BANNER_ENABLED = False  # It would go in a run's log, and it looks online for a new version.
 

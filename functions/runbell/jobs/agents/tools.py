@@ -10,8 +10,8 @@ from typing import Any, Literal
 from pydantic_ai import Tool
 from pydantic_ai.exceptions import ToolFailed
 
-from runbell.core import catalog, sources
-from runbell.core.errors import NotFound
+from runbell.core.store import catalog, sources
+from runbell.core.store.errors import NotFound
 from runbell.errors import BudgetExceeded, Fail
 from runbell.jobs import code
 from runbell.jobs.agents.transcript import Transcript, as_text

@@ -1,0 +1,1 @@
+"""Alerts, the watches that open them, and their messages."""

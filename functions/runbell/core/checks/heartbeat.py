@@ -1,0 +1,49 @@
+"""A source's heartbeat: has anything arrived lately? It reads the events, so ingest pays nothing for it."""
+
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from runbell.aws.writes import Item
+from runbell.core.alerting.watches import Verdict
+from runbell.core.intake import events
+from runbell.core.store import keys
+from runbell.core.store.engine import Engine
+from runbell.parsing.times import DAY, format_duration, format_time, from_datetime, to_datetime
+
+
+def judge(engine: Engine, watch: Item, rule: Item) -> Verdict:
+    source, now = watch["sk"], engine.now()
+    latest = events.last_arrival(engine, keys.workspace_of(watch), source, watch.get("last")) or watch.get(
+        "last"
+    )
+    since = max(watch["since"], keys.time_of(latest) if latest else 0)
+    limit = deadline(since, rule["expect_every"], rule["active"])
+    if now < limit:  # Look again before the event that was seen could expire.
+        return Verdict(again=min(limit, now + events.MIN_LIFE - DAY), remember={"last": latest})
+    seen = f"The last came at {format_time(keys.time_of(latest))}." if latest else "None ever has."
+    hours = " of its active hours" if rule["active"] else ""
+    period = format_duration(rule["expect_every"])
+    return Verdict(
+        f"No event has arrived from {source} for {period}{hours}. {seen}", remember={"last": latest}
+    )
+
+
+def deadline(since: int, period: int, active: Item | None) -> int:
+    """When `period` will have passed, counting only the active hours."""
+    if active is None:
+        return since + period
+    zone, (opens, closes) = ZoneInfo(active["timezone"]), active["hours"]
+    closes += 24 * 60 if closes <= opens else 0
+    day = to_datetime(since).astimezone(zone).date() - timedelta(
+        days=1
+    )  # Yesterday's hours may pass midnight.
+    for _ in range(3660):
+        if day.weekday() in active["days"]:
+            midnight = datetime.combine(day, time(), zone)
+            start, end = (from_datetime(midnight + timedelta(minutes=minute)) for minute in (opens, closes))
+            start = max(start, since)
+            if end - start >= period:
+                return start + period
+            period -= max(0, end - start)
+        day += timedelta(days=1)
+    return from_datetime(datetime.combine(day, time(), zone)) + period

@@ -1,0 +1,49 @@
+"""Asks a due watch's judge for its verdict, and opens or clears the alert to match."""
+
+from collections.abc import Callable
+from typing import Any
+
+from runbell.aws.writes import EXISTS, Item, Key, Update, key_of
+from runbell.core.alerting import alerts, watches
+from runbell.core.alerting.watches import Verdict
+from runbell.core.checks import expect_within, heartbeat, monitors
+from runbell.core.intake import rejections
+from runbell.core.store import catalog, due, keys
+from runbell.core.store.engine import Engine
+
+_JUDGES: dict[str, Callable[[Engine, Any, Any], Verdict]] = {
+    "silence": heartbeat.judge,
+    "result": expect_within.judge,
+    "monitor": monitors.judge,
+    "rejections": rejections.judge,
+}
+
+
+def on_due(engine: Engine, item: Item) -> None:
+    workspace, at, rule = keys.workspace_of(item), key_of(item), catalog.definition(item)
+    kind = watches.ALERTS[keys.name_of(item)]
+    verdict = _JUDGES[keys.name_of(item)](engine, item, rule)
+    if verdict.problem and item.get("alerting") != "open":
+        # Marked first, so that whatever happens next, a later look that finds no problem clears the alert.
+        if not engine.table.attempt(Update(at, {"alerting": "opening"}, when=EXISTS)):
+            return
+        options = {"owner": rule["owner"], "commands": verdict.commands}
+        alerts.open_(engine, workspace, kind, at.sk, verdict.problem, **options)
+        alerts.flush(engine, workspace, kind, at.sk)
+    elif "alerting" in item and not verdict.problem:
+        engine.table.attempt(Update(at, {"alerting": "opening"}, when=EXISTS))
+        alerts.clear(engine, workspace, kind, at.sk)
+        alerts.flush(engine, workspace, kind, at.sk)
+    state = {"alerting": "open" if verdict.problem else None}
+    unchanged = {"due_at": item["due_at"], "definition": item["definition"], "seq": item.get("seq")}
+    engine.table.attempt(
+        Update(at, verdict.remember | state | _next_look(engine, at, verdict), expect=unchanged)
+    )
+
+
+def _next_look(engine: Engine, at: Key, verdict: Verdict) -> Item:
+    if verdict.problem:
+        return due.recheck(engine, due.WATCH, at, verdict.again or due.NEVER)
+    if verdict.again is None:
+        return due.CLEAR
+    return due.at(due.WATCH, at, verdict.again, due.NEVER if verdict.idle else None)

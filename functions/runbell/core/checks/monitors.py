@@ -1,0 +1,98 @@
+"""Monitors watch jobs that run elsewhere. A monitor is one watch, on which `pings` notes what it hears."""
+
+from runbell.aws.writes import Item
+from runbell.core.alerting import watches
+from runbell.core.alerting.watches import Verdict
+from runbell.core.store import catalog, keys
+from runbell.core.store.engine import Engine
+from runbell.parsing import cron
+from runbell.parsing.times import format_duration, format_time
+
+_TIMING = ("cron", "timezone", "every")
+_COMMANDS = ["monitors"]
+
+
+def _stored(engine: Engine, workspace: str) -> dict[str, Item]:
+    return {each["sk"]: each for each in engine.table.query(keys.partition(workspace, "watch", "monitor"))}
+
+
+def keep(engine: Engine, workspace: Item) -> None:
+    """Create, change and drop the workspace's monitors."""
+    name, stored = workspace["name"], _stored(engine, workspace["name"])
+    for monitor in workspace["monitors"].values():
+        watch = stored.pop(monitor["name"], None)
+        if watch and catalog.definition(watch) == monitor:
+            continue
+        keeping = watches.keeping(engine, name, "monitor", monitor["name"], monitor)
+        if (
+            watch
+            and "alerting" not in watch
+            and any(catalog.definition(watch)[f] != monitor[f] for f in _TIMING)
+        ):
+            keeping.set = {**keeping.set, "changed_at": engine.now()}  # The past was not on this schedule.
+        engine.table.write(keeping)
+    for dropped in stored:
+        watches.drop(engine, name, "monitor", dropped)
+
+
+def _expected(watch: Item, rule: Item) -> int | None:
+    """When the next success is due, before its grace."""
+    since: int = max(watch["since"], watch.get("changed_at", 0), watch.get("succeeded_at", 0))
+    return cron.next_after(rule["cron"], rule["timezone"], since) if rule["cron"] else since + rule["every"]
+
+
+def judge(engine: Engine, watch: Item, rule: Item) -> Verdict:
+    name, now, grace = watch["sk"], engine.now(), rule["grace"]
+    if "failing" in watch or watch.get("failures") != watch.get("told"):
+        # A failure is told even when a success came before this look, and is then resolved at the next.
+        how = f"exit code {watch['exit_code']}" if "exit_code" in watch else "a failure"
+        problem = f"{name} reported {how} at {format_time(watch['failed_at'])}."
+        again = None if "failing" in watch else now
+        return Verdict(problem, again, remember={"told": watch["failures"]}, commands=_COMMANDS)
+    expected, started = _expected(watch, rule), watch.get("started_at")
+    first = min((each for each in (expected, started) if each is not None), default=None)
+    if first is None or now < first + grace:
+        return Verdict(again=first and first + grace)
+    if started is not None:
+        problem = f"{name} started at {format_time(started)} and has not finished"
+    else:
+        zone = f" (its schedule is in {rule['timezone']})" if rule["cron"] else ""
+        problem = f"{name} was due at {format_time(first)}{zone} and has not pinged"
+    last = watch.get("succeeded_at")
+    seen = f"Its last success was at {format_time(last)}." if last else "It has never reported a success."
+    return Verdict(f"{problem} within its grace of {format_duration(grace)}. {seen}", commands=_COMMANDS)
+
+
+def every(engine: Engine, workspace: str) -> list[Item]:
+    """The workspace's monitors by name, as the API shows them."""
+    return [_view(engine, watch) for watch in _stored(engine, workspace).values()]
+
+
+def _view(engine: Engine, watch: Item) -> Item:
+    rule = catalog.definition(watch)
+    expected = _expected(watch, rule)
+    instants = {
+        "expected_at": expected,
+        "started_at": watch.get("started_at"),
+        "last_ping_at": watch.get("pinged_at"),
+        "last_success_at": watch.get("succeeded_at"),
+        "last_failure_at": watch.get("failed_at"),
+    }
+    return {
+        **{field: rule[field] for field in ("name", "owner", "cron", "timezone")},
+        "every": rule["every"] and format_duration(rule["every"]),
+        "grace": format_duration(rule["grace"]),
+        "status": _status(engine, watch, rule, expected),
+        "exit_code": watch.get("exit_code"),
+        **{field: instant and format_time(instant) for field, instant in instants.items()},
+    }
+
+
+def _status(engine: Engine, watch: Item, rule: Item, expected: int | None) -> str:
+    if judge(engine, watch | {"told": watch.get("failures")}, rule).problem:
+        return "down"
+    if "started_at" in watch:
+        return "running"
+    if expected is not None and expected <= engine.now():
+        return "late"
+    return "up" if "succeeded_at" in watch else "new"

@@ -1,0 +1,58 @@
+"""The heartbeat: judges the watches, publishes alerts, and watches the tick. It needs no queue or worker."""
+
+from collections.abc import Callable
+from itertools import islice
+
+from runbell.aws.writes import Item, Update
+from runbell.core.alerting import alerts, watches
+from runbell.core.clock import ticks
+from runbell.core.store import catalog, due, keys
+from runbell.core.store.engine import Engine
+from runbell.parsing.times import MINUTE, SECOND, format_duration, format_time
+
+MARK = keys.stack_key("heartbeat")
+STALE = 5 * MINUTE
+"""A heartbeat, a tick or a due item that is this far behind is an `engine` alert."""
+GRACE = 15 * MINUTE
+"""After the heartbeat's own downtime, senders and schedules get this long to catch up."""
+
+
+def beat(engine: Engine, has_time: Callable[[], bool] = lambda: True) -> int:
+    """Answers how far behind the oldest due item is."""
+    now = engine.now()
+    marks = engine.table.get_many([MARK, ticks.MARK])
+    mark = marks.get(MARK, {"at": now, "first_at": now})
+    behind = _oldest_due(engine)
+    if now - mark["at"] > STALE:
+        overdue = due.between(engine, due.WATCH, None, now + GRACE)
+        engine.each(lambda entry: watches.excuse(engine, entry, now + GRACE), overdue)
+        gap = f"from {format_time(mark['at'])} to {format_time(now)}"
+        _alert(engine, f"The heartbeat did not run {gap}, so nothing was watched.", STALE)
+    elif now - (ticked := marks.get(ticks.MARK, {"at": mark["first_at"]})["at"]) > STALE:
+        _alert(engine, f"The tick has not run since {format_time(ticked)}: schedules are not firing.")
+    elif behind > STALE:
+        _alert(engine, f"Work is {format_duration(behind // SECOND * SECOND)} overdue.")
+    engine.table.write(Update(MARK, {"at": now}, default={"first_at": now}))
+    # Alerts go first, so that a crowd of watches cannot hold up a page.
+    entries = iter(
+        sorted(due.between(engine, due.WATCH, None, now), key=lambda e: keys.word_of(e) == "watch")
+    )
+    while has_time() and (batch := list(islice(entries, 100))):
+        ticks.handle(engine, batch)
+    return behind
+
+
+def _oldest_due(engine: Engine) -> int:
+    now = engine.now()
+    shards = due.lanes(due.TIMER) + due.lanes(due.WORK)
+    oldest: list[Item | None] = engine.each(
+        lambda shard: engine.table.first(shard, index="due", high=now), shards
+    )
+    return max((now - entry["due_at"] for entry in oldest if entry), default=0)
+
+
+def _alert(engine: Engine, detail: str, lasts: int = due.RECHECK) -> None:
+    """The stack's own trouble is one alert, in the first workspace. Each beat that sees it renews it."""
+    for workspace in catalog.workspaces(engine)[:1]:
+        alerts.open_engine(engine, workspace, detail, engine.now() + lasts)
+        alerts.flush(engine, workspace, "engine", workspace)

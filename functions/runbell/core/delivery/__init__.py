@@ -1,0 +1,1 @@
+"""Proposals, their approval, and their signed delivery to endpoints."""

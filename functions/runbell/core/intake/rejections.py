@@ -1,0 +1,73 @@
+"""A bounded log of what each source refused, and the alert for refusals that persist."""
+
+from runbell.aws.writes import Item, Key, Put
+from runbell.core.alerting import watches
+from runbell.core.intake import events
+from runbell.core.store import keys
+from runbell.core.store.engine import Engine
+from runbell.core.store.sources import Source
+from runbell.core.store.telemetry import log, recoverable
+from runbell.parsing.times import DAY, HOUR, MINUTE
+
+KEPT = 50
+PER_MINUTE = 30
+"""How many one process records for a source, which bounds the writes that strangers can cause."""
+STREAK = 5
+"""So many in a day with nothing accepted since, the last of them within the hour, open the alert."""
+FLOOD = 20
+"""As do so many in 15 minutes, whatever else was accepted."""
+
+
+def record(engine: Engine, source: Source, status: int, code: str, message: str, **details: object) -> None:
+    log("refused", workspace=source.workspace, source=source.name, status=status, code=code)
+    recent: list[None] = engine.cached(("refusals", source.workspace, source.name), MINUTE, list)
+    if len(recent) >= PER_MINUTE:
+        return
+    recent.append(None)
+    with recoverable("recording a refusal"):
+        rule = {"owner": source.definition["owner"]}
+        counting = watches.keeping(engine, source.workspace, "rejections", source.name, rule)
+        counting.add = {"seq": 1}
+        count = engine.table.write(counting)["seq"]
+        slot = Key(_partition(source.workspace, source.name), f"{count % KEPT:02}")
+        entry = {
+            "stamp": engine.stamp(),
+            "status": status,
+            "code": code,
+            "message": message[:4000],
+            **details,
+        }
+        engine.table.write(Put(slot, entry | {"ttl": keys.ttl(engine.now() + source.retention)}))
+
+
+def _partition(workspace: str, source: str) -> str:
+    return keys.partition(workspace, "rejection", source)
+
+
+def newest(engine: Engine, workspace: str, source: str) -> list[Item]:
+    kept = (
+        each
+        for each in engine.table.query(_partition(workspace, source))
+        if not keys.expired(each, engine.now())
+    )
+    return sorted(kept, key=lambda each: each["stamp"], reverse=True)
+
+
+def judge(engine: Engine, watch: Item, rule: Item) -> watches.Verdict:
+    workspace, source, now = keys.workspace_of(watch), watch["sk"], engine.now()
+    # What is only `noted` here has an alert of its own.
+    entries = [each for each in newest(engine, workspace, source) if "noted" not in each]
+    accepted = events.last_arrival(engine, workspace, source) or ""
+    times = [keys.time_of(each["stamp"]) for each in entries]
+    streak = [each for each in entries if each["stamp"] > max(accepted, keys.floor(now - DAY))]
+    ends = [times[FLOOD - 1] + 15 * MINUTE] if len(times) >= FLOOD else []
+    ends += [min(times[0] + HOUR, times[STREAK - 1] + DAY)] if len(streak) >= STREAK else []
+    if max(ends, default=0) <= now:
+        # The count is written before the entry, so this look may have come between the two.
+        return watches.Verdict(
+            again=watch["due_at"] + MINUTE if watch.get("seen") != watch["seq"] else None,
+            remember={"seen": watch["seq"]},
+        )
+    latest = entries[0]
+    problem = f"{source} keeps refusing requests, most lately with {latest['status']} {latest['code']}."
+    return watches.Verdict(problem, again=max(ends))

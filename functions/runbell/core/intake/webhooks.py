@@ -1,0 +1,43 @@
+"""A webhook's request, from its signature to its stored events."""
+
+from runbell import providers
+from runbell.core.intake import events, rejections
+from runbell.core.store import secrets, sources
+from runbell.core.store.engine import Engine
+from runbell.core.store.errors import Conflict, NotFound
+from runbell.core.store.sources import Source
+from runbell.providers import Receipt, Refusal, Reply, Request
+
+
+def receive(
+    engine: Engine, workspace: str, name: str, request: Request, sender: str | None
+) -> tuple[Reply | None, list[events.Accepted]]:
+    """The reply that the provider needs, if it needs its own, and what became of each event."""
+    source = sources.get(engine, workspace, name)
+    if source.definition["provider"] is None:
+        raise NotFound(f"the source {name!r} is not a webhook")
+    details = {"sender": sender, "size": len(request.body)}
+    try:
+        receipt = _verify(engine, source, request)
+        accepted = events.accept(engine, source, receipt.drafts)
+    except (Refusal, Conflict) as refusal:
+        message = getattr(refusal, "message", str(refusal))
+        rejections.record(engine, source, refusal.status, refusal.code, message, **details)
+        raise
+    if receipt.problems:  # One entry, as the sender is waiting.
+        rejections.record(engine, source, 200, "bad_item", "; ".join(receipt.problems), **details)
+    return receipt.reply, accepted
+
+
+def _verify(engine: Engine, source: Source, request: Request) -> Receipt:
+    def read(age: int) -> list[str]:
+        return list(secrets.read(engine, source.workspace, source.definition["secrets"], age).values())
+
+    known = read(secrets.MAX_AGE)
+    try:
+        return providers.receive(source.definition, request, known, engine.now())
+    except Refusal as refusal:
+        # The secret may just have been set or changed. The age bounds what forgers can make us read.
+        if refusal.status not in (401, 503) or (fresh := read(sources.MAX_AGE)) == known:
+            raise
+    return providers.receive(source.definition, request, fresh, engine.now())

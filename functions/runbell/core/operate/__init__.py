@@ -1,0 +1,1 @@
+"""What operators do and read through the API."""

@@ -1,0 +1,125 @@
+"""Pages of events, cases and triggers, newest first. Like `listing`, each reads a bounded amount."""
+
+import heapq
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from operator import itemgetter
+
+from runbell.aws.writes import Item
+from runbell.core.deploy import triggers
+from runbell.core.intake import events
+from runbell.core.operate import listing
+from runbell.core.store import catalog, keys, run_items
+from runbell.core.store.engine import Engine
+
+Found = tuple[list[Item], str | None]
+"""A page, and the position at which the next begins if there may be one."""
+
+
+@dataclass(frozen=True)
+class Span:
+    sources: Sequence[str]
+    since: int | None = None
+    until: int | None = None
+    """Both are of the arrival, and inclusive."""
+    cursor: str | None = None
+
+
+def _take(newest: Iterable[Item], admit: Callable[[Item], bool], limit: int) -> Found:
+    found: list[Item] = []
+    for read, item in enumerate(newest, 1):
+        if admit(item):
+            if len(found) == limit:
+                return found, found[-1]["sk"]
+            found.append(item)
+        if read >= listing.MAX_READ:
+            return found, item["sk"]
+    return found, None
+
+
+def stored_events(engine: Engine, workspace: str, span: Span, limit: int) -> Found:
+    low, now = keys.floor(span.since or 0), engine.now()
+    high = min(span.cursor or "~", "~" if span.until is None else keys.floor(span.until + 1))
+    size = max(limit // max(len(span.sources), 1), 10) + 2
+    streams = [
+        engine.table.query(events.stream(workspace, name), low=low, high=high, reverse=True, page=size)
+        for name in span.sources
+    ]
+    begun = engine.each(lambda stream: chain(list(islice(stream, 1)), stream), streams)  # Side by side.
+    newest = heapq.merge(*begun, key=itemgetter("sk"), reverse=True)
+    return _take(newest, lambda event: event["sk"] < high and not events.is_expired(event, now), limit)
+
+
+def runs_by_id(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, Item]:
+    found = engine.table.get_many(run_items.run_key(workspace, each) for each in ids).values()
+    return {run["sk"]: run for run in found if not keys.expired(run, engine.now())}
+
+
+@dataclass(frozen=True)
+class _OfQueue(listing.Filters):
+    queue: str = ""
+
+    def admit(self, run: Item) -> bool:
+        return (
+            super().admit(run) and run["event"][keys.STAMP :] == f"_{self.queue}" and "replayed_by" not in run
+        )
+
+
+def cases(
+    engine: Engine, workspace: str, queue: str, status: str | None, limit: int, cursor: str | None
+) -> Found:
+    """Each case is its `event`, its latest `run` or None, and its position as `sk`."""
+    if status is not None:
+        return _cases_by_run(engine, workspace, queue, status, limit, cursor)
+    found, following = stored_events(engine, workspace, Span([queue], cursor=cursor), limit)
+    latest = {event["sk"]: ids[-1] for event in found if (ids := events.run_ids(event))}
+    runs = runs_by_id(engine, workspace, latest.values())
+    return [
+        {"sk": event["sk"], "event": event, "run": runs.get(latest.get(event["sk"], ""))} for event in found
+    ], following
+
+
+def _cases_by_run(
+    engine: Engine, workspace: str, queue: str, status: str, limit: int, cursor: str | None
+) -> Found:
+    """Runs are indexed by status, so ten dead cases are found without reading a million that succeeded."""
+    every = engine.table.query(keys.partition(workspace, "trigger"))
+    consumers = [each["sk"] for each in every if catalog.definition(each)["source"] == queue]
+    filters = _OfQueue(trigger=consumers[0] if len(consumers) == 1 else None, status=status, queue=queue)
+    runs, following = listing.runs(engine, workspace, filters, limit, cursor)
+    stored = engine.table.get_many(events.key(workspace, run["event"]) for run in runs)
+    return [
+        {"sk": run["sk"], "event": event, "run": run}
+        for run in runs
+        if (event := stored.get(events.key(workspace, run["event"])))
+        and events.run_ids(event)[-1] == run["sk"]
+    ], following
+
+
+def stored_triggers(
+    engine: Engine, workspace: str, admit: Callable[[Item], bool], limit: int, cursor: str | None
+) -> Found:
+    """Each is the `trigger`'s item, and its position as `sk`."""
+
+    def newest() -> Iterator[Item]:
+        order = engine.table.query(
+            triggers.order_partition(workspace), high=cursor, reverse=True, page=limit + 2
+        )
+        while batch := list(islice(order, limit + 2)):
+            at = {catalog.key(workspace, "trigger", each["name"]): each["sk"] for each in batch}
+            for key, item in engine.table.get_many(at).items():
+                yield {"sk": at[key], "trigger": item}
+
+    return _take(newest(), lambda each: each["sk"] != cursor and admit(each["trigger"]), limit)
+
+
+def recent_runs(engine: Engine, workspace: str, trigger: str, count: int) -> list[Item]:
+    """Dry runs are left out: they say nothing of how the trigger is doing."""
+    newest = engine.table.query(run_items.runs_partition(workspace, trigger), reverse=True, page=count + 1)
+    real = (
+        run
+        for run in islice(newest, count + 20)
+        if run.get("reason") != "dry_run" and not keys.expired(run, engine.now())
+    )
+    return list(islice(real, count))

@@ -1,0 +1,98 @@
+"""One operation on many runs or events, a bounded batch at a time.
+
+A batch goes from newer to older, so the runs that it makes never join the batches that follow.
+"""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import partial
+
+from runbell.aws.writes import Item
+from runbell.core.operate import browsing, listing, operations
+from runbell.core.store import run_items, states
+from runbell.core.store.engine import Engine
+from runbell.core.store.errors import Conflict, Refused
+
+BATCH = 200
+
+
+@dataclass(frozen=True)
+class Outcome:
+    matched: int
+    done: int
+    following: str | None
+    refused: list[Item] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Operation:
+    apply: Callable[..., Item]
+    statuses: frozenset[str]
+
+
+_OPERATIONS = {
+    "replay": _Operation(partial(operations.replay, again=False), states.ENDED),
+    "cancel": _Operation(operations.cancel, frozenset(states.REASONS) - states.ENDED),
+    "dismiss": _Operation(operations.dismiss, states.BAD),
+}
+
+
+@dataclass(frozen=True)
+class _Undone(listing.Filters):
+    replayed: Callable[[Item], bool] | None = None
+    """Given when replaying."""
+
+    def admit(self, run: Item) -> bool:
+        if not super().admit(run):
+            return False
+        # A dry run calls no job, so it is replayed only when it is asked for by name.
+        dry = run.get("reason") == "dry_run" and self.reason is None
+        return self.replayed is None or not (dry or self.replayed(run))
+
+
+def on_runs(
+    engine: Engine,
+    workspace: str,
+    verb: str,
+    filters: listing.Filters,
+    cursor: str | None,
+    *,
+    by: str,
+    dry_run: bool,
+) -> Outcome:
+    operation = _OPERATIONS[verb]
+    if filters.status not in operation.statuses:
+        allowed = ", ".join(sorted(operation.statuses))
+        raise Refused(f"status: {verb} does not apply to {filters.status} runs, only to {allowed}")
+    wanted = asdict(filters)
+    if filters.status in states.BAD:
+        if filters.unresolved is False:
+            return Outcome(0, 0, None)
+        wanted["unresolved"] = True
+    undone = _Undone(**wanted, replayed=partial(run_items.is_replayed, engine) if verb == "replay" else None)
+    found, following = listing.runs(engine, workspace, undone, BATCH, cursor)
+
+    def one(run: Item) -> Item | None:
+        try:
+            operation.apply(engine, run, by=by)
+        except Conflict as conflict:
+            return {"id": run["sk"], "message": str(conflict)}
+        return None
+
+    if dry_run:
+        return Outcome(len(found), 0, following)
+    refused = [each for each in engine.each(one, found) if each]
+    return Outcome(len(found), len(found) - len(refused), following, refused)
+
+
+def replay_events(
+    engine: Engine, workspace: str, name: str, span: browsing.Span, *, by: str, dry_run: bool
+) -> Outcome:
+    """Make runs on the trigger `name` of the stored events that it matches and has no run of."""
+    trigger = operations.active_trigger(engine, workspace, name)
+    if [trigger["source"]] != span.sources:
+        raise Refused(f"the trigger {name!r} does not listen to the source {span.sources[0]!r}")
+    found, following = browsing.stored_events(engine, workspace, span, BATCH)
+    replay = partial(operations.replay_event, engine, trigger=trigger, by=by, dry_run=dry_run)
+    matched = sum(engine.each(replay, found))
+    return Outcome(matched, 0 if dry_run else matched, following)

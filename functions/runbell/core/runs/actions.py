@@ -1,0 +1,150 @@
+"""Actions: the claim behind `run.once`. A key is `begun`, then `done` or `undone`, and never expires.
+
+A key that is still `begun` when its attempt is over has an unknown outcome, until a person settles it.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from runbell.aws.table import ConditionFailed
+from runbell.aws.writes import Item, Key, Update, key_of
+from runbell.core.runs import moves, unresolved
+from runbell.core.store import blobs, keys, outbox, run_items
+from runbell.core.store.engine import Engine
+from runbell.core.store.errors import Conflict, NotFound
+
+
+class LeaseLost(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Claim:
+    state: Literal["mine", "done", "busy", "unknown", "mismatch"]
+    item: Item
+
+
+def key(workspace: str, job: str, name: str) -> Key:
+    return Key(keys.partition(workspace, "action", job, keys.digest(name)), "action")
+
+
+def run_partition(run: Item) -> str:
+    """In the `list` index: the actions that a run was the last to begin."""
+    return keys.partition(keys.workspace_of(run), "actions", run["sk"])
+
+
+def look(engine: Engine, run: Item, name: str, arguments: str, *, repeatable: bool) -> Claim:
+    """`mine` means that the caller may `begin`."""
+    at = key(keys.workspace_of(run), run["job"], name)
+    item = engine.table.get(at) or at._asdict()
+    if item.get("state", "undone") == "undone":
+        return Claim("mine", item)
+    if item["arguments"] != arguments:
+        return Claim("mismatch", item)
+    if item["state"] == "done":
+        return Claim("done", item)
+    if is_live(engine, item):
+        return Claim("busy", item)
+    return Claim("mine" if repeatable else "unknown", item)
+
+
+def is_live(engine: Engine, action: Item) -> bool:
+    run = engine.table.get(run_items.run_key(keys.workspace_of(action), action["run"])) or {}
+    return bool(run.get("lease_until") == action["lease_until"] > engine.now())
+
+
+def begin(engine: Engine, run: Item, seen: Item, name: str, arguments: str, acting: list[str]) -> str | None:
+    """Answers the claim's token, or None if the key changed since it was `seen`.
+
+    `acting` are the keys to ask about if the worker dies. It happens only under a live lease.
+    """
+    token, now = engine.stamp(), engine.now()
+    claim = {"state": "begun", "key": name, "arguments": arguments, "token": token, "at": now}
+    claim |= {"run": run["sk"], "lease_until": run["lease_until"], "list": run_partition(run)}
+    leased = Update(key_of(run), {"acting": acting}, add={"actions": 1}, expect={"rev": run["rev"]})
+    leased.when, leased.values = "#lease_until > :now", {"now": now}
+    unchanged = {"token": seen.get("token"), "state": seen.get("state")}
+    try:
+        engine.table.write(Update(key_of(seen), claim, expect=unchanged), leased)
+    except ConditionFailed as failure:
+        if failure.failed.get(key_of(seen), {}).get("token") == token:
+            return token
+        if leased.key in failure.failed:
+            raise LeaseLost from None
+        return None
+    return token
+
+
+def _outcome(engine: Engine, at: Key, happened: bool, result: Any) -> Item:
+    packed = blobs.pack_json(engine, at, result) if happened else None
+    return {"state": "done" if happened else "undone", "result": packed}
+
+
+def record(engine: Engine, at: Key, token: str, happened: bool, result: Any, *, secret: bool) -> None:
+    """Whatever has become of the lease: what happened has happened. Only jobs see a `secret` result."""
+    changes = _outcome(engine, at, happened, result) | {"secret": secret or None}
+    update = Update(at, changes, expect={"token": token, "state": "begun"})
+    try:
+        item = engine.table.write(update)
+    except ConditionFailed:
+        return
+    if "waiters" in item:
+        resume(engine, keys.workspace_of(item), {"action": list(at)})
+
+
+def undecided(engine: Engine, run: Item, names: list[str]) -> list[Item]:
+    found = engine.table.get_many(key(keys.workspace_of(run), run["job"], name) for name in names).values()
+    # One that another run has begun since, and is busy with, is no longer this run's question.
+    return [
+        each
+        for each in found
+        if each["state"] == "begun" and (each["run"] == run["sk"] or not is_live(engine, each))
+    ]
+
+
+def awaiting(action: Item, run: Item) -> Update:
+    """Joins the escalation, so that settling the key either finds this run or stops it from escalating."""
+    return Update(
+        key_of(action), add={"waiters": {run["sk"]}}, expect={"state": "begun", "token": action["token"]}
+    )
+
+
+def settle(
+    engine: Engine, workspace: str, job: str, name: str, happened: bool, result: Any, *, by: str
+) -> Item:
+    """Say whether an action happened, and resume the runs that were escalated over it."""
+    at = key(workspace, job, name)
+    item = engine.table.get(at) if keys.is_name(job) else None
+    if item is None:
+        raise NotFound(f"the job {job[:80]!r} has no action {name[:80]!r}")
+    if item["state"] != "begun":
+        resume(engine, workspace, {"action": list(at)})
+        known = "happened" if item["state"] == "done" else "did not happen"
+        raise Conflict(f"it is already known that this action {known}")
+    if is_live(engine, item):
+        raise Conflict(f"run {item['run']} is still taking this action")
+    changes = _outcome(engine, at, happened, result) | {"settled_by": by, "settled_at": engine.now()}
+    stored = outbox.store(engine, workspace, [{"do": "resume", "action": list(at)}])
+    if not engine.table.attempt(
+        Update(at, changes, expect={"state": "begun", "token": item["token"]}), stored
+    ):
+        raise Conflict("this action was settled meanwhile")
+    outbox.flush(engine, stored)
+    return item | changes
+
+
+def resume(engine: Engine, workspace: str, effect: Item) -> None:
+    at = Key(*effect["action"])
+    action = engine.table.get(at) or {}
+    waiters = action.get("waiters", set())
+    if not waiters or action["state"] == "begun":
+        return
+    for run in engine.table.get_many(run_items.run_key(workspace, each) for each in waiters).values():
+        if (
+            run.get("unresolved")
+            and action["key"] in run.get("unknown", ())
+            and not run_items.is_replayed(engine, run)
+        ):
+            moves.move(engine, run, moves.Move("queued", changes={"unknown": None, "note": None}))
+            unresolved.nudge(engine, run)
+    engine.table.attempt(Update(at, discard={"waiters": waiters}, expect={"token": action["token"]}))

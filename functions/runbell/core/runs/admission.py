@@ -1,0 +1,259 @@
+"""The one place that decides whether a run starts, waits, is skipped or cannot run at all."""
+
+from dataclasses import replace
+
+from runbell.aws.table import ConditionFailed, pause
+from runbell.aws.writes import Item, Key, Write, key_of
+from runbell.core.runs import budgets, cooldown, debounce, gates, loops, moves, pauses, schedules
+from runbell.core.runs import facts as facts_
+from runbell.core.runs.facts import Facts
+from runbell.core.runs.gates import Gate
+from runbell.core.runs.moves import Move
+from runbell.core.store import due, keys, run_items, secrets
+from runbell.core.store.engine import Engine
+from runbell.parsing import exprs
+from runbell.parsing.times import SECOND, format_duration
+
+LEASE_GRACE = 10 * SECOND
+"""After the timeout: time to stop the job and to record its end, before anyone else may."""
+
+
+def admit(engine: Engine, hint: Item, worker: str | None = None) -> Facts | None:
+    """Answers the facts, with the claimed run, if the caller is now to make an attempt.
+
+    The claim names `worker`, so that the attempt can be ended as soon as that process is known to be dead.
+    """
+    at, grant = run_items.run_key(hint["workspace"], hint["run"]), hint.get("grant")
+    taken: dict[str, int] = {grant["gate"]: grant["rev"]} if grant else {}
+    for tries in range(20):
+        items = engine.table.get_many(facts_.first_keys(engine, at))
+        run = items.get(at, at._asdict())
+        _give_back(engine, run, taken)
+        if run.get("status") != "queued" and "ticket" not in run:
+            return None
+        facts = facts_.gather(engine, run, items)
+        move = _decide(facts, taken, grant)
+        if not taken and _is_in_line(facts, move):
+            return None
+        if move.status == "running":
+            # A `lambda` job goes on when the worker dies, so only the lease can say that it is over.
+            move.changes["worker"] = None if facts.job["lambda"] else worker
+        if claimed := _carry_out(facts, move, taken):
+            return replace(facts, run=claimed) if claimed["status"] == "running" else None
+        pause(tries)
+    return None  # Its due time or its gate brings it back.
+
+
+def _is_in_line(facts: Facts, move: Move) -> bool:
+    """Whether the move would only park the run where it is, as when its hint comes after the tick did."""
+    run, trigger = facts.run, facts.trigger
+    if move.park_at is None or move.holds or "holds" in run or "due_at" in run:
+        return False
+    if "screened" not in run and (trigger["cooldown"] or trigger["debounce"]):
+        return False  # That it has passed them must be recorded.
+    place = (run.get("ticket"), run.get("reason"), run.get("held_until"))
+    return place == (move.park_at.name, move.reason, move.held_until)
+
+
+def unanswered(engine: Engine, run: Item) -> Move:
+    """Parks a run whose hint is overdue. To park it for capacity would set a paused line moving."""
+    facts = facts_.gather(engine, run, engine.table.get_many(facts_.first_keys(engine, key_of(run))))
+    gate, move = slots(facts.trigger), _paused(facts)
+    if move is None or move.park_at is None:
+        move = Move("waiting", run.get("reason", "capacity"), {}, moves.keys_held(run), park_at=gate)
+    move.taken = [gate.name]
+    return move
+
+
+def _give_back(engine: Engine, run: Item, taken: dict[str, int]) -> None:
+    """Forget the slots taken for a revision that has passed, and free those that the run did not keep."""
+    for name, rev in list(taken.items()):
+        if run.get("rev") != rev:
+            del taken[name]
+            if name not in run.get("holds", ()):
+                gates.release(engine, run, name, rev)
+
+
+def _carry_out(facts: Facts, move: Move, taken: dict[str, int]) -> Item | None:
+    """None if the facts changed before the move could be made."""
+    engine, trigger = facts.engine, facts.trigger
+    move.taken = list(taken)
+    move.changes |= {"screened": True, "job": trigger["job"]}
+    if move.status == "running" or "versions" not in facts.run:
+        move.changes["versions"] = f"{facts.job_item['version']} {facts.trigger_item['version']}"
+    if trigger["cooldown"] and move.status != "skipped":
+        move.changes["cooldown_until"] = facts.run["created_at"] + trigger["cooldown"]["period"]
+    try:
+        moved = moves.move(engine, facts.run, move)
+    except ConditionFailed as failure:
+        if loops.is_chain_full(facts, failure):
+            note = f"its chain has already started {trigger['max_runs_per_chain']} runs"
+            return _carry_out(facts, loops.skip(facts, "chain", note), taken)
+        return None
+    if move.reason == "connection":
+        pauses.strike(engine, moved, trigger["owner"], moved["note"])
+    elif move.status == "running":
+        pauses.forget_strikes(engine, facts.trigger_item)
+    return moved
+
+
+def _decide(facts: Facts, taken: dict[str, int], grant: Item | None) -> Move:
+    try:
+        if move := _impossible(facts) or _screen(facts) or _hold(facts):
+            return move
+        needed = _gates(facts)
+    except exprs.ExprError as error:
+        return Move("dead", "expression", {"error": str(error)[:500]})
+    if grant and grant["probe"]:
+        gates.reopen(facts.engine, gates.key(facts.workspace, grant["gate"]))
+    held: list[str] = []
+    for gate in needed:
+        granted = grant and (grant["gate"], grant["limit"]) == (gate.name, gate.limit) and gate.name in taken
+        if not granted and gate.name not in facts.run.get("holds", ()):
+            if not gates.acquire(facts.engine, facts.run, gate):
+                return _blocked(gate, held)
+            taken[gate.name] = facts.run["rev"]
+        held.append(gate.name)
+    return _start(facts, held)
+
+
+def _impossible(facts: Facts) -> Move | None:
+    run = facts.run
+    if not facts.event:
+        return Move("dead", "error", {"error": "the run's event has expired"})
+    if "archived" in facts.job_item:
+        return Move("dead", "error", {"error": f"the job {facts.job['name']} is no longer in runbell.yaml"})
+    if facts.trigger_item["status"] == "archived" and "pause" in facts.trigger_item:
+        return Move("cancelled", None, {"note": "its trigger was archived while it was paused"})
+    if "fault" in run:
+        raise exprs.ExprError(run["fault"])
+    if _may_skip(facts) and schedules.is_late(facts.trigger, run["scheduled_for"], facts.now):
+        move = moves.skip("missed", f"it could not start within {format_duration(facts.trigger['late'])}")
+        move.changes["missed"] = 1
+        return move
+    return None
+
+
+def _may_skip(facts: Facts) -> bool:
+    """An occurrence is skipped where an event's run would wait, unless it has begun its work."""
+    return run_items.is_occurrence(facts.run) and not facts.started
+
+
+def _screen(facts: Facts) -> Move | None:
+    if "screened" in facts.run:
+        return None
+    if "replay_of" in facts.run:
+        cooldown.check(facts)  # A replay is never skipped, but later events are within its period.
+        return None
+    return loops.check(facts) or _repeats(facts)
+
+
+def _repeats(facts: Facts, *, claim: bool = True) -> Move | None:
+    """The cooldown comes first, unless it shares the debounce's key and would leave it nothing."""
+    cooling, gathering = facts.trigger["cooldown"], facts.trigger["debounce"]
+    burst = debounce.check(facts)
+    if burst and burst.status == "skipped" and cooling and cooling["key"] == gathering["key"]:
+        return burst
+    return cooldown.check(facts, claim=claim) or burst
+
+
+def _hold(facts: Facts) -> Move | None:
+    """What stops every run of the trigger alike: a pause, a missing connection or a used-up budget."""
+    if move := _paused(facts):
+        return move
+    wanted = facts.job["connections"]
+    if wanted and (missing := secrets.missing(facts.engine, facts.workspace, wanted)):
+        return _held(facts, "connection", f"the secret {missing[0]} is not set")
+    for scope in facts.scopes:
+        meter = scope.counters(facts.items, facts.now)
+        if short := budgets.used_up(scope, meter, facts.now, started=facts.started):
+            move = _held(facts, "budget", str(short), short.until, short.overflow)
+            if move.status == "skipped" or facts.run.get("held_until") != short.until:
+                move.effects = [short.alert()]
+            return move
+    return None
+
+
+def _paused(facts: Facts) -> Move | None:
+    for item in (facts.workspace_item, facts.job_item, facts.trigger_item):
+        if "pause" in item:
+            return _held(facts, "paused", f"{item['pause']['by']} paused the {keys.word_of(item)}")
+    return None
+
+
+def _held(facts: Facts, reason: str, note: str, until: int = due.NEVER, overflow: str = "queue") -> Move:
+    if _may_skip(facts) or (overflow == "skip" and not facts.started):
+        return moves.skip(reason, note)
+    changes = {"note": note, "held_until": until}
+    holds = moves.keys_held(facts.run) if facts.started else ()
+    return Move("waiting", reason, changes, holds, park_at=slots(facts.trigger), held_until=until)
+
+
+def slots(trigger: Item) -> Gate:
+    return Gate(gates.slots("trigger", trigger["name"]), trigger["concurrency"]["limit"])
+
+
+def _gates(facts: Facts) -> list[Gate]:
+    """In the order in which they are taken: keys, rates, then slots."""
+    owners = [
+        (word, each) for word, each in (("trigger", facts.trigger), ("job", facts.job)) if each["concurrency"]
+    ]
+    by_key, by_rate, by_slot = [], {}, []
+    for word, owner in owners:
+        rule, name = owner["concurrency"], gates.slots(word, owner["name"])
+        overflow = "queue" if facts.started else rule["overflow"]  # Work that has begun is not dropped.
+        by_slot.append(Gate(name, rule["limit"], overflow))
+        if rule["key"] is not None:
+            by_key.append(Gate(gates.keyed(name, facts.key("concurrency", rule)), 1, overflow))
+    for rule in () if facts.started else sorted(facts.trigger["rate"], key=lambda each: -each["runs"]):
+        name = gates.rate(facts.trigger["name"], rule["runs"], rule["per"])
+        name = name if rule["key"] is None else gates.keyed(name, [rule["key"], facts.key("rate", rule)])
+        by_rate[name] = Gate(name, rule["runs"], rule["overflow"])
+    # A run that waits for its own key's rate must not sit on a share of the rate that all keys have.
+    return [
+        *by_key,
+        *sorted(by_rate.values(), key=lambda gate: (not gates.is_keyed(gate.name), gate.name)),
+        *by_slot,
+    ]
+
+
+def _blocked(gate: Gate, held: list[str]) -> Move:
+    owner = " ".join(gate.name.split("/")[:2]).replace("rate", "trigger", 1)
+    limit = "rate" if gate.reason == "rate" else "concurrency limit"
+    note = f"another run of {owner} has its key" if gates.is_key(gate.name) else f"{owner} is at its {limit}"
+    if gate.overflow == "skip":
+        return moves.skip(gate.reason, note)
+    return Move("waiting", gate.reason, {"note": note}, held, park_at=gate)
+
+
+def _start(facts: Facts, held: list[str]) -> Move:
+    run, now = facts.run, facts.engine.now()
+    changes = {
+        "attempts": run.get("failures", 0) + 1,
+        "started_at": run.get("started_at", now),
+        "attempt_at": now if facts.started else None,
+        "lease_until": now + facts.trigger["timeout"] + LEASE_GRACE,
+        "note": None,
+        "held_until": None,
+    }
+    counters: list[Write] = []
+    if not facts.started:
+        counters += [each for scope in facts.scopes for each in budgets.counting_run(scope, facts.now)]
+        counters += loops.counting_chain(facts)
+    return Move(
+        "running", None, changes, [name for name in held if not name.startswith("rate/")], writes=counters
+    )
+
+
+def preview(engine: Engine, run: Item, event: Item) -> Move:
+    """What would become of a run that is not stored. Nothing is taken or written."""
+    items = engine.table.get_many(facts_.first_keys(engine, Key(run["pk"], run["sk"])))
+    facts = facts_.gather(engine, run, items | {Key(event["pk"], event["sk"]): event})
+    try:
+        screened = loops.check(facts) or _repeats(facts, claim=False)
+        if move := _impossible(facts) or screened or _hold(facts):
+            return move
+        full = next((gate for gate in _gates(facts) if gates.is_full(engine, facts.workspace, gate)), None)
+    except exprs.ExprError as error:
+        return Move("dead", "expression", {"error": str(error)[:500]})
+    return _blocked(full, []) if full else Move("running")

@@ -1,0 +1,203 @@
+"""How an attempt ends, whether its worker says so or its lease runs out, and what follows from that."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from runbell.aws.table import ConditionFailed, pause
+from runbell.aws.writes import Item, Update, Write, key_of
+from runbell.core.runs import actions, admission, moves
+from runbell.core.runs.budgets import Shortfall
+from runbell.core.runs.memory import Memory, Overtaken
+from runbell.core.runs.moves import Move
+from runbell.core.store import blobs, catalog, due, keys, run_items, states
+from runbell.core.store.engine import Engine
+from runbell.core.store.telemetry import log
+from runbell.parsing.times import MINUTE, SECOND, format_time
+
+MAX_DEFERRALS = 1000
+"""Attempts that use none up (postponed, shed or overtaken in memory) that one run may make."""
+MAX_SHEDS = 3
+"""A run too dear for its hourly or daily budget would otherwise use up every window from now on."""
+_CROWDED = {"initial": 4 * SECOND, "max": 15 * MINUTE}
+
+Kind = Literal[
+    "succeeded", "error", "failed", "timeout", "crash", "budget", "shed", "escalated", "unknown", "postponed",
+    "busy", "overtaken",
+]  # fmt: skip
+
+
+@dataclass
+class Outcome:
+    kind: Kind
+    error: str | None = None
+    result: Any = None
+    after: int | None = None
+    """The wait that the job asked for."""
+    to: str | None = None
+    shortfall: Shortfall | None = None
+    unsure: list[str] = field(default_factory=list)
+    """Actions that were begun and may have no recorded outcome."""
+    log: str = ""
+    transcript: Any = None
+    memory: Memory | None = None
+    carried: Item | None = None
+    """What a postponed attempt emitted and proposed."""
+    spent: bool = False
+    """Whether the attempt used any tokens or money."""
+    effects: list[Item] = field(default_factory=list)
+    """With `writes`, kept only if the run succeeds."""
+    writes: list[Write] = field(default_factory=list)
+
+
+def finish(engine: Engine, run: Item, outcome: Outcome) -> None:
+    """`run` is as it was claimed. If it has moved since, the lease is lost and this decides nothing."""
+    for tries in range(50):
+        try:
+            moves.move(engine, run, _plan(engine, run, outcome))
+            return None
+        except Overtaken:
+            outcome.kind, outcome.memory, outcome.result = "overtaken", None, None
+        except ConditionFailed as failure:
+            if key_of(run) in failure.failed:
+                return _lost(engine, run, failure.failed[key_of(run)], outcome)
+            if outcome.memory is not None:
+                outcome.memory.stale()
+            pause(tries)
+    raise TimeoutError(f"could not end run {run['sk']}")
+
+
+def _lost(engine: Engine, run: Item, current: Item, outcome: Outcome) -> None:
+    log("lease_lost", run=run["sk"], status=current.get("status"))
+    if (
+        current.get("status") == "cancelled"
+        and "holds" in current
+        and current["lease_until"] == run["lease_until"]
+    ):
+        _let_go(engine, current, outcome)
+
+
+def _let_go(engine: Engine, run: Item, outcome: Outcome) -> None:
+    """A run that is cancelled as it runs keeps its slots until its code has really stopped."""
+    changes = {"history": _history(engine, run, outcome), "lease_until": None}
+    try:
+        moves.move(engine, run, Move("cancelled", None, changes))
+    except ConditionFailed as failure:
+        if "holds" in failure.old:
+            _let_go(engine, failure.old, outcome)
+
+
+def _plan(engine: Engine, run: Item, outcome: Outcome) -> Move:
+    trigger = catalog.version(engine, keys.workspace_of(run), run["versions"].split()[1])
+    unknown = actions.undecided(engine, run, outcome.unsure)
+    move = _ask_person(run, outcome, unknown) if unknown else _next(engine, run, trigger, outcome)
+    if outcome.memory is not None and outcome.kind in ("succeeded", "postponed") and not unknown:
+        move.writes = [*move.writes, *outcome.memory.commit()]
+    if move.status == "waiting":
+        move.holds = moves.keys_held(run)
+    bookkeeping = {"history": _history(engine, run, outcome), "lease_until": None, "acting": None}
+    move.changes = {"error": outcome.error, **bookkeeping, **move.changes}
+    return move
+
+
+def _ask_person(run: Item, outcome: Outcome, unknown: list[Item]) -> Move:
+    named = [action["key"] for action in unknown]
+    note = f"nobody knows whether the action {', '.join(map(repr, named))} happened: look, then settle it"
+    changes = {"note": note, "unknown": named, "failures": run["attempts"]}
+    return Move(
+        "escalated", "outcome_unknown", changes, writes=[actions.awaiting(each, run) for each in unknown]
+    )
+
+
+def _next(engine: Engine, run: Item, trigger: Item, outcome: Outcome) -> Move:
+    now, kind = engine.now(), outcome.kind
+    if kind == "succeeded":
+        result = None if outcome.result is None else blobs.pack_json(engine, key_of(run), outcome.result)
+        replayed = (
+            [{"do": "supersede", "run": run["sk"], "event": run["event"]}] if "replay_of" in run else []
+        )
+        return Move(
+            kind,
+            None,
+            {"result": result, "carried": None},
+            writes=outcome.writes,
+            effects=outcome.effects + replayed,
+        )
+    if kind == "escalated":
+        return Move("escalated", "job", {"escalated_to": outcome.to})
+    if kind in ("failed", "budget"):
+        return Move("dead", kind)
+    if kind in ("timeout", "crash") and trigger["on_crash"] == "escalate":
+        return Move("escalated", "outcome_unknown", {"note": f"the attempt ended in a {kind}"})
+    if kind in ("error", "timeout", "crash"):
+        if run["attempts"] >= trigger["retry"]["attempts"]:
+            return Move("dead", kind)
+        wait = states.backoff(trigger["retry"], run["attempts"], engine.random)
+        again = now + (wait if outcome.after is None else outcome.after)
+        return Move("waiting", "retry", {"failures": run["attempts"]}, wake_at=again)
+    return _defer(engine, run, outcome)
+
+
+def _defer(engine: Engine, run: Item, outcome: Outcome) -> Move:
+    deferrals = run.get("deferrals", 0) + 1
+    if deferrals > MAX_DEFERRALS:
+        return Move("dead", "failed", {"error": f"the run was put off more than {MAX_DEFERRALS} times"})
+    changes = {"deferrals": deferrals, "error": None, "note": outcome.error}
+    if short := outcome.shortfall:
+        if run_items.is_occurrence(run) or short.overflow == "skip":
+            return Move("skipped", "budget", changes, effects=[short.alert()])
+        if outcome.spent and not short.passing:
+            changes["sheds"] = run.get("sheds", 0) + 1
+            if changes["sheds"] >= MAX_SHEDS:
+                error = (
+                    f"{outcome.error}, and the run has spent part of it in {MAX_SHEDS} windows without ending"
+                )
+                return Move("dead", "budget", {"error": error}, effects=[short.alert()])
+        if short.passing:
+            again = engine.now() + states.backoff(_CROWDED, deferrals, engine.random)
+            return Move("waiting", "budget", changes, wake_at=min(again, short.until))
+        return Move("waiting", "budget", changes, wake_at=short.until, effects=[short.alert()])
+    if outcome.carried:
+        changes["carried"] = blobs.pack_json(engine, key_of(run), outcome.carried)
+    if outcome.kind in ("postponed", "busy"):
+        return Move("waiting", "postponed", changes, wake_at=engine.now() + (outcome.after or 0))
+    return Move("waiting", "retry", changes, wake_at=engine.now())
+
+
+def _history(engine: Engine, run: Item, outcome: Outcome) -> list[blobs.Blob]:
+    """A list of packed lists of attempts. The last is added to until it is large enough to go to S3."""
+    entry = {
+        "attempt": run["attempts"],
+        "started_at": format_time(run_items.attempt_at(run)),
+        "ended_at": format_time(engine.now()),
+        "outcome": outcome.kind,
+        "error": outcome.error,
+        "log": outcome.log,
+        "transcript": outcome.transcript,
+    }
+    chunks = list(run.get("history", ()))
+    earlier = blobs.unpack_json(engine, chunks.pop()) if chunks and isinstance(chunks[-1], bytes) else []
+    return [*chunks, blobs.pack_json(engine, key_of(run), [*earlier, {k: v for k, v in entry.items() if v}])]
+
+
+def on_due(engine: Engine, run: Item) -> None:
+    """A wait is over, a lease has run out, or a hint has not been answered."""
+    at, now = key_of(run), engine.now()
+    later = run.get("lease_until") or run.get("wake_at") or 0
+    if later > now:
+        lane = due.TIMER if "wake_at" in run else due.WORK
+        moved = engine.table.attempt(Update(at, due.at(lane, at, later), expect={"rev": run["rev"]}))
+        return due.set_timer(engine, at, later if moved and lane == due.TIMER else None)
+    if "lease_until" in run:
+        error = "the worker died, or was ended at the timeout, before it could report"
+        outcome = Outcome("crash", error, unsure=run.get("acting", []))
+        return (finish if run["status"] == "running" else _let_go)(engine, run, outcome)
+    if "wake_at" in run:
+        move = Move("queued", holds=moves.keys_held(run))
+    else:
+        # Hinting again could pile up messages behind busy workers. The gate sends no more than its limit.
+        move = admission.unanswered(engine, run)
+    try:
+        moves.move(engine, run, move)
+    except ConditionFailed as failure:
+        due.set_timer(engine, at, failure.old.get("wake_at"))
+    return None

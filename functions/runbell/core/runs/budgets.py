@@ -1,0 +1,123 @@
+"""Hourly and daily budgets. An item holds a scope's counters for a UTC day and each of its hours."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from runbell.aws.writes import Item, Key, Update
+from runbell.core.alerting import alerts
+from runbell.core.store import keys
+from runbell.parsing.times import DAY, HOUR, format_time
+
+WINDOWS = {"daily": DAY, "hourly": HOUR}
+UNITS = ("runs", "tokens", "cost_microusd")
+KEPT = 35 * DAY
+
+
+@dataclass(frozen=True)
+class Scope:
+    """A workspace or a trigger."""
+
+    workspace: str
+    word: str
+    definition: Item
+
+    def key(self, instant: int) -> Key:
+        name = self.definition["name"]
+        return Key(keys.partition(self.workspace, "meter", self.word, name), format_time(instant)[:10])
+
+    def runs_key(self, instant: int) -> Key:
+        """Runs are counted in transactions, which would conflict with spending on the same item."""
+        return self.key(instant)._replace(sk=f"{format_time(instant)[:10]}#runs")
+
+    def keys(self, instant: int) -> list[Key]:
+        return [self.key(instant), self.runs_key(instant)]
+
+    def counters(self, items: Mapping[Key, Item], instant: int) -> Item:
+        return {name: value for key in self.keys(instant) for name, value in items.get(key, {}).items()}
+
+    def caps(self) -> list[tuple[str, str, int]]:
+        """Each cap as its window, unit and amount, the longer window first."""
+        budget = self.definition["budget"] or {}
+        limits = [(window, budget.get(window) or {}) for window in WINDOWS]
+        return [
+            (window, unit, caps[unit])
+            for window, caps in limits
+            for unit in UNITS
+            if caps.get(unit) is not None
+        ]
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    scope: Scope
+    window: str
+    unit: str
+    cap: int
+    at: int
+    passing: bool = False
+    """Only other runs' reservations are in the way, and they may not use all that they hold."""
+
+    @property
+    def until(self) -> int:
+        return (self.at // WINDOWS[self.window] + 1) * WINDOWS[self.window]
+
+    @property
+    def overflow(self) -> str:
+        return str(self.scope.definition["budget"]["overflow"])
+
+    def __str__(self) -> str:
+        owner = f"{self.scope.word} {self.scope.definition['name']}"
+        return f"the {self.window} budget of {owner} ({describe(self.unit, self.cap)}) is used up"
+
+    def alert(self) -> Item:
+        name, owner = self.scope.definition["name"], self.scope.definition["owner"]
+        detail = f"Runs are being held or skipped until {format_time(self.until)}: {self}."
+        return alerts.effect("budget", name, detail, owner=owner, until=self.until)
+
+
+def describe(unit: str, amount: int) -> str:
+    if unit == "cost_microusd":
+        return f"${amount // 10**6}.{f'{amount % 10**6:06}'.rstrip('0'):0<2}"
+    return f"{amount} {unit.replace('_', ' ')}"
+
+
+def counter(window: str, unit: str, instant: int) -> str:
+    return f"{'day' if window == 'daily' else instant % DAY // HOUR}:{unit}"
+
+
+def adding(scope: Scope, amounts: Item, instant: int) -> Update:
+    add = {counter(window, unit, instant): n for window in WINDOWS for unit, n in amounts.items() if n}
+    return Update(scope.key(instant), {"ttl": keys.ttl(instant + KEPT)}, add=add)
+
+
+def used_up(scope: Scope, item: Item, now: int, *, started: bool) -> Shortfall | None:
+    """A run that has started is counted already, so only its tokens and money can hold it back."""
+    for window, unit, cap in scope.caps():
+        if item.get(counter(window, unit, now), 0) >= cap and not (started and unit == "runs"):
+            return Shortfall(scope, window, unit, cap, now)
+    return None
+
+
+def counting_run(scope: Scope, now: int) -> list[Update]:
+    """Joins the claim of a run, so that the count is exact. Only a scope that caps runs pays for it."""
+    caps = {window: cap for window, unit, cap in scope.caps() if unit == "runs"}
+    if not caps:
+        return []
+    update = adding(scope, {"runs": 1}, now)
+    update.key = scope.runs_key(now)
+    update.when = " AND ".join(f"NOT ${each} >= :{each}_cap" for each in caps)  # True where it is absent.
+    update.values = {each: counter(each, "runs", now) for each in caps} | {
+        f"{w}_cap": n for w, n in caps.items()
+    }
+    return [update]
+
+
+def usage(scope: Scope, item: Item, now: int) -> Item:
+    """For each window, what is used and what is allowed. Runs are None where they are not counted."""
+    budget = scope.definition["budget"] or {}
+    counted = [unit for unit in UNITS if unit != "runs" or counting_run(scope, now)]
+    return {
+        window: {unit: item.get(counter(window, unit, now), 0) if unit in counted else None for unit in UNITS}
+        | {"budget": budget.get(window), "resets_at": format_time((now // length + 1) * length)}
+        for window, length in WINDOWS.items()
+    }

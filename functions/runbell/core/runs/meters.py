@@ -1,0 +1,159 @@
+"""Meter: what one attempt spends and reserves, against the caps of its run, trigger and workspace.
+
+Each attempt has an entry on the shared counters, with its reservation and the number of its latest write.
+The number is what keeps a repeated `ADD` from counting twice. The entry lapses with the attempt's lease.
+"""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from runbell.aws.table import ConditionFailed
+from runbell.aws.writes import EXISTS, Item, Key, Update, key_of
+from runbell.core.runs import budgets
+from runbell.core.runs.budgets import Scope, Shortfall
+from runbell.core.store.engine import Engine
+from runbell.core.store.telemetry import recoverable
+from runbell.errors import BudgetExceeded
+
+USAGE = ("tokens", "cost_microusd", "actions", "external_calls")
+_SHARED = ("tokens", "cost_microusd")
+
+
+class Shed(BudgetExceeded):
+    """An hourly or daily cap stopped the attempt."""
+
+    def __init__(self, shortfall: Shortfall) -> None:
+        super().__init__(str(shortfall))
+        self.shortfall = shortfall
+        self.cap = shortfall.window
+
+
+@dataclass(eq=False)
+class _Reservation:
+    left: Counter[str]
+    at: int
+    """What draws on it is counted in the window in which it was granted."""
+
+
+class Meter:
+    def __init__(self, engine: Engine, run: Item, scopes: Sequence[Scope], caps: Item | None) -> None:
+        self._engine, self._run, self._scopes, self._caps = engine, run, scopes, caps or {}
+        self.used = Counter({unit: run.get(unit, 0) for unit in USAGE})
+        self._open: list[_Reservation] = []
+        self._entry = f"attempt:{engine.stamp()[-12:]}"
+        self._writes = 0
+        self._touched: dict[Key, Item] = {}
+        self._lock = threading.RLock()
+
+    def spend(self, amounts: Mapping[str, int]) -> None:
+        """Record it whatever the caps and the lease say, as it has been spent. Then check the caps."""
+        amounts = {unit: amount for unit, amount in amounts.items() if amount}
+        with self._lock:
+            if amounts:
+                self._record(amounts)
+            at = self._open[-1].at if self._open else self._engine.now()
+            self._draw(amounts)
+            shared = {unit: amounts[unit] for unit in _SHARED if unit in amounts}
+            items = [(scope, self._post(scope, shared, at)) for scope in self._scopes] if shared else []
+            self.check({})
+            for scope, item in items:
+                self._check_scope(scope, item, at, Counter())
+
+    def check(self, more: Mapping[str, int]) -> None:
+        """Raise if so much more would pass one of the run's own caps."""
+        for unit, cap in self._caps.items():
+            if cap is not None and self.used[unit] + more.get(unit, 0) > cap:
+                raise BudgetExceeded(f"the run's budget of {budgets.describe(unit, cap)} is used up")
+
+    def act(self) -> None:
+        """Count an action that is about to be taken, if the cap allows it."""
+        with self._lock:
+            self.check({"actions": 1})
+            self._record({"actions": 1})
+
+    def room(self, unit: str) -> int | None:
+        """What the run's own cap still allows, or None if it has none."""
+        cap = self._caps.get(unit)
+        return None if cap is None else int(cap - self.used[unit] - self._reserved()[unit])
+
+    @contextmanager
+    def reserve(self, amounts: Mapping[str, int]) -> Iterator[None]:
+        reservation = _Reservation(Counter(amounts), self._engine.now())
+        with self._lock:
+            self.check(self._reserved() + reservation.left)
+            self._open.append(reservation)
+        try:
+            with self._lock:
+                # Written first and judged after: of two that race for the last room, the second sees both.
+                for scope in self._capped():
+                    item = self._post(scope, {}, reservation.at)
+                    self._check_scope(scope, item, reservation.at, self._all_reserved(item))
+            yield
+        finally:
+            with self._lock, recoverable("freeing a reservation"):
+                self._open.remove(reservation)
+                for scope in self._capped() if +reservation.left else ():
+                    if scope.key(reservation.at) in self._touched:
+                        self._post(scope, {}, reservation.at)
+
+    def close(self) -> None:
+        """Take this attempt's entries off the counters, with any that dead attempts left."""
+        now = self._engine.now()
+        for at, item in self._touched.items():
+            lapsed = [name for name, entry in _entries(item).items() if entry["until"] <= now]
+            with recoverable("closing a meter"):
+                self._engine.table.write(Update(at, dict.fromkeys([self._entry, *lapsed[:40]])))
+
+    def _capped(self) -> list[Scope]:
+        return [scope for scope in self._scopes if any(unit in _SHARED for _, unit, _ in scope.caps())]
+
+    def _reserved(self) -> Counter[str]:
+        return sum((each.left for each in self._open), Counter())
+
+    def _all_reserved(self, item: Item) -> Counter[str]:
+        live = [entry for entry in _entries(item).values() if entry["until"] > self._engine.now()]
+        return Counter({unit: sum(entry.get(unit, 0) for entry in live) for unit in _SHARED})
+
+    def _draw(self, amounts: Mapping[str, int]) -> None:
+        owed = Counter(amounts)
+        for reservation in reversed(self._open):
+            drawn = reservation.left & owed
+            reservation.left -= drawn
+            owed -= drawn
+
+    def _record(self, amounts: Mapping[str, int]) -> None:
+        self._writes += 1
+        mark = f"{self._entry}/{self._writes}"
+        fresh = f"{EXISTS} AND (attribute_not_exists(#spent) OR #spent <> :mark)"
+        self._engine.table.attempt(
+            Update(key_of(self._run), {"spent": mark}, add=amounts, when=fresh, values={"mark": mark})
+        )
+        self.used.update(amounts)
+
+    def _post(self, scope: Scope, amounts: Item, at: int) -> Item:
+        self._writes += 1
+        update = budgets.adding(scope, amounts, at)
+        entry = {"n": self._writes, "until": self._run["lease_until"], **self._reserved()}
+        update.set = {**update.set, self._entry: entry}
+        update.when = "attribute_not_exists($entry) OR $entry.#n < :n"
+        update.values = {"entry": self._entry, "n": self._writes}
+        try:
+            item = self._engine.table.write(update)
+        except ConditionFailed as failure:
+            item = failure.old
+        self._touched[update.key] = item
+        return item
+
+    def _check_scope(self, scope: Scope, item: Item, at: int, reserved: Counter[str]) -> None:
+        for window, unit, cap in scope.caps():
+            spent = item.get(budgets.counter(window, unit, at), 0)
+            if unit in _SHARED and spent + reserved[unit] > cap:
+                passing = spent + self._reserved()[unit] <= cap
+                raise Shed(Shortfall(scope, window, unit, cap, at, passing))
+
+
+def _entries(item: Item) -> dict[str, Item]:
+    return {name: entry for name, entry in item.items() if name.startswith("attempt:")}

@@ -1,0 +1,190 @@
+"""Every change of a run's state goes through `move`, conditional on the revision that was read.
+
+The revision is also the lease's token: whoever moved the run last is the only one who can move it next.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from runbell.aws.table import ConditionFailed
+from runbell.aws.writes import Delete, Item, Key, Put, Update, Write, key_of
+from runbell.core.intake import events
+from runbell.core.runs import gates
+from runbell.core.store import due, keys, outbox, run_items, states
+from runbell.core.store.engine import Engine
+from runbell.core.store.telemetry import log, recoverable
+
+
+@dataclass
+class Move:
+    status: str
+    reason: str | None = None
+    changes: Item = field(default_factory=dict)
+    holds: Collection[str] = ()
+    """The gates that the run keeps. It gives up all others."""
+    taken: Collection[str] = ()
+    """Gates acquired since the run was read."""
+    park_at: gates.Gate | None = None
+    held_until: int | None = None
+    """Parked for a reason that stops the whole trigger, at least until then or until something changes."""
+    wake_at: int | None = None
+    writes: Sequence[Write] = ()
+    effects: Sequence[Item] = ()
+
+
+def unresolved_key(run: Item) -> Key:
+    """Marks an unresolved run where the alert can read it consistently."""
+    return Key(keys.partition(keys.workspace_of(run), run["status"], keys.name_of(run)), run["sk"])
+
+
+def references(run: Item) -> list[str]:
+    """The run's event, then those that a debounce gave it."""
+    return [run["event"], *sorted(run.get("absorbed", ()))]
+
+
+def move(engine: Engine, run: Item, to: Move) -> Item:
+    """The run as it then is. Raises `ConditionFailed` if it has moved, or one of `to.writes` is refused."""
+    states.check(run["status"], to.status, to.reason)
+    workspace = keys.workspace_of(run)
+    changes = _changes(engine, run, to)
+    moved = {name: value for name, value in (run | changes).items() if value is not None}
+    given_up = {*run.get("holds", ()), *to.taken, *filter(None, [run.get("ticket")])} - {*to.holds}
+    # A key may be asleep, so it is freed with the run. Other gates are too busy to join a transaction.
+    with_run = {name for name in run.get("holds", ()) if name in given_up and gates.is_keyed(name)}
+    effects = list(to.effects)
+    if moved.get("unresolved") and not run.get("unresolved"):
+        effects.append({"do": "report", "run": run["sk"], "rev": moved["rev"]})
+    stored = [outbox.store(engine, workspace, effects)] if effects else []
+    writes = [
+        Update(key_of(run), changes, expect={"rev": run["rev"]}),
+        *_markers(run, moved),
+        *(gates.releasing(engine, moved, name, run["rev"]) for name in with_run),
+        *stored,
+        *to.writes,
+    ]
+    moved = _commit(engine, writes, run, moved) or moved
+    _announce(engine, run, moved)
+    with recoverable("following up a run's move"):
+        _follow_up(engine, run, moved, to, given_up - with_run, with_run)
+    for each in stored:
+        outbox.flush(engine, each)
+    return moved
+
+
+def _changes(engine: Engine, run: Item, to: Move) -> Item:
+    key, now = key_of(run), engine.now()
+    ending = to.status in states.ENDED and run["status"] != to.status
+    unresolved = to.status in states.BAD and (ending or to.changes.get("unresolved", run.get("unresolved")))
+    changes: Item = {
+        "status": to.status,
+        "reason": to.reason,
+        "rev": run["rev"] + 1,
+        "holds": sorted(to.holds) or None,
+        "ticket": to.park_at and to.park_at.name,
+        "wake_at": to.wake_at,
+        **to.changes,
+        "unresolved": unresolved or None,
+        **run_items.state_keys(key, to.status, to.reason, bool(unresolved)),
+    }
+    if to.status in states.ENDED:
+        # A cooldown reads the run that started it, so the record must last as long.
+        kept = max(now + run["retention"], (run | changes).get("cooldown_until") or 0)
+        changes |= {
+            "ended_at": now if ending else run["ended_at"],
+            "ttl": None if unresolved else keys.ttl(kept),
+        }
+    elif run["status"] in states.ENDED:
+        changes |= {"ended_at": None, "ttl": None}
+    if to.status == "waiting" or unresolved:
+        changes["pinned"] = True
+    elif to.status in states.ENDED:
+        changes["pinned"] = None
+    return changes | _due(engine, run | changes, to)
+
+
+def _due(engine: Engine, run: Item, to: Move) -> Item:
+    key, now = key_of(run), engine.now()
+    if to.wake_at is not None:
+        return due.at(due.TIMER, key, to.wake_at)
+    if to.status == "running":
+        # Moving a due time costs two index writes, and most runs end before the one they have.
+        if run.get("due_lane", "").startswith(due.WORK) and run["due_at"] <= run["lease_until"]:
+            return {}
+        return due.at(due.WORK, key, run["lease_until"])
+    if to.status not in states.ENDED:
+        return due.at(due.WORK, key, now + run_items.HINT_GRACE)
+    return due.at(due.WORK, key, run["lease_until"]) if to.holds else due.CLEAR
+
+
+def _markers(run: Item, moved: Item) -> list[Write]:
+    writes: list[Write] = []
+    if run.get("ticket") not in (None, moved.get("ticket")):
+        writes.append(Delete(gates.ticket_key(run, run["ticket"])))
+    if "ticket" in moved:
+        writes.append(Put(gates.ticket_key(run, moved["ticket"]), {"rev": moved["rev"]}))
+    if moved.get("unresolved") and not run.get("unresolved"):
+        writes.append(Put(unresolved_key(moved), {}))
+    if run.get("unresolved") and not moved.get("unresolved"):
+        writes.append(Delete(unresolved_key(run)))
+    return writes
+
+
+def _commit(engine: Engine, writes: list[Write], run: Item, moved: Item) -> Item:
+    if not moved.get("pinned") or run.get("pinned"):
+        return engine.table.write(*writes)
+    pin = events.pinning(keys.workspace_of(run), run["event"], run["sk"])
+    try:
+        return engine.table.write(*writes, pin)
+    except ConditionFailed as failure:
+        if list(failure.failed) != [pin.key]:
+            raise
+        return engine.table.write(*writes)  # The event is gone already, and the run must still end.
+
+
+def _announce(engine: Engine, run: Item, moved: Item) -> None:
+    if (run["status"], run.get("reason")) == (moved["status"], moved.get("reason")):
+        return
+    if moved["status"] in ("succeeded", "dead", "skipped"):
+        engine.counts[moved["status"].capitalize()] += 1
+    announce(moved)
+
+
+def announce(run: Item) -> None:
+    fields: Item = {name: run.get(name) for name in ("status", "reason", "job", "attempts", "error")}
+    log("run", workspace=keys.workspace_of(run), trigger=keys.name_of(run), run=run["sk"], **fields)
+
+
+def _follow_up(engine: Engine, run: Item, moved: Item, to: Move, release: set[str], freed: set[str]) -> None:
+    key, workspace = key_of(run), keys.workspace_of(run)
+    if to.park_at:
+        # Arm before the run's own due time goes, so that one of the two always brings it back.
+        gate = gates.arm(engine, workspace, to.park_at, to.held_until)
+        engine.table.attempt(Update(key, due.CLEAR, expect={"rev": moved["rev"]}))
+        if to.park_at.name not in release:
+            gates.pump(engine, gate)
+    for name in release:
+        gates.release(engine, moved, name, run["rev"])
+    for gate in engine.table.get_many(gates.key(workspace, name) for name in freed).values():
+        gates.pump(engine, gate)
+    if to.status == "queued":
+        run_items.send_hints(engine, [key])
+    due.set_timer(engine, key, to.wake_at)
+    if run.get("pinned") and not moved.get("pinned"):
+        engine.each(
+            lambda each: events.unpin(engine, workspace, each, key.sk, run["retention"]), references(run)
+        )
+
+
+def amend(engine: Engine, run: Item, changes: Item, writes: Sequence[Write] = ()) -> Item:
+    """Change the record of an ended run."""
+    return move(
+        engine, run, Move(run["status"], run.get("reason"), changes, run.get("holds", ()), writes=writes)
+    )
+
+
+def keys_held(run: Item) -> list[str]:
+    return [name for name in run.get("holds", ()) if gates.is_key(name)]
+
+
+def skip(reason: str, note: str, related: str | None = None) -> Move:
+    return Move("skipped", reason, {"note": note, "related": related})

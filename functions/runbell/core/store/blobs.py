@@ -1,0 +1,55 @@
+"""Bytes and JSON of any size inside an item: compressed in place, or in S3 when large."""
+
+import json
+import zlib
+from typing import Any
+
+from runbell.aws.writes import Delete, Item, Key, Put, Update, key_of
+from runbell.core.store import due, keys
+from runbell.core.store.engine import Engine
+from runbell.parsing.times import DAY
+
+Blob = bytes | str
+"""The compressed bytes, or the key of the object that holds them."""
+
+INLINE = 16 * 1024
+
+
+def pack(engine: Engine, owner: Key, raw: bytes) -> Blob:
+    """An object lives for as long as the item at `owner` mentions it."""
+    packed = zlib.compress(raw, 3)
+    if len(packed) <= INLINE:
+        return packed
+    workspace = keys.workspace_of(owner._asdict())
+    name = f"{workspace}/{engine.stamp()}"
+    record = Key(keys.partition(workspace, "blob", name), "blob")
+    engine.table.write(Put(record, {"owner": list(owner), **due.at(due.WORK, record, engine.now() + DAY)}))
+    engine.clients("s3").put_object(Bucket=engine.settings["RUNBELL_BUCKET"], Key=name, Body=packed)
+    return name
+
+
+def unpack(engine: Engine, blob: Blob) -> bytes:
+    if isinstance(blob, str):
+        reply = engine.clients("s3").get_object(Bucket=engine.settings["RUNBELL_BUCKET"], Key=blob)
+        return zlib.decompress(reply["Body"].read())
+    return zlib.decompress(blob)
+
+
+def pack_json(engine: Engine, owner: Key, value: Any) -> Blob:
+    return pack(engine, owner, json.dumps(value, separators=(",", ":")).encode())
+
+
+def unpack_json(engine: Engine, blob: Blob | None) -> Any:
+    return None if blob is None else json.loads(unpack(engine, blob))
+
+
+def on_due(engine: Engine, record: Item) -> None:
+    """Delete an object that nothing needs. A lifecycle rule could not spare those of unresolved runs."""
+    key, name = key_of(record), keys.name_of(record)
+    owner = engine.table.get(Key(*record["owner"])) or {}
+    if any(value == name or (isinstance(value, list) and name in value) for value in owner.values()):
+        again = max(owner.get("ttl", 0) * 1000, engine.now()) + 3 * DAY
+        engine.table.write(Update(key, due.at(due.WORK, key, again)))
+        return
+    engine.clients("s3").delete_object(Bucket=engine.settings["RUNBELL_BUCKET"], Key=name)
+    engine.table.write(Delete(key))

@@ -1,0 +1,65 @@
+"""API tokens. Only a hash is stored, under keys that the template denies to the worker's role."""
+
+import secrets
+from collections.abc import Collection
+
+from runbell.aws.writes import NEW, Delete, Item, Key, Put
+from runbell.core.store import keys
+from runbell.core.store.engine import Engine
+from runbell.core.store.errors import Conflict, NotFound, Refused
+
+SCOPES = ("read", "emit", "operate", "approve")
+
+
+def _by_value(digest: str) -> Key:
+    return Key(keys.partition("", "token", "value", digest), "token")
+
+
+def _by_name(workspace: str, name: str) -> Key:
+    return Key(keys.partition("", "token", "name", workspace), name)
+
+
+def _digest(value: str) -> str:
+    return keys.digest(value, 64)
+
+
+def create(
+    engine: Engine, workspace: str, name: str, scopes: Collection[str], value: str | None = None
+) -> str:
+    """Answers the token, which cannot be read back afterwards."""
+    if not keys.is_name(name):
+        raise Refused(f"{name[:80]!r} is not a name: use lower-case letters, digits, - and _")
+    if not scopes or not set(scopes) <= set(SCOPES):
+        raise Refused(f"a token needs one or more scopes out of {', '.join(SCOPES)}")
+    value = value or f"rb_{secrets.token_urlsafe(32)}"
+    token = {"workspace": workspace, "name": name, "scopes": sorted(set(scopes)), "created_at": engine.now()}
+    named = Put(_by_name(workspace, name), token | {"digest": _digest(value)}, expect=NEW)
+    if not engine.table.attempt(named, Put(_by_value(_digest(value)), token, expect=NEW)):
+        raise Conflict(f"there is a token named {name!r} already: revoke it, or choose another name")
+    return value
+
+
+def lend(engine: Engine, workspace: str, holder: str, lasts: int) -> str:
+    """A token with every scope for someone whom AWS has identified. It is in no list, and soon expires."""
+    value, now = f"rb_{secrets.token_urlsafe(32)}", engine.now()
+    token = {"workspace": workspace, "name": holder, "scopes": sorted(SCOPES), "created_at": now}
+    engine.table.write(Put(_by_value(_digest(value)), token | {"ttl": keys.ttl(now + lasts)}))
+    return value
+
+
+def find(engine: Engine, value: str) -> Item | None:
+    """The token's `workspace`, `name` and `scopes`. Never cached, so that revoking is immediate."""
+    token = engine.table.get(_by_value(_digest(value)))
+    return None if token is None or keys.expired(token, engine.now()) else token
+
+
+def every(engine: Engine, workspace: str) -> list[Item]:
+    stored = engine.table.query(_by_name(workspace, "").pk)
+    return [{field: each[field] for field in ("name", "scopes", "created_at")} for each in stored]
+
+
+def revoke(engine: Engine, workspace: str, name: str) -> None:
+    named = engine.table.get(_by_name(workspace, name)) if keys.is_name(name) else None
+    if named is None:
+        raise NotFound(f"there is no token named {name[:80]!r}")
+    engine.table.write(Delete(_by_name(workspace, name)), Delete(_by_value(named["digest"])))

@@ -1,0 +1,23 @@
+from tests.support import BURST, config, send, states
+
+
+def test_a_debounce_hands_one_run_every_event_after_the_quiet(app):
+    h = app(config("debounce: {period: 1m, max_wait: 1h, key: 'data[0]'}"), BURST)
+    for data in (["a", 1], ["b", 1], ["a", 2], ["a", 3]):
+        send(h, data)
+        h.advance("20s")
+    h.advance("39s")
+    assert states(h) == ["waiting:debounce", "succeeded", "skipped:debounce", "skipped:debounce"]
+    h.advance("1s")
+    assert h.runs()[0]["result"] == [["a", 1], ["a", 2], ["a", 3]]
+    h.api("POST", f"/v1/runs/{h.runs()[0]['id']}/replay")
+    h.drain()
+    assert h.runs()[-1]["result"] == h.runs()[0]["result"]
+
+
+def test_a_debounce_waits_no_longer_than_max_wait(app):
+    h = app(config("debounce: {period: 1m, max_wait: 2m}"), BURST)
+    for n in range(5):
+        send(h, n)
+        h.advance("50s")
+    assert [r["result"] for r in h.runs() if r["status"] != "skipped"] == [[0, 1, 2], None]

@@ -1,0 +1,152 @@
+import random
+
+from runbell.core.runs import gates
+from tests.support import config, counting, end, hints, send, start, states, told
+
+DONE, WAITS = ["succeeded"], ["waiting:capacity"]
+
+
+def test_the_limit_is_ten_by_default_and_slots_go_to_the_oldest(app):
+    h = app(config())
+    send(h, *range(12))
+    running = start(h)
+    assert states(h) == ["running"] * 10 + WAITS * 2
+    end(h, running[3])
+    assert [run["sk"] for run in start(h)] == [h.runs()[10]["id"]]
+
+
+def test_overflow_skip_records_the_skip(app):
+    h = app(config("concurrency: {limit: 1, overflow: skip}"))
+    send(h, 1, 2)
+    start(h)
+    assert states(h) == ["running", "skipped:capacity"]
+
+
+def test_a_leaked_slot_never_causes_a_skip(app):
+    h = app(config("concurrency: {limit: 1, overflow: skip}"))
+    send(h, 1)
+    (run,) = start(h)
+    end(h, run)
+    assert gates.acquire(h.engine, run, gates.Gate("trigger/t", 1))  # A late twin, which then dies.
+    send(h, 2)
+    h.drain()
+    assert states(h) == DONE * 2
+
+
+def test_a_key_runs_one_at_a_time_and_is_kept_across_retries(app):
+    h = app(config("concurrency: {key: data.k}"))
+    send(h, {"k": 7}, {"k": "7"}, {"k": 8}, {})
+    first, _ = start(h)
+    assert states(h) == ["running", "waiting:capacity", "running", "dead:expression"]
+    end(h, first, "error")
+    assert start(h) == []
+    h.advance("10s")
+    assert states(h)[:2] == DONE * 2
+
+
+def test_a_jobs_limit_is_shared_by_its_triggers_without_deadlock(app):
+    more = "  u: {source: s, job: j, concurrency: {limit: 1, key: data}}\n"
+    h = app(config("concurrency: {limit: 2}", "concurrency: {limit: 2, key: data}") + more)
+    send(h, *[n % 3 for n in range(6)])
+    chance, running, ended = random.Random(1), [], 0
+    while running := running + start(h):
+        assert len(running) <= 2 and sum(run["sk"].endswith("_u") for run in running) <= 1
+        end(h, running.pop(chance.randrange(len(running))))
+        ended += 1
+    assert ended == 12
+
+
+def test_lost_grants_and_dead_holders_strand_nothing(app):
+    h = app(config("concurrency: {limit: 2}, timeout: 5s"))
+    send(h, *range(6))
+    first, _dead = start(h)
+    end(h, first)
+    assert len(hints(h)) == 1
+    h.advance("2m")
+    assert states(h) == DONE * 6
+
+
+def test_a_raised_limit_takes_effect_on_a_backlog(app, tmp_path):
+    h = app(config("concurrency: {limit: 1}"))
+    send(h, *range(5))
+    (run,) = start(h)
+    (tmp_path / "runbell.yaml").write_text(config("concurrency: {limit: 4}"))
+    h.deploy()
+    end(h, run)
+    assert len(start(h)) == 4
+
+
+def started(h):
+    return [run["started_at"] and run["started_at"][14:19] for run in h.runs()]
+
+
+def test_a_rate_is_a_sliding_window(app):
+    h = app(config("rate: {runs: 2, per: 1m}"))
+    send(h, 0)
+    h.advance("40s")
+    send(h, 1, 2, 3, 4)
+    h.drain()
+    assert states(h) == DONE * 2 + ["waiting:rate"] * 3
+    h.advance("3m")
+    assert started(h) == ["00:00", "00:40", "01:00", "01:40", "02:00"]
+
+
+def test_several_rates_hold_at_once(app):
+    h = app(config("rate: [{runs: 1, per: 10s}, {runs: 3, per: 5m}]"))
+    send(h, *range(5))
+    h.advance("10m")
+    assert started(h) == ["00:00", "00:10", "00:20", "05:00", "05:10"]
+
+
+def test_one_keys_rate_holds_up_no_other_key(app):
+    h = app(config("rate: {runs: 1, per: 10m, key: data}, concurrency: {limit: 1}"))
+    send(h, "a", "a", "a", "b")
+    h.advance("30m")
+    assert started(h) == ["00:00", "10:00", "20:00", "00:00"]
+
+
+def test_a_rate_can_skip_and_does_not_count_retries(app):
+    h = app(config("rate: {runs: 1, per: 1h, overflow: skip}"), "def job(run):\n    assert run.attempt == 2")
+    send(h, 1, 2)
+    h.advance("1h")
+    send(h, 3)
+    h.advance("10s")
+    assert states(h) == ["succeeded", "skipped:rate", "succeeded"]
+
+
+def test_a_rate_holds_when_a_pause_ends(app):
+    h = app(config("rate: {runs: 1, per: 1m}"))
+    send(h, 0, 1, 2)
+    h.drain()
+    h.api("POST", "/v1/pause")
+    h.advance("10m")
+    h.api("POST", "/v1/resume")
+    h.advance("5m")
+    assert started(h) == ["00:00", "10:00", "11:00"]
+
+
+def test_a_held_backlog_costs_the_same_each_minute_whatever_its_size(app):
+    h = app(config("concurrency: {key: data}"))
+    h.api("POST", "/v1/triggers/t/pause")
+
+    def minute_with(more):
+        send(h, *[n // 2 for n in range(more)])
+        h.drain()
+        h.advance("1m", outage=True)
+        with counting(h) as calls:
+            h.drain()
+        return calls
+
+    assert minute_with(2) == minute_with(30)
+    h.advance("2h")
+    assert told(h) == []
+    h.api("POST", "/v1/triggers/t/resume")
+    h.drain()
+    assert states(h) == DONE * 32
+
+
+def test_a_busy_key_can_skip(app):
+    h = app(config("concurrency: {key: data, overflow: skip}"))
+    send(h, "a", "a", "b")
+    start(h)
+    assert states(h) == ["running", "skipped:capacity", "running"]
