@@ -1,6 +1,5 @@
 """For jobs that call out: calls that are slow, and must not be repeated behind the engine's back."""
 
-import json
 from typing import Any
 
 from runbell.jobs.context import Context
@@ -20,9 +19,3 @@ def single_shot(run: Context, service: str, at: dict[str, str], **config: Any) -
         DAY,
         lambda: run.engine.clients.make(service, at, retries=once, **config),
     )
-
-
-def wire(document: Any) -> str:
-    """JSON around an event's data, which may already nest as deep as `bodies.dump` allows."""
-    text = json.dumps(document, ensure_ascii=False, separators=(",", ":"))
-    return text.encode("utf-8", "backslashreplace").decode()

@@ -12,7 +12,7 @@ from runbell.core.runs.attempts import Outcome
 from runbell.core.store import run_items
 from runbell.errors import Fail, Retry
 from runbell.jobs.context import Context
-from runbell.jobs.outbound import single_shot, wire
+from runbell.jobs.outbound import single_shot
 from runbell.parsing import bodies
 from runbell.parsing.times import format_time, from_datetime
 from runbell.run import Event
@@ -50,7 +50,7 @@ def _payload(run: Context) -> bytes:
         "deadline": format_time(run_items.attempt_at(facts.run) + facts.trigger["timeout"]),
         "budget_left": {unit: run.meter.room(unit) for unit in meters.USAGE},
     }
-    payload = wire(document).encode()
+    payload = bodies.encode(document)
     if len(payload) > MAX_PAYLOAD:
         raise Fail(f"the run is {len(payload):,} bytes as JSON, and Lambda takes at most 6 MB")
     return payload

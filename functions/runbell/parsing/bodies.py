@@ -84,16 +84,21 @@ def unwrap(envelope: dict[str, Any]) -> Any:
     return read(body, str(envelope.get("datacontenttype") or ""))[1]
 
 
+def encode(value: Any, **options: Any) -> bytes:
+    """Compact JSON in UTF-8. A lone surrogate becomes its JSON escape."""
+    text = json.dumps(value, ensure_ascii=False, separators=(",", ":"), **options)
+    return text.encode("utf-8", "backslashreplace")
+
+
 def dump(value: Any) -> bytes:
-    """Compact, strict JSON."""
+    """`encode` for a value that a user gave, which may not be JSON or may nest too deep."""
     try:
-        text = json.dumps(value, allow_nan=False, ensure_ascii=False, separators=(",", ":"))
+        body = encode(value, allow_nan=False)
     except RecursionError:
         raise BodyError(_TOO_DEEP) from None
     except (TypeError, ValueError) as error:
         cause = "NaN and Infinity are not JSON numbers" if "Out of range float" in str(error) else error
         raise BodyError(f"the value is not JSON: {cause}") from None
-    body = text.encode("utf-8", "backslashreplace")  # A lone surrogate becomes its JSON escape.
     _check_nesting(body)
     return body
 

@@ -53,7 +53,8 @@ def list_endpoints(call: Call, query: pages.Paging) -> Item:
 @router.post("/v1/endpoints", answers=EndpointWithSecret, status=201)
 def create_endpoint(call: Call, body: NewEndpoint) -> Item:
     """Register an endpoint. Its URL and secret are encrypted, and cannot be read back."""
-    return endpoints.create(call.engine, call.workspace, body.name, body.url, body.secret, by=call.by)
+    item, made = endpoints.create(call.engine, call.workspace, body.name, body.url, body.secret, by=call.by)
+    return endpoints.view(call.engine, item) | ({"secret": made} if made else {})
 
 
 @router.post("/v1/endpoints/<id>/rotate", answers=EndpointWithSecret)
@@ -64,7 +65,8 @@ def rotate_endpoint(call: Call, id: str, body: Rotation) -> Item:
     except ValueError as error:
         raise Refused(f"overlap: {error}") from None
     item = endpoints.get(call.engine, call.workspace, id)
-    return endpoints.rotate(call.engine, item, body.secret, overlap, by=call.by)
+    item, made = endpoints.rotate(call.engine, item, body.secret, overlap, by=call.by)
+    return endpoints.view(call.engine, item) | ({"secret": made} if made else {})
 
 
 @router.delete("/v1/endpoints/<id>", answers=Endpoint)

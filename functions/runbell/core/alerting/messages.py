@@ -2,10 +2,16 @@
 
 import json
 from dataclasses import dataclass
+from typing import Literal
 from urllib.parse import quote
 
 from runbell.aws.writes import Item
 from runbell.core.store.engine import Engine
+
+Kind = Literal[
+    "silence", "missing_result", "drift", "source_error", "rejections", "dead_run", "escalated", "budget",
+    "loop", "auto_paused", "approval", "dead_delivery", "engine",
+]  # fmt: skip
 
 _KINDS = {
     "silence": ("{} has gone quiet", ["sources rejections {}", "events --source {}"]),

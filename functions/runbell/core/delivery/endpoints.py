@@ -46,8 +46,10 @@ def page(engine: Engine, workspace: str, limit: int, cursor: str | None) -> tupl
     return found[:limit], found[limit - 1]["sk"] if len(found) > limit else None
 
 
-def create(engine: Engine, workspace: str, name: str, url: str, secret: str | None, *, by: str) -> Item:
-    """Answers the endpoint's view, with the secret if it was generated."""
+def create(
+    engine: Engine, workspace: str, name: str, url: str, secret: str | None, *, by: str
+) -> tuple[Item, str | None]:
+    """Returns the endpoint, and its secret if that was generated."""
     if not keys.is_name(name):
         raise Refused("the name must be 1 to 63 lower-case letters, digits, - and _, and start with neither")
     target = addresses.parse(url.strip(), local=engine.local)
@@ -60,10 +62,12 @@ def create(engine: Engine, workspace: str, name: str, url: str, secret: str | No
     if not engine.table.attempt(Put(_name_key(workspace, name), {"id": at.sk}, expect=NEW), Put(at, item)):
         raise Conflict(f"there is an endpoint named {name!r} already: delete it, or choose another name")
     log("endpoint", workspace=workspace, endpoint=name, id=at.sk, did="created", by=by)
-    return view(engine, item | at._asdict()) | shown
+    return item | at._asdict(), shown
 
 
-def rotate(engine: Engine, item: Item, secret: str | None, overlap: int, *, by: str) -> Item:
+def rotate(
+    engine: Engine, item: Item, secret: str | None, overlap: int, *, by: str
+) -> tuple[Item, str | None]:
     """Earlier secrets go on signing beside the new one, for no longer than `overlap`."""
     if overlap > MAX_OVERLAP:
         raise Refused("the overlap may be at most 30d")
@@ -77,7 +81,7 @@ def rotate(engine: Engine, item: Item, secret: str | None, overlap: int, *, by: 
     if not engine.table.attempt(Update(at, changes, expect={"w": item["w"]})):
         raise Conflict("the endpoint was rotated or deleted meanwhile")
     log("endpoint", workspace=keys.workspace_of(item), endpoint=item["name"], id=at.sk, did="rotated", by=by)
-    return view(engine, item | changes) | shown
+    return item | changes, shown
 
 
 def delete(engine: Engine, item: Item, *, by: str) -> None:
@@ -112,12 +116,12 @@ def _retiring(engine: Engine, item: Item) -> list[Item]:
     return [each for each in item.get("retiring", ()) if each["until"] > engine.now()]
 
 
-def _new_secret(engine: Engine, at: Key, given: str | None) -> tuple[bytes, Item]:
-    """The secret encrypted, and what the reply shows of it."""
+def _new_secret(engine: Engine, at: Key, given: str | None) -> tuple[bytes, str | None]:
+    """The secret encrypted, and in plain if it was generated."""
     if given is not None:
-        return _encrypt(engine, at, "secret", _usable(given.strip())), {}
+        return _encrypt(engine, at, "secret", _usable(given.strip())), None
     made = f"whsec_{base64.b64encode(secrets.token_bytes(32)).decode()}"
-    return _encrypt(engine, at, "secret", made), {"secret": made}
+    return _encrypt(engine, at, "secret", made), made
 
 
 def _usable(secret: str) -> str:

@@ -5,6 +5,7 @@ The revision is also the lease's token: whoever moved the run last is the only o
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import Delete, Item, Key, Put, Update, Write, key_of
@@ -17,8 +18,8 @@ from runbell.core.store.telemetry import log, recoverable
 
 @dataclass
 class Move:
-    status: str
-    reason: str | None = None
+    status: Any
+    reason: Any = None
     changes: Item = field(default_factory=dict)
     holds: Collection[str] = ()
     """The gates that the run keeps. It gives up all others."""

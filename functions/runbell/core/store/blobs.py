@@ -7,6 +7,7 @@ from typing import Any
 from runbell.aws.writes import Delete, Item, Key, Put, Update, key_of
 from runbell.core.store import due, keys
 from runbell.core.store.engine import Engine
+from runbell.parsing import bodies
 from runbell.parsing.times import DAY
 
 Blob = bytes | str
@@ -36,7 +37,7 @@ def unpack(engine: Engine, blob: Blob) -> bytes:
 
 
 def pack_json(engine: Engine, owner: Key, value: Any) -> Blob:
-    return pack(engine, owner, json.dumps(value, separators=(",", ":")).encode())
+    return pack(engine, owner, bodies.encode(value))
 
 
 def unpack_json(engine: Engine, blob: Blob | None) -> Any:

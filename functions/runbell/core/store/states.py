@@ -2,9 +2,16 @@
 
 import random
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-REASONS: dict[str, tuple[str | None, ...]] = {
+Status = Literal["queued", "running", "waiting", "succeeded", "skipped", "cancelled", "dead", "escalated"]
+Reason = Literal[
+    "budget", "capacity", "chain", "connection", "cooldown", "crash", "debounce", "depth", "dry_run", "error",
+    "expression", "failed", "job", "missed", "outcome_unknown", "overlap", "paused", "postponed", "rate",
+    "retry", "self_origin", "timeout",
+]  # fmt: skip
+
+REASONS: dict[Status, tuple[Reason | None, ...]] = {
     "queued": (None,),
     "running": (None,),
     "succeeded": (None,),
@@ -18,7 +25,7 @@ REASONS: dict[str, tuple[str | None, ...]] = {
     "dead": ("error", "failed", "timeout", "crash", "budget", "expression"),
 }
 
-_NEXT = {
+_NEXT: dict[Status, set[Status]] = {
     "queued": {"running", "waiting", "skipped", "dead", "cancelled"},
     "waiting": {"queued", "running", "waiting", "skipped", "dead", "cancelled"},
     "running": {"succeeded", "waiting", "skipped", "escalated", "dead", "cancelled"},
@@ -35,7 +42,7 @@ BAD = frozenset({"dead", "escalated"})
 """These are unresolved until they are dismissed or a replay succeeds."""
 
 
-def check(current: str, status: str, reason: str | None) -> None:
+def check(current: Status, status: Status, reason: Reason | None) -> None:
     if status not in _NEXT[current] or reason not in REASONS[status]:
         raise ValueError(f"a run cannot go from {current} to {status} ({reason})")
 

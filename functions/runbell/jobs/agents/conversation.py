@@ -15,7 +15,7 @@ from runbell.jobs.agents import models, tools
 from runbell.jobs.agents.metering import Metered
 from runbell.jobs.agents.transcript import Transcript
 from runbell.jobs.context import Context
-from runbell.jobs.outbound import wire
+from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_BODY
 from runbell.parsing.times import format_time
 
@@ -61,7 +61,7 @@ def _opening(run: Context) -> str:
     blocks, size = [], 0
     for event in run.events:
         shown = {name: value for name in _SHOWN if (value := getattr(event, name)) is not None}
-        blocks.append("<event>\n" + wire(shown).replace("<", "\\u003c") + "\n</event>")
+        blocks.append("<event>\n" + bodies.encode(shown).decode().replace("<", "\\u003c") + "\n</event>")
         if (size := size + len(blocks[-1])) > MAX_BODY:
             raise Fail("this run's events are over 4 MB as JSON, which is too much to show a model")
     return "\n".join(blocks)

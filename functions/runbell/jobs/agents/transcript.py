@@ -1,11 +1,11 @@
 """The conversation as the run's history keeps it: without secrets, and of bounded size."""
 
-import json
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from runbell.jobs.logs import Redactor
+from runbell.parsing import bodies
 
 MAX_TEXT = 8 * 1024
 KEPT = 64 * 1024
@@ -45,7 +45,7 @@ class Transcript:
 def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=_plain, skipkeys=True)
+    return bodies.encode(value, default=_plain, skipkeys=True).decode()
 
 
 def _plain(value: Any) -> Any:
