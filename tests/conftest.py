@@ -1,14 +1,31 @@
+import gc
 import logging
 import textwrap
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from runbell.testing import Harness
+from tests import shortcuts
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+PLAIN = ("test_shortcuts.py", "handlers", "formats", "benchmarks", "deploy")
+"""These reach moto as a user's tests do. So does a test that is marked `plain`."""
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection walks everything that was imported.
+
+
+@pytest.fixture(autouse=True)
+def _shortcuts(request):
+    plain = request.path.relative_to(Path(__file__).parent).parts[0] in PLAIN
+    with nullcontext() if plain or request.node.get_closest_marker("plain") else shortcuts.taken():
+        yield
 
 
 @pytest.fixture
