@@ -33,9 +33,7 @@ def store(h, count):
         event = events.build(h.engine, "default", "_cases", Draft("x", b"{}", {}), DAY) | {
             "triggers": ["on-case"]
         }
-        run = run_items.stored(
-            run_items.new(h.engine, event, {"name": "on-case", "job": "work"}, event["sk"])
-        )
+        run = run_items.new(h.engine, event, {"name": "on-case", "job": "work"}, event["sk"])
         run |= {"status": "succeeded", "due_lane": None, "due_at": None}
         if n % 10 == 0:
             run |= {"status": "dead", "reason": "failed", "unresolved": True}

@@ -17,7 +17,7 @@ from tempfile import TemporaryDirectory
 from runbell.aws.clients import Clients
 from runbell.aws.table import Table
 from runbell.core.runs import gates
-from runbell.core.store import states
+from runbell.core.store import keys, states
 from runbell.dev.pump import Pump
 from runbell.dev.stack import Stack
 from tests.dev.client import Client, eventually
@@ -118,7 +118,7 @@ class Live(Client):
 
     def slots_in_use(self, trigger):
         table = Table(self.aws, self.stack.variables["RUNBELL_TABLE"])
-        return table.get(gates.key("default", gates.slots("trigger", trigger)))["used"]
+        return table.get(gates.key("default", keys.GateId("trigger", trigger)))["used"]
 
     def hints(self):
         return Pump(self.aws("sqs"), self.stack.variables["RUNBELL_RUNS_QUEUE"]).backlog()

@@ -7,7 +7,7 @@ import pytest
 
 from runbell.aws.clients import Clients
 from runbell.aws.writes import Key, Put
-from runbell.core.store import run_items
+from runbell.core.store import keys, run_items
 from runbell.core.store.engine import Engine
 from runbell.dev.emulator import Emulator
 from runbell.dev.provision import provision
@@ -48,8 +48,8 @@ def test_queries_give_the_same_items_in_the_same_order(engines, partition, index
 
 def test_another_triggers_hint_and_a_grant_do_not_wait_behind_a_flood(engines):
     engine = engines[1]
-    flood = [run_items.hint("default", run_items.run_id(engine.stamp(), "flood")) for _ in range(30)]
-    later = [run_items.hint("default", run_items.run_id(engine.stamp(), "other")), flood[-1] | {"grant": {}}]
+    flood = [run_items.hint("default", keys.run_id(engine.stamp(), "flood")) for _ in range(30)]
+    later = [run_items.hint("default", keys.run_id(engine.stamp(), "other")), flood[-1] | {"grant": {}}]
     run_items.post(engine, flood + later)
     replies = [engine.clients("sqs").receive_message(QueueUrl=engine.queue("runs").url) for _ in range(4)]
     assert [json.loads(reply["Messages"][0]["Body"]) for reply in replies] == [flood[0], *later, flood[1]]

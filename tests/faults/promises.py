@@ -15,7 +15,7 @@ from tests.support import hints
 def stored(h, word):
     pages = h.engine.clients("dynamodb").get_paginator("scan").paginate(TableName=h.engine.table.name)
     items = (decode_item(item) for page in pages for item in page["Items"])
-    return [item for item in items if word in (None, keys.word_of(item))]
+    return [item for item in items if word in (None, keys.kind_of(item))]
 
 
 def peek(h, partition):
@@ -47,7 +47,7 @@ def check(h, acknowledged):
     items = stored(h, None)
     assert not [item["sk"] for item in items if item["sk"].startswith("ticket#")], "no run is left in a line"
     left = [
-        item["pk"] for item in items if "due_at" in item and keys.word_of(item) in ("run", "outbox", "notice")
+        item["pk"] for item in items if "due_at" in item and keys.kind_of(item) in ("run", "outbox", "notice")
     ]
     assert not left, "a settled engine has no work"
     _check_nothing_is_silent(h, runs)

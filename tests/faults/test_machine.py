@@ -218,7 +218,7 @@ def without(word, attribute):
     def weakened(self, terms, stamp):
         conditions = original(self, terms, stamp)
         name = terms._names.get(attribute)
-        if keys.word_of(self.key._asdict()) != word:
+        if keys.kind_of(self.key._asdict()) != word:
             return conditions
         # `OR true` keeps every placeholder in use.
         always = "attribute_exists(pk) OR attribute_not_exists(pk)"

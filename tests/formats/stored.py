@@ -33,7 +33,7 @@ def answers(h):
     return {path: get(path) for path in paths}
 
 
-def _live(h):
+def live(h):
     tokens.create(h.engine, "default", "stored", ["read"], TOKEN)
     h.api("POST", "/v1/endpoints", {"name": "bank", "url": "https://bank.example/pay"})
     h.api("POST", "/v1/triggers", {"name": "made", "at": "2027-01-01T01:40:00Z", "job": "job"})
@@ -91,5 +91,5 @@ def restore(h, stored):
 
 if __name__ == "__main__":
     with Harness(APP, secrets=SECRETS) as h:
-        _live(h)
+        live(h)
         (HERE / f"v{FORMAT}.json.gz").write_bytes(dump(h))

@@ -11,7 +11,7 @@ from typing import Any
 from botocore.exceptions import ClientError
 
 from runbell.aws.clients import error_code
-from runbell.aws.writes import Expressions, Item, Key, Write, decode_item, encode_item, key_of
+from runbell.aws.writes import Expressions, Key, Wire, Write, decode_item, encode_item, key_of
 
 FORMAT = 1
 """Stored on every item as `v`."""
@@ -24,18 +24,18 @@ INDEXES = {
     "trigger_state": ("trigger_state_key", "sk"),
 }
 _TRIES = 12
-_ANSWER_ITEMS = {"GetItem", "BatchGetItem", "Query", "UpdateItem"}
+_RETURN_ITEMS = {"GetItem", "BatchGetItem", "Query", "UpdateItem"}
 _PASSING = {"TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"}
 
 
 class ConditionFailed(Exception):
-    def __init__(self, failed: dict[Key, Item]) -> None:
+    def __init__(self, failed: dict[Key, Any]) -> None:
         super().__init__(", ".join(f"{pk} {sk}" for pk, sk in failed))
         self.failed = failed
         """Each item whose condition failed, as it now is. An absent item is empty."""
 
     @property
-    def old(self) -> Item:
+    def old(self) -> Any:
         return next(iter(self.failed.values()))
 
 
@@ -54,22 +54,22 @@ class Table:
         client.meta.events.register("before-parse.dynamodb", _take_as_sent, unique_id=__name__)
         return client
 
-    def get(self, key: Key) -> Item | None:
+    def get(self, key: Key) -> Any | None:
         reply = self._client.get_item(
             TableName=self.name, Key=encode_item(key._asdict()), ConsistentRead=True
         )
         return decode_item(reply["Item"]) if reply.get("Item") else None
 
-    def get_many(self, keys: Iterable[Key]) -> dict[Key, Item]:
+    def get_many(self, keys: Iterable[Key]) -> dict[Key, Any]:
         """The items that exist, in the order of `keys`."""
         wanted = list(dict.fromkeys(keys))
-        found: dict[Key, Item] = {}
+        found: dict[Key, Any] = {}
         for start in range(0, len(wanted), 100):
             batch = [encode_item(key._asdict()) for key in wanted[start : start + 100]]
             found |= {key_of(item): item for item in self._get_batch(batch)}
         return {key: found[key] for key in wanted if key in found}
 
-    def _get_batch(self, keys: list[Item]) -> Iterator[Item]:
+    def _get_batch(self, keys: list[Wire]) -> Iterator[Any]:
         for attempt in range(_TRIES):
             request = {self.name: {"Keys": keys, "ConsistentRead": True}}
             reply = self._client.batch_get_item(RequestItems=request)
@@ -89,7 +89,7 @@ class Table:
         high: str | int | None = None,
         reverse: bool = False,
         page: int | None = None,
-    ) -> Iterator[Item]:
+    ) -> Iterator[Any]:
         """Items from `low` to `high` inclusive, fetched a page at a time as they are consumed.
 
         An index gives only keys, and may lag. The table itself is read consistently.
@@ -104,7 +104,7 @@ class Table:
         elif low is not None or high is not None:
             condition += " AND $range >= :low" if high is None else " AND $range <= :high"
         terms = Expressions()
-        request: Item = {"TableName": self.name, "KeyConditionExpression": terms.fill(condition, values)}
+        request: Wire = {"TableName": self.name, "KeyConditionExpression": terms.fill(condition, values)}
         request |= terms.placeholders() | {"ScanIndexForward": not reverse}
         request |= {"IndexName": index} if index else {"ConsistentRead": True}
         request |= {"Limit": page} if page else {}
@@ -115,11 +115,11 @@ class Table:
                 return
             request["ExclusiveStartKey"] = reply["LastEvaluatedKey"]
 
-    def first(self, partition: str, **options: Any) -> Item | None:
+    def first(self, partition: str, **options: Any) -> Any | None:
         return next(self.query(partition, page=1, **options), None)
 
-    def write(self, *writes: Write) -> Item:
-        """Apply all or none. A lone `Update` answers the item as it then is; others answer nothing.
+    def write(self, *writes: Write) -> Any:
+        """Apply all or none. A lone `Update` returns the item as it then is.
 
         Raises `ConditionFailed`, but not when the condition failed against this very write, which the
         SDK repeated: each write leaves a random mark, `w`, by which it is known.
@@ -152,7 +152,7 @@ class Table:
             return False
         return True
 
-    def _send(self, writes: Sequence[Write], stamp: Item) -> Item:
+    def _send(self, writes: Sequence[Write], stamp: Wire) -> Any:
         match [(type(write).__name__, write.request(self.name, stamp)) for write in writes]:
             case [("Update", request)]:
                 return decode_item(self._client.update_item(**request, ReturnValues="ALL_NEW")["Attributes"])
@@ -166,15 +166,15 @@ class Table:
 
 
 def _take_as_sent(
-    operation_model: Any, response_dict: Item, customized_response_dict: Item, **_: Any
+    operation_model: Any, response_dict: Wire, customized_response_dict: Wire, **_: Any
 ) -> None:
     """botocore would try ten types on every attribute, only to give back the JSON that `decode` reads."""
-    if operation_model.name in _ANSWER_ITEMS and response_dict["status_code"] == 200:
+    if operation_model.name in _RETURN_ITEMS and response_dict["status_code"] == 200:
         customized_response_dict.update(json.loads(response_dict["body"]))
         response_dict["body"] = b"{}"
 
 
-def _reasons(error: ClientError) -> list[Item]:
+def _reasons(error: ClientError) -> list[Wire]:
     """Why each write failed, in a transaction's terms."""
     if error_code(error) == "TransactionCanceledException":
         return list(error.response.get("CancellationReasons", ()))

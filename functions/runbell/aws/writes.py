@@ -4,9 +4,15 @@ import base64
 import re
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 Item = dict[str, Any]
+"""A row of no known kind. The core's `records` declares the others."""
+Wire = dict[str, Any]
+"""Part of a request or a reply, in DynamoDB's own JSON."""
+Record = TypeVar("Record", bound=Mapping[str, Any])
+ABSENT: Any = None
+"""As a value to write: leave the attribute out, or remove it. It fits a field of any type."""
 
 
 class Key(NamedTuple):
@@ -18,7 +24,7 @@ def key_of(item: Mapping[str, Any]) -> Key:
     return Key(item["pk"], item["sk"])
 
 
-def encode(value: Any) -> Item:
+def encode(value: Any) -> Wire:
     """Numbers are whole: users' JSON is stored as bytes and never as attributes."""
     match value:
         case str():
@@ -39,7 +45,7 @@ def encode(value: Any) -> Item:
     raise TypeError(f"cannot store a {type(value).__name__}")
 
 
-def decode(wire: Item) -> Any:
+def decode(wire: Wire) -> Any:
     ((tag, value),) = wire.items()
     match tag:
         case "N":
@@ -55,11 +61,11 @@ def decode(wire: Item) -> Any:
     return value
 
 
-def encode_item(item: Mapping[str, Any]) -> Item:
+def encode_item(item: Mapping[str, Any]) -> Wire:
     return {name: encode(value) for name, value in item.items() if value is not None}
 
 
-def decode_item(wire: Item) -> Item:
+def decode_item(wire: Wire) -> Any:
     return {name: decode(value) for name, value in wire.items()}
 
 
@@ -68,7 +74,7 @@ class Expressions:
 
     def __init__(self) -> None:
         self._names: dict[str, str] = {}
-        self._values: Item = {}
+        self._values: Wire = {}
 
     def name(self, name: str) -> str:
         return self._names.setdefault(name, f"#n{len(self._names)}")
@@ -89,7 +95,7 @@ class Expressions:
 
         return re.sub(r"([#:$])(\w+)", replace, text)
 
-    def placeholders(self) -> Item:
+    def placeholders(self) -> Wire:
         names = {placeholder: name for name, placeholder in self._names.items()}
         found = {"ExpressionAttributeNames": names, "ExpressionAttributeValues": self._values}
         return {part: each for part, each in found.items() if each}
@@ -105,7 +111,7 @@ class Write:
     """A further condition, in the notation of `Expressions.fill`."""
     values: Mapping[str, Any] = field(default_factory=dict)
 
-    def request(self, table: str, stamp: Item) -> Item:
+    def request(self, table: str, stamp: Wire) -> Wire:
         terms = Expressions()
         request = {"TableName": table, **self._body(terms, stamp)}
         if conditions := self._conditions(terms, stamp):
@@ -113,10 +119,10 @@ class Write:
             request["ReturnValuesOnConditionCheckFailure"] = "ALL_OLD"
         return request | terms.placeholders()
 
-    def _body(self, terms: Expressions, stamp: Item) -> Item:
+    def _body(self, terms: Expressions, stamp: Wire) -> Wire:
         return {"Key": encode_item(self.key._asdict())}
 
-    def _conditions(self, terms: Expressions, stamp: Item) -> list[str]:
+    def _conditions(self, terms: Expressions, stamp: Wire) -> list[str]:
         conditions = [
             f"attribute_not_exists({terms.name(name)})"
             if value is None
@@ -140,7 +146,7 @@ class Delete(Write):
 class Put(Write):
     item: Mapping[str, Any]
 
-    def _body(self, terms: Expressions, stamp: Item) -> Item:
+    def _body(self, terms: Expressions, stamp: Wire) -> Wire:
         return {"Item": encode_item({**self.item, **self.key._asdict(), **stamp})}
 
 
@@ -155,7 +161,7 @@ class Update(Write):
     """Numbers to add, or members to add to a set."""
     discard: Mapping[str, Any] = field(default_factory=dict)
 
-    def _body(self, terms: Expressions, stamp: Item) -> Item:
+    def _body(self, terms: Expressions, stamp: Wire) -> Wire:
         name, value = terms.name, terms.value
         given = {**self.set, **stamp}
         clauses = {
@@ -168,7 +174,7 @@ class Update(Write):
         expression = " ".join(f"{verb} {', '.join(parts)}" for verb, parts in clauses.items() if parts)
         return super()._body(terms, stamp) | {"UpdateExpression": expression}
 
-    def _conditions(self, terms: Expressions, stamp: Item) -> list[str]:
+    def _conditions(self, terms: Expressions, stamp: Wire) -> list[str]:
         conditions = super()._conditions(terms, stamp)
         if self.add:  # The SDK repeats a call whose reply was lost.
             conditions.append(terms.fill("(attribute_not_exists(#w) OR #w <> :w)", stamp))
@@ -178,3 +184,18 @@ class Update(Write):
 NEW = {"pk": None}
 """`expect=NEW`: the item must not exist."""
 EXISTS = "attribute_exists(#pk)"
+
+
+def claiming(key: Key, changes: Mapping[str, Any], now: int, until: str = "until") -> Update:
+    """Applies only if nobody holds the item: its attribute `until` is absent or has passed."""
+    free = "attribute_not_exists($until) OR $until <= :now"
+    return Update(key, changes, when=free, values={"until": until, "now": now})
+
+
+def present(fields: Record) -> Record:
+    """An item as it reads back once these fields are written."""
+    return cast(Record, {name: value for name, value in fields.items() if value is not None})
+
+
+def creating(item: Mapping[str, Any]) -> Put:
+    return Put(key_of(item), item, expect=NEW)

@@ -21,7 +21,8 @@ _SECTIONS = ("sources", "jobs", "triggers", "monitors")
 
 @dataclass(frozen=True)
 class Config:
-    workspaces: list[dict[str, Any]]
+    workspaces: list[Any]
+    """Each is a `compiled.WorkspaceDefinition`."""
     warnings: list[Problem]
     folder: Path
     worker_seconds: int

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from copy import deepcopy
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from runbell.config import prices
+from runbell.config.compiled import TriggerDefinition
 from runbell.config.models import Budget, Trigger
 from runbell.config.problems import ConfigError, Place, show, suggest
 from runbell.config.validation import check_name, exactly_one, refuse, validate
@@ -19,7 +20,7 @@ WORKER_MARGIN = 30 * SECOND
 
 def compile_trigger(
     name: str, fields: dict[str, Any], workspace: dict[str, Any], *, worker_timeout: int = 900_000
-) -> dict[str, Any]:
+) -> TriggerDefinition:
     """Compile a trigger made through the API, or raise ConfigError.
 
     `workspace["triggers"]` must hold at least the other triggers on the same source.
@@ -29,7 +30,7 @@ def compile_trigger(
     compiled = build_trigger(name, fields, workspace, worker_timeout, place)
     if compiled is None or place.errors:
         raise ConfigError(place.errors)
-    return compiled
+    return cast(TriggerDefinition, compiled)
 
 
 def build_trigger(

@@ -9,17 +9,21 @@ from typing import Any
 
 import urllib3
 
-from runbell.aws.writes import Item
+from runbell.config.compiled import WorkspaceDefinition
 from runbell.core.deploy import apply, eventbridge_rules, subscriptions
 from runbell.core.store.engine import current
 from runbell.core.store.telemetry import log_failure
+from runbell.handlers import Payload
 
 _TIME_TO_ANSWER = 15_000
 
 
-def handler(event: Item, context: Any) -> None:
+def handler(event: Payload, context: Any) -> None:
     """Always answers: CloudFormation would otherwise wait out its timeout and give no reason."""
-    outcome: Item = {"Status": "FAILED", "Reason": "Applying runbell.yaml timed out. Deploy again to go on."}
+    outcome: Payload = {
+        "Status": "FAILED",
+        "Reason": "Applying runbell.yaml timed out. Deploy again to go on.",
+    }
 
     def work() -> None:
         try:
@@ -35,7 +39,7 @@ def handler(event: Item, context: Any) -> None:
     working.join()  # Left frozen, it would wake inside the rollback; Lambda's timeout ends it instead.
 
 
-def _change(event: Item) -> Item:
+def _change(event: Payload) -> Payload:
     engine, given = current(), event["ResourceProperties"]
     if event["RequestType"] == "Delete":  # The data is retained. Only the rules would outlive their target.
         eventbridge_rules.keep(engine, [], given["RulePrefix"], given["Ingest"])
@@ -59,7 +63,7 @@ def _change(event: Item) -> Item:
     return {"NotGranted": "; ".join(sorted(missing))[:1000] or "nothing"}
 
 
-def _needed(workspaces: list[Item], partition: str) -> Iterator[tuple[str, str]]:
+def _needed(workspaces: list[WorkspaceDefinition], partition: str) -> Iterator[tuple[str, str]]:
     """Each ARN that the definitions use, with the parameter that grants it."""
     for workspace in workspaces:
         for job in workspace["jobs"].values():
@@ -72,7 +76,7 @@ def _needed(workspaces: list[Item], partition: str) -> Iterator[tuple[str, str]]
                 yield "SourceBuckets", f"arn:{partition}:s3:::{inbox['bucket']}/{inbox['prefix'] or ''}*"
 
 
-def _answer(event: Item, outcome: Item) -> None:
+def _answer(event: Payload, outcome: Payload) -> None:
     reply = outcome | {key: event[key] for key in ("StackId", "RequestId", "LogicalResourceId")}
     reply["PhysicalResourceId"] = "definitions"  # A new id would make CloudFormation delete the old one.
     reply["Reason"] = reply["Reason"].encode("ascii", "backslashreplace").decode()[:1000]  # 4 KB in all

@@ -6,15 +6,17 @@ from typing import Any
 
 from aws_lambda_powertools.metrics import EphemeralMetrics, MetricUnit
 
-from runbell.aws.writes import Item
 from runbell.core.store.engine import Engine
 from runbell.core.store.telemetry import log_failure
+from runbell.handlers import Payload
 
 
-def process(engine: Engine, event: Item, work: Callable[[Item], None], *, side_by_side: bool = False) -> Item:
+def process(
+    engine: Engine, event: Payload, work: Callable[[Any], None], *, side_by_side: bool = False
+) -> Payload:
     """Work through an SQS batch, and report the messages that failed so that only they come back."""
 
-    def one(record: Item) -> list[Item]:
+    def one(record: Payload) -> list[Payload]:
         try:
             work(json.loads(record["body"]))
         except Exception:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from runbell.aws.writes import Item
 from runbell.core.delivery import deliveries
 from runbell.core.store.engine import current
-from runbell.handlers import batches
+from runbell.handlers import Payload, batches
 
 
-def handler(event: Item, context: Any) -> Item:
+def handler(event: Payload, context: Any) -> Payload:
     engine = current()
     return batches.process(engine, event, lambda hint: deliveries.deliver(engine, hint))

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from runbell.aws.writes import Item
 from runbell.core.clock import watchdog
 from runbell.core.store.engine import current
-from runbell.handlers import batches
+from runbell.handlers import Payload, batches
 from runbell.parsing.times import SECOND
 
 
-def handler(event: Item, context: Any) -> None:
+def handler(event: Payload, context: Any) -> None:
     engine = current()
     behind = watchdog.beat(engine, lambda: context.get_remaining_time_in_millis() > 10 * SECOND)
     engine.counts["Heartbeat"] += 1

@@ -8,17 +8,17 @@ from typing import Any
 from runbell.handlers.loading import uncollected
 
 with uncollected():
-    from runbell.aws.writes import Item
     from runbell.core.intake import events, webhooks
     from runbell.core.store.engine import Engine, current
     from runbell.core.store.errors import Refused
     from runbell.core.store.telemetry import log_failure
+    from runbell.handlers import Payload
     from runbell.providers import Refusal, Reply, Request
 
 _JSON = {"content-type": "application/json"}
 
 
-def handler(event: Item, context: Any) -> Item:
+def handler(event: Payload, context: Any) -> Payload:
     engine = current()
     if "rawPath" not in event:  # From a rule. It is retried only if this raises.
         from runbell.core.intake import aws_sources
@@ -34,7 +34,7 @@ def handler(event: Item, context: Any) -> Item:
     return {"statusCode": reply.status, "headers": reply.headers, "body": reply.body}
 
 
-def _route(engine: Engine, event: Item) -> Reply:
+def _route(engine: Engine, event: Payload) -> Reply:
     if event["rawPath"].startswith("/ping/"):
         from runbell.core.checks import pings
 
@@ -48,11 +48,11 @@ def _route(engine: Engine, event: Item) -> Reply:
     return reply or Reply(200, _JSON, json.dumps(_outcomes(accepted)))
 
 
-def _outcomes(accepted: list[events.Accepted]) -> Item:
+def _outcomes(accepted: list[events.Accepted]) -> Payload:
     return {"events": [{"id": each.id, "status": each.status} for each in accepted]}
 
 
-def _request(engine: Engine, event: Item) -> Request:
+def _request(engine: Engine, event: Payload) -> Request:
     text, query = event.get("body") or "", event.get("rawQueryString")
     body = base64.b64decode(text) if event.get("isBase64Encoded") else text.encode("utf-8", "surrogatepass")
     base = engine.settings.get("RUNBELL_PUBLIC_URL") or f"https://{event['requestContext']['domainName']}"

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from runbell.aws.writes import Item
 from runbell.core.clock import dispatch, ticks
 from runbell.core.store.engine import current
-from runbell.handlers import batches
+from runbell.handlers import Payload, batches
 
 
-def handler(event: Item, context: Any) -> Item:
+def handler(event: Payload, context: Any) -> Payload:
     engine, reply = current(), {}
     if "Records" in event:
         reply = batches.process(

@@ -3,10 +3,9 @@
 from functools import cache
 from typing import Any
 
-from runbell.aws.writes import Item
 from runbell.core.store.engine import current
 from runbell.core.store.telemetry import recoverable
-from runbell.handlers import batches
+from runbell.handlers import Payload, batches
 from runbell.jobs import execution, notes, passes
 
 
@@ -16,7 +15,7 @@ def _on_first_call() -> None:
         notes.report_the_dead(current())
 
 
-def handler(event: Item, context: Any) -> Item:
+def handler(event: Payload, context: Any) -> Payload:
     engine = current()
     if engine.owns_process:
         _on_first_call()

@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from runbell.aws.writes import Item, Key, key_of
+from runbell.aws.writes import Key, key_of
 from runbell.core.runs import actions
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.meters import Meter
 from runbell.core.store import blobs, keys
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Action, Run
 from runbell.errors import Exit, Fail, Retry
 from runbell.jobs.logs import Redactor
 from runbell.parsing import bodies
@@ -24,7 +25,7 @@ MAX_RESULT = 256 * 1024
 
 class Acting:
     def __init__(
-        self, engine: Engine, run: Item, meter: Meter, redact: Redactor, leave: Callable[[Outcome], NoReturn]
+        self, engine: Engine, run: Run, meter: Meter, redact: Redactor, leave: Callable[[Outcome], NoReturn]
     ) -> None:
         self._engine, self._run, self._meter, self._redact, self._leave = engine, run, meter, redact, leave
         self._lock = threading.Lock()
@@ -75,7 +76,7 @@ class Acting:
             if token := self._begin(name, repeatable, arguments, claim.item):
                 return key_of(claim.item), token, None
 
-    def _begin(self, name: str, repeatable: bool, arguments: str, seen: Item) -> str | None:
+    def _begin(self, name: str, repeatable: bool, arguments: str, seen: Action) -> str | None:
         with self._lock:
             self._meter.check({"actions": 1})
             if not repeatable:  # Before the write, which may apply though it raises.

@@ -8,14 +8,13 @@ from decimal import ROUND_HALF_UP, Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any, NoReturn
 
-from runbell.aws.writes import Item
 from runbell.core.intake import events
-from runbell.core.runs import gates, loops, moves
+from runbell.core.runs import budgets, gates, loops, moves
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.memory import Memory
 from runbell.core.runs.meters import Meter
-from runbell.core.store import catalog, secrets
+from runbell.core.store import catalog, records, secrets
 from runbell.errors import Exit, Fail
 from runbell.jobs.acting import Acting
 from runbell.jobs.logs import Log, Redactor
@@ -34,7 +33,7 @@ class Context(Run):
         if facts.job["spec_path"]:
             self.spec = catalog.version(self.engine, self.workspace, facts.job_item["version"])["spec"]
         self.log = log.logger()
-        self.meter = Meter(self.engine, facts.run, facts.scopes, (facts.trigger["budget"] or {}).get("run"))
+        self.meter = Meter(self.engine, facts.run, facts.scopes, budgets.run_caps(facts.trigger))
         self.acting = Acting(self.engine, facts.run, self.meter, redact, self.leave)
         self.exit: Outcome | None = None
         """How the job asked to leave. It stands even if the job catches the exception that carries it out."""
@@ -142,7 +141,7 @@ class Context(Run):
         self.leave(Outcome("postponed", after=to_duration(duration)))
 
 
-def _event(item: Item, body: bytes, data: Any) -> Event:
+def _event(item: records.Event, body: bytes, data: Any) -> Event:
     return Event(**events.envelope(item), data=data, body=body)
 
 

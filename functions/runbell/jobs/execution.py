@@ -4,13 +4,13 @@ import traceback
 from importlib import import_module
 from typing import Any
 
-from runbell.aws.writes import Item
 from runbell.core.runs import admission, attempts
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.meters import Shed
 from runbell.core.store import run_items, secrets, telemetry
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import RunHint
 from runbell.errors import BudgetExceeded, Exit, Fail, Retry, TimedOut
 from runbell.jobs import code, notes, timeouts
 from runbell.jobs.context import Context
@@ -21,7 +21,7 @@ MAX_RESULT = 256 * 1024
 MAX_ERROR = 1000
 
 
-def work(engine: Engine, hint: Item) -> None:
+def work(engine: Engine, hint: RunHint) -> None:
     note = notes.own(engine)
     if note:  # Before the claim, as this process may not live to read the answer.
         note.begin(run_items.run_key(hint["workspace"], hint["run"]), note.worker)
@@ -128,9 +128,7 @@ def _gather(run: Context, outcome: Outcome) -> Outcome:
         outcome = Outcome("budget", str(error))
     except (ValueError, Fail) as error:
         outcome = Outcome("failed", str(error))
-    outcome.spent = any(
-        run.meter.used[unit] > run.facts.run.get(unit, 0) for unit in ("tokens", "cost_microusd")
-    )
+    outcome.spent = run.meter.has_spent
     outcome.unsure = run.acting.unsure
     outcome.transcript = run.redact.value(run.transcript)
     return outcome

@@ -72,7 +72,7 @@ def report_the_dead(engine: Engine) -> None:
 def _report(engine: Engine, header: str, log: str) -> None:
     pk, sk, holder = json.loads(header)
     run = engine.table.get(Key(pk, sk))
-    if run and keys.word_of(run) == "pass":
+    if run and keys.kind_of(run) == "pass":
         passes.died(engine, run, holder)
         return
     if run is None or (run["status"], run.get("worker")) != ("running", holder):

@@ -8,11 +8,11 @@ import json
 from collections import Counter
 from typing import Any
 
-from runbell.aws.writes import Item
 from runbell.core.intake import emits
 from runbell.core.runs.facts import Facts
 from runbell.core.store import blobs, sources
 from runbell.core.store.errors import NotFound
+from runbell.core.store.records import Effect
 from runbell.errors import Fail
 from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_BODY
@@ -56,17 +56,17 @@ class Outgoing:
         self._earlier[request] -= 1
         return self._earlier[request] >= 0
 
-    def _proposal(self, endpoint: str, payload: Any, position: int) -> Item:
+    def _proposal(self, endpoint: str, payload: Any, position: int) -> Effect:
         from runbell.core.delivery import proposals
 
         return proposals.effect(self._facts, endpoint, payload, position)
 
-    def carried(self) -> Item | None:
+    def carried(self) -> object:
         return (
             {"emits": self._emits, "proposals": self._proposals} if self._emits or self._proposals else None
         )
 
-    def effects(self) -> list[Item]:
+    def effects(self) -> list[Effect]:
         numbered = enumerate(self._proposals, 1)
         proposed = [self._proposal(endpoint, json.loads(text), n) for n, (endpoint, text) in numbered]
         return [

@@ -6,13 +6,13 @@ from collections.abc import AsyncIterable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from runbell.aws.writes import Item
 from runbell.core.intake import passes, poll_items, rejections
 from runbell.core.intake.cross_checks import Checking
 from runbell.core.intake.polls import Polling
 from runbell.core.store import secrets, sources, telemetry
 from runbell.core.store.engine import Engine
 from runbell.core.store.leases import Lease
+from runbell.core.store.records import Pass, PassHint, PassKind
 from runbell.core.store.sources import Source
 from runbell.errors import Fail, TimedOut
 from runbell.jobs import code, notes, timeouts
@@ -30,7 +30,7 @@ MAX_CURSOR = 16 * 1024
 MAX_PROBLEMS = 10
 
 
-def work(engine: Engine, hint: Item) -> None:
+def work(engine: Engine, hint: PassHint) -> None:
     lease = passes.begin(engine, hint)
     if lease is None:
         return
@@ -48,7 +48,7 @@ def work(engine: Engine, hint: Item) -> None:
 class _Pass:
     _intake: Polling | Checking
 
-    def __init__(self, engine: Engine, source: Source, kind: str, lease: Lease) -> None:
+    def __init__(self, engine: Engine, source: Source, kind: PassKind, lease: Lease[Pass]) -> None:
         self._engine, self._source, self._kind, self._lease = engine, source, kind, lease
         self._redact = Redactor(())
         self._batch: list[Draft] = []
@@ -75,7 +75,7 @@ class _Pass:
             passes.succeed(engine, self._lease, cursor)
 
     def _list(self) -> bytes:
-        """Answers the cursor, once every item is stored."""
+        """Returns the cursor, once every item is stored."""
         poll = self._poll()
         handler = code.load(self._engine, self._source.definition[self._kind]["handler"])
         self._intake = (Polling if self._kind == "poll" else Checking)(
@@ -157,5 +157,5 @@ class _Pass:
         source, more = self._source, self._faults - len(self._problems)
         for problem in self._problems + ([f"and {more:,} more"] if more else []):
             rejections.record(self._engine, source, 200, "bad_item", self._redact(problem))
-        about: Item = {"workspace": source.workspace, "source": source.name, "kind": self._kind}
+        about: dict[str, Any] = {"workspace": source.workspace, "source": source.name, "kind": self._kind}
         telemetry.log("pass", **about, listed=self._listed, log=log.text() or None)

@@ -6,7 +6,6 @@ from botocore import exceptions as botocore
 from urllib3.exceptions import HTTPError
 
 from runbell.aws.clients import error_code
-from runbell.aws.writes import Item
 from runbell.core.runs import meters
 from runbell.core.runs.attempts import Outcome
 from runbell.core.store import run_items
@@ -56,13 +55,13 @@ def _payload(run: Context) -> bytes:
     return payload
 
 
-def _fields(event: Event) -> Item:
+def _fields(event: Event) -> dict[str, Any]:
     return {name: value for name, value in vars(event).items() if name != "body"}
 
 
 def _invoke(run: Context, payload: bytes) -> tuple[bool, bytes]:
     """Whether the function failed, and its reply. Where it may have run unseen, the attempt is a crash."""
-    arn = run.facts.job["lambda"]
+    arn = str(run.facts.job["lambda"])
     client = single_shot(run, "lambda", {"region_name": arn.split(":")[3]})
     try:
         reply = client.invoke(FunctionName=arn, Payload=payload)
@@ -87,7 +86,7 @@ def _refused(run: Context, error: Any) -> NoReturn:
     raise Fail(f"Lambda refused to invoke the function: {error}{fix}") from None
 
 
-def _raised(run: Context, error: Item) -> NoReturn:
+def _raised(run: Context, error: dict[str, Any]) -> NoReturn:
     kind, message = str(error.get("errorType") or "Error"), str(error.get("errorMessage") or "")
     if isinstance(trace := error.get("stackTrace") or error.get("trace"), list):
         run.log.error("\n".join(str(line).rstrip() for line in trace))
@@ -101,7 +100,7 @@ def _raised(run: Context, error: Item) -> NoReturn:
     raise Retry(text)
 
 
-def _follow(run: Context, report: Item) -> Any:
+def _follow(run: Context, report: dict[str, Any]) -> Any:
     """Usage counts first, as it was spent however the attempt ends."""
     usage, after = report.get("usage") or {}, report.get("retry_after")
     try:

@@ -40,7 +40,7 @@ ARTIFACTS = {
         (*_SCHEDULES, _POWERTOOLS, "pydantic", "ruamel.yaml", "standardwebhooks", "standardwebhooks"),
         ("kms",),
     ),
-    "Apply": Artifact(_SCHEDULES, ("events", "sns")),
+    "Apply": Artifact((*_SCHEDULES, "typing-extensions"), ("events", "sns")),
 }
 
 

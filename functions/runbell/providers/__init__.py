@@ -1,5 +1,6 @@
 """Turns a sender's request into drafts of events, or refuses it. Pure: no clock, no network."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 from typing import Any
@@ -32,7 +33,7 @@ NAMES = tuple(sorted([*ROWS, *_MODULES]))
 MAX_PROBLEMS = 100
 
 
-def receive(source: dict[str, Any], request: Request, secrets: list[str], now: int) -> Receipt:
+def receive(source: Mapping[str, Any], request: Request, secrets: list[str], now: int) -> Receipt:
     """Verify a request against any of the source's secrets, and read it. Raises only `Refusal`."""
     provider = _provider(source)
     if len(request.body) > MAX_BODY:
@@ -55,7 +56,7 @@ def receive(source: dict[str, Any], request: Request, secrets: list[str], now: i
     return receipt
 
 
-def describe(source: dict[str, Any], draft: Draft) -> None:
+def describe(source: Mapping[str, Any], draft: Draft) -> None:
     """Give a draft that came without a request the entity and origin that its data shows."""
     provider, document = _provider(source), {"headers": {}, "data": draft.data}
     draft.entity = draft.entity or fields.find(provider.entity, document)
@@ -63,7 +64,7 @@ def describe(source: dict[str, Any], draft: Draft) -> None:
 
 
 def sign(
-    source: dict[str, Any],
+    source: Mapping[str, Any],
     secret: str,
     url: str,
     body: bytes,
@@ -81,7 +82,7 @@ def sign(
     return request
 
 
-def _provider(source: dict[str, Any]) -> Provider:
+def _provider(source: Mapping[str, Any]) -> Provider:
     name = source["provider"]
     if name == "hmac" and (settings := source.get("hmac")):
         return replace(ROWS[name], **{**settings, "header": settings["header"].lower()})

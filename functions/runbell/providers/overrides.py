@@ -1,6 +1,7 @@
 """What is laid over a provider's reading: the chain that a delivery continues, and the source's exprs."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
 
@@ -28,7 +29,7 @@ def follow_chain(receipt: Receipt, request: Request) -> None:
 
 
 def apply_exprs(
-    receipt: Receipt, source: dict[str, Any], request: Request, provider: Provider, secrets: list[str]
+    receipt: Receipt, source: Mapping[str, Any], request: Request, provider: Provider, secrets: list[str]
 ) -> None:
     if not any((source.get("exprs") or {}).values()):
         return
@@ -38,7 +39,7 @@ def apply_exprs(
             receipt.problems.append(fields.text(f"event {position} {problem}") or "")
 
 
-def lay_over(draft: Draft, source: dict[str, Any], headers: dict[str, str] | None = None) -> list[str]:
+def lay_over(draft: Draft, source: Mapping[str, Any], headers: dict[str, str] | None = None) -> list[str]:
     """An expr that raises or finds nothing leaves the provider's value, so no authentic event is lost."""
     wanted = {name: expr for name, expr in (source.get("exprs") or {}).items() if expr}
     if not wanted:

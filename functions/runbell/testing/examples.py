@@ -124,9 +124,9 @@ class _Bench:
         suffix = f"_{trigger['source']}" if trigger["source"] else f".{trigger['name']}"
         event = events.build(engine, workspace["name"], suffix, draft, workspace["retention"])
         new = run_items.new(engine, event, trigger, event["sk"])
-        engine.table.write(Put(key_of(event), event), new)
+        engine.table.write(Put(key_of(event), event), Put(key_of(new), new))
         with modules.importing_from(self._folder):  # Anew, so that no global lasts from one to the next.
-            run = self._follow(engine, run_items.stored(new), example.outcome.get("status") == "waiting")
+            run = self._follow(engine, new, example.outcome.get("status") == "waiting")
         return views.run_in_full(engine, run)
 
     def _follow(self, engine: Engine, run: Item, until_it_waits: bool) -> Item:

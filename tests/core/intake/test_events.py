@@ -93,6 +93,7 @@ def test_a_warm_hook_makes_two_calls(hook):
 
 def test_ingest_loads_nothing_heavy():
     heavy = ("pydantic", "ruamel", "yaml", "croniter", "boto3", "aws_lambda_powertools", "runbell.jobs")
+    heavy += ("runbell.core.store.records", "runbell.config", "typing_extensions")
     code = f"import sys, runbell.handlers.ingest; print([m for m in {heavy} if m in sys.modules])"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 

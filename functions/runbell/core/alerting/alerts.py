@@ -4,26 +4,35 @@ Anyone may open an alert or say that its cause has gone. Only the heartbeat publ
 marks a message as sent only afterwards, so a crash can repeat one but not lose it.
 """
 
+from __future__ import annotations
+
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import Item, Key, Update, key_of
+from runbell.aws.writes import ABSENT, Key, Update, claiming, key_of
 from runbell.core.alerting import messages
 from runbell.core.store import catalog, due, keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.telemetry import log, recoverable
 from runbell.parsing.times import DAY, HOUR, format_duration
 
+if TYPE_CHECKING:
+    from runbell.core.store.records import Alert, Effect
+
+
 REMINDERS = (HOUR, 4 * HOUR, DAY, DAY, DAY, 7 * DAY)
 """The gap before each reminder. After the last there is one only if the count has grown, at most daily."""
 
 
-def key(workspace: str, kind: str, subject: str) -> Key:
+def key(workspace: str, kind: messages.Kind, subject: str) -> Key:
     return Key(keys.partition(workspace, "alert"), f"{kind}#{subject}")
 
 
 def open_(
     engine: Engine,
     workspace: str,
-    kind: str,
+    kind: messages.Kind,
     subject: str,
     detail: str,
     *,
@@ -39,15 +48,10 @@ def open_(
     `clear`ed. The same `cause` twice in a row counts once.
     """
     at, now = key(workspace, kind, subject), engine.now()
-    changes: Item = {
-        "state": "open",
-        "detail": detail,
-        "owner": owner,
-        "until": until,
-        "while_any": while_any,
-    }
-    changes |= {"cause": cause, "commands": commands, "cleared": None, "resolved_at": None, "ttl": None}
-    changes |= {"seq": engine.stamp(), **due.at(due.WATCH, at, now)}
+    changes: Alert = {"state": "open", "detail": detail, "owner": owner or ABSENT, "seq": engine.stamp()}
+    changes |= {"until": until or ABSENT, "while_any": while_any or ABSENT, "cause": cause or ABSENT}
+    changes |= {"commands": commands or ABSENT, "cleared": ABSENT, "resolved_at": ABSENT, "ttl": ABSENT}
+    changes |= due.at(due.WATCH, at, now)
     update = Update(at, changes, default={"since": now}, add={"count": 1})
     if cause:
         update.when, update.values = "attribute_not_exists(#cause) OR #cause <> :cause", {"cause": cause}
@@ -55,34 +59,34 @@ def open_(
 
 
 def open_engine(engine: Engine, workspace: str, detail: str, until: int) -> None:
-    owner = catalog.definition(catalog.get(engine, workspace, "workspace", workspace))["owner"]
+    owner = catalog.workspace(engine, workspace)["owner"]
     open_(engine, workspace, "engine", workspace, detail, owner=owner, until=until)
 
 
-def effect(kind: str, subject: str, detail: str, **options: object) -> Item:
+def effect(kind: messages.Kind, subject: str, detail: str, **options: object) -> Effect:
     """`open_`, as an effect for the outbox."""
     return {"do": "alert", "kind": kind, "subject": subject, "detail": detail, "options": options}
 
 
-def open_from(engine: Engine, workspace: str, effect: Item) -> None:
+def open_from(engine: Engine, workspace: str, effect: Effect) -> None:
     open_(engine, workspace, effect["kind"], effect["subject"], effect["detail"], **effect["options"])
 
 
-def nudging(engine: Engine, workspace: str, kind: str, subject: str, **changes: object) -> Update:
+def nudging(engine: Engine, workspace: str, kind: messages.Kind, subject: str, **changes: object) -> Update:
     at = key(workspace, kind, subject)
     return Update(at, changes | due.at(due.WATCH, at, engine.now()), expect={"state": "open"})
 
 
-def nudge(engine: Engine, workspace: str, kind: str, subject: str) -> None:
+def nudge(engine: Engine, workspace: str, kind: messages.Kind, subject: str) -> None:
     """Have the heartbeat see now whether the alert's `while_any` is empty."""
     engine.table.attempt(nudging(engine, workspace, kind, subject))
 
 
-def clear(engine: Engine, workspace: str, kind: str, subject: str) -> None:
+def clear(engine: Engine, workspace: str, kind: messages.Kind, subject: str) -> None:
     engine.table.attempt(nudging(engine, workspace, kind, subject, cleared=True))
 
 
-def flush(engine: Engine, workspace: str, kind: str, subject: str) -> None:
+def flush(engine: Engine, workspace: str, kind: messages.Kind, subject: str) -> None:
     """For the heartbeat, which need not wait for the index to show what it has just done."""
     item = engine.table.get(key(workspace, kind, subject))
     if item and item.get("due_at", due.NEVER) <= engine.now():
@@ -90,13 +94,12 @@ def flush(engine: Engine, workspace: str, kind: str, subject: str) -> None:
             on_due(engine, item)
 
 
-def on_due(engine: Engine, item: Item) -> None:
+def on_due(engine: Engine, item: Alert) -> None:
     at, now = key_of(item), engine.now()
     # Beats can overlap. This one has the alert until its next look, unless it dies.
     busy = due.at(due.WATCH, at, now + due.RECHECK) | {"busy_until": now + due.RECHECK}
-    free = "attribute_not_exists(#busy_until) OR #busy_until <= :now"
     try:
-        item = engine.table.write(Update(at, busy, when=free, values={"now": now}))
+        item = engine.table.write(claiming(at, busy, now, "busy_until"))
     except ConditionFailed as failure:
         after = due.at(due.WATCH, at, failure.old["busy_until"] + 1)
         engine.table.attempt(Update(at, after, expect={"w": failure.old["w"]}))
@@ -105,17 +108,17 @@ def on_due(engine: Engine, item: Item) -> None:
         item = _tell(engine, item)
     if item["state"] == "open" and _is_over(engine, item):
         item = _resolve(engine, item)
-    changes: Item = {"busy_until": None}
+    changes: Alert = {"busy_until": ABSENT}
     if item["state"] == "resolved" and "owes_ok" in item:
         lasted = format_duration((item["resolved_at"] - item["opened_at"]) // 1000 * 1000)
         _publish(engine, item, f"Resolved after {lasted}. It was: {item['detail']}", ok=True)
-        changes["owes_ok"] = None
+        changes["owes_ok"] = ABSENT
     unchanged = {"seq": item["seq"], "due_at": busy["due_at"]}
     if not engine.table.attempt(Update(at, changes | _next_look(engine, item), expect=unchanged)):
         engine.table.write(Update(at, changes))
 
 
-def _tell(engine: Engine, item: Item) -> Item:
+def _tell(engine: Engine, item: Alert) -> Alert:
     now, sent = engine.now(), item.get("sent", 0)
     if sent == 0:
         _publish(engine, item, item["detail"])
@@ -124,27 +127,25 @@ def _tell(engine: Engine, item: Item) -> Item:
         _publish(engine, item, f"Still open after {lasted}, count {item['count']}. {item['detail']}")
     else:
         return item
-    told = {"sent": sent + 1, "sent_at": now, "sent_count": item["count"]}
+    told: Alert = {"sent": sent + 1, "sent_at": now, "sent_count": item["count"]}
     engine.table.write(Update(key_of(item), told))
     return item | told
 
 
-def _reminder_at(item: Item) -> int:
+def _reminder_at(item: Alert) -> int:
     if "sent" not in item:
         return due.NEVER
     gap = REMINDERS[item["sent"] - 1] if item["sent"] <= len(REMINDERS) else due.NEVER
-    return min(
-        due.NEVER, int(item["sent_at"]) + (min(gap, DAY) if item["count"] > item["sent_count"] else gap)
-    )
+    return min(due.NEVER, item["sent_at"] + (min(gap, DAY) if item["count"] > item["sent_count"] else gap))
 
 
-def _is_over(engine: Engine, item: Item) -> bool:
+def _is_over(engine: Engine, item: Alert) -> bool:
     if "while_any" in item:
         return engine.table.first(item["while_any"]) is None
     return "cleared" in item or item.get("until", due.NEVER) <= engine.now()
 
 
-def _resolve(engine: Engine, item: Item) -> Item:
+def _resolve(engine: Engine, item: Alert) -> Alert:
     now = engine.now()
     changes = {
         "state": "resolved",
@@ -154,13 +155,12 @@ def _resolve(engine: Engine, item: Item) -> Item:
     }
     changes |= {"owes_ok": True, "ttl": keys.ttl(now + 90 * DAY)}
     changes |= dict.fromkeys(("since", "count", "sent", "sent_at", "sent_count", "cleared"))
-    try:
-        return engine.table.write(Update(key_of(item), changes, expect={"seq": item["seq"]}))
-    except ConditionFailed:
-        return item  # It was opened again meanwhile.
+    with suppress(ConditionFailed):  # It was opened again meanwhile.
+        item = engine.table.write(Update(key_of(item), changes, expect={"seq": item["seq"]}))
+    return item
 
 
-def _next_look(engine: Engine, item: Item) -> Item:
+def _next_look(engine: Engine, item: Alert) -> Any:
     at = key_of(item)
     deadline = min(_reminder_at(item), item.get("until", due.NEVER))
     if item["state"] == "resolved":
@@ -170,17 +170,15 @@ def _next_look(engine: Engine, item: Item) -> Item:
     return due.CLEAR if deadline == due.NEVER else due.at(due.WATCH, at, deadline)
 
 
-def _publish(engine: Engine, item: Item, reason: str, ok: bool = False) -> None:
-    alert, workspace = view(item), keys.workspace_of(item)
-    kind, subject, commands = alert["kind"], alert["subject"], tuple(item.get("commands", ()))
-    message = messages.Message(
-        workspace, kind, subject, alert["owner"], reason, ok, alert["count"], None, commands
-    )
+def _publish(engine: Engine, item: Alert, reason: str, ok: bool = False) -> None:
+    workspace, (kind, subject) = keys.workspace_of(item), keys.pair_of(item)
+    count, commands = item.get("count") or item["last_count"], tuple(item.get("commands", ()))
+    message = messages.Message(workspace, kind, subject, item.get("owner"), reason, ok, count, None, commands)
     messages.publish(engine, message)
-    log("alert", workspace=workspace, kind=kind, subject=subject, state=alert["state"])
+    log("alert", workspace=workspace, kind=kind, subject=subject, state=item["state"])
 
 
-def view(item: Item) -> Item:
+def view(item: Any) -> Any:
     """Times are left as instants."""
     kind, subject = item["sk"].split("#")
     return {

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Literal
 from urllib.parse import quote
 
-from runbell.aws.writes import Item
 from runbell.core.store.engine import Engine
 
 Kind = Literal[
@@ -31,7 +30,6 @@ _KINDS = {
     "dead_delivery": ("{} has dead deliveries", ["proposals --status dead"]),
     "engine": ("the engine of {} is behind", ["doctor"]),
 }
-KINDS = tuple(_KINDS)
 
 
 @dataclass(frozen=True)
@@ -96,7 +94,7 @@ def publish(engine: Engine, message: Message) -> None:
     )
 
 
-def _for_chat(title: str, reason: str, commands: list[str], link: str, thread: str) -> Item:
+def _for_chat(title: str, reason: str, commands: list[str], link: str, thread: str) -> object:
     """Amazon Q Developer's custom notification. A job's words go in a code block, where they stay text."""
     plain = reason.translate(
         str.maketrans({"`": "'", "<": "&lt;", ">": "&gt;", "&": "&amp;", "@": "@\u200b"})

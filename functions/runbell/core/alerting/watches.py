@@ -1,13 +1,22 @@
 """Watch: evidence by a deadline, or an alert. `checks.judging` looks at each when it is due."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
 
-from runbell.aws.writes import EXISTS, Delete, Item, Key, Update, key_of
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from runbell.aws.writes import EXISTS, Delete, Key, Update, key_of
 from runbell.core.alerting import alerts
+from runbell.core.alerting.messages import Kind
 from runbell.core.store import catalog, due, keys
 from runbell.core.store.engine import Engine
 
-ALERTS = {
+if TYPE_CHECKING:
+    from runbell.core.store.records import Row, Watch
+
+
+ALERTS: dict[str, Kind] = {
     "silence": "silence",
     "result": "missing_result",
     "monitor": "missing_result",
@@ -24,7 +33,7 @@ class Verdict:
     """When the clock alone could change the verdict."""
     idle: bool = False
     """Nothing is pending, so the next look matters only if something is written before it."""
-    remember: Item = field(default_factory=dict)
+    remember: Watch | None = None
     commands: list[str] | None = None
 
 
@@ -32,7 +41,7 @@ def key(workspace: str, watch: str, subject: str) -> Key:
     return Key(keys.partition(workspace, "watch", watch), subject)
 
 
-def keeping(engine: Engine, workspace: str, watch: str, subject: str, rule: Item) -> Update:
+def keeping(engine: Engine, workspace: str, watch: str, subject: str, rule: Mapping[str, object]) -> Update:
     """Start a watch or change its rule, which has an `owner` and whatever the judge needs."""
     at, now = key(workspace, watch, subject), engine.now()
     return Update(
@@ -48,8 +57,8 @@ def drop(engine: Engine, workspace: str, watch: str, subject: str) -> None:
         engine.table.write(Delete(at))
 
 
-def excuse(engine: Engine, entry: Item, until: int) -> None:
+def excuse(engine: Engine, entry: Row, until: int) -> None:
     """Put off a judgement that fell due while the engine itself was down."""
-    if keys.word_of(entry) == "watch":
+    if keys.kind_of(entry) == "watch":
         at = key_of(entry)
         engine.table.attempt(Update(at, due.at(due.WATCH, at, until), expect={"alerting": None}, when=EXISTS))

@@ -3,34 +3,37 @@
 from collections.abc import Iterable
 from itertools import islice
 
-from runbell.aws.writes import Item, key_of
+from runbell.aws.writes import ABSENT
+from runbell.config.compiled import Timing
 from runbell.core.alerting.watches import Verdict
 from runbell.core.runs import pauses, schedules
 from runbell.core.store import due, keys, run_items, states
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Run, Watch
+from runbell.core.store.states import Reason
 from runbell.parsing.times import MINUTE, format_duration, format_time
 
-_UNSTARTED = ("capacity", "rate", "budget", "connection", "paused")
+_UNSTARTED: tuple[Reason, ...] = ("capacity", "rate", "budget", "connection", "paused")
 _UNSEEN = run_items.HINT_GRACE + 2 * MINUTE
 """How long a run can be queued before the tick parks it, which is what shows it to this watch."""
 
 
-def judge(engine: Engine, watch: Item, rule: Item) -> Verdict:
+def judge(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
     return (_judge_backlog if rule["source"] else _judge_schedule)(engine, watch, rule)
 
 
-def _is_paused(engine: Engine, watch: Item, rule: Item) -> bool:
+def _is_paused(engine: Engine, watch: Watch, rule: Timing) -> bool:
     """Whoever paused it knows that nothing runs, and an automatic pause has its own alert."""
     return pauses.in_force(engine, keys.workspace_of(watch), rule["job"], watch["sk"])
 
 
-def _judge_schedule(engine: Engine, watch: Item, rule: Item) -> Verdict:
+def _judge_schedule(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
     expect, within, now = watch.get("expect"), rule["expect_within"], engine.now()
     if expect is None or now < expect + within:
         return Verdict(again=expect and expect + within)
     partition = run_items.runs_partition(keys.workspace_of(watch), watch["sk"])
     alerting = "alerting" in watch
-    since: Iterable[Item] = engine.table.query(partition, low=keys.floor(expect), reverse=alerting, page=10)
+    since: Iterable[Run] = engine.table.query(partition, low=keys.floor(expect), reverse=alerting, page=10)
     since = islice(since, 10) if alerting else since  # What it read on earlier looks has not got better.
     evidence = next((run for run in since if run["status"] == "succeeded" or _was_paused(run)), None)
     if evidence is None and not _is_paused(engine, watch, rule):
@@ -40,14 +43,14 @@ def _judge_schedule(engine: Engine, watch: Item, rule: Item) -> Verdict:
         )
     covered = (evidence.get("scheduled_for") or evidence["created_at"]) if evidence else now
     following = schedules.following(rule, max(expect, covered))
-    return Verdict(again=following and following + within, remember={"expect": following})
+    return Verdict(again=following and following + within, remember={"expect": following or ABSENT})
 
 
-def _was_paused(run: Item) -> bool:
+def _was_paused(run: Run) -> bool:
     return (run["status"], run.get("reason")) == ("skipped", "paused")
 
 
-def _judge_backlog(engine: Engine, watch: Item, rule: Item) -> Verdict:
+def _judge_backlog(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
     within, now = rule["expect_within"], engine.now()
     found = [run for reason in _UNSTARTED if (run := _oldest_unstarted(engine, watch, reason))]
     oldest = min(found, key=lambda run: run["created_at"], default=None)
@@ -62,12 +65,12 @@ def _judge_backlog(engine: Engine, watch: Item, rule: Item) -> Verdict:
     )
 
 
-def _oldest_unstarted(engine: Engine, watch: Item, reason: str) -> Item | None:
+def _oldest_unstarted(engine: Engine, watch: Watch, reason: Reason) -> Run | None:
     label = states.label("waiting", reason, unresolved=False) or ""
-    partition = keys.partition(keys.workspace_of(watch), label, watch["sk"])
+    partition = keys.state_partition(keys.workspace_of(watch), label, watch["sk"])
     entries = engine.table.query(partition, index="trigger_state", page=10)
     while batch := list(islice(entries, 10)):
-        for run in engine.table.get_many(map(key_of, batch)).values():
+        for run in run_items.many(engine, keys.workspace_of(watch), (each["sk"] for each in batch)).values():
             if run["status"] == "waiting" and "started_at" not in run:
                 return run
     return None

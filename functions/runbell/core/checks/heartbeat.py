@@ -1,17 +1,20 @@
 """A source's heartbeat: has anything arrived lately? It reads the events, so ingest pays nothing for it."""
 
+from collections.abc import Mapping
 from datetime import datetime, time, timedelta
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from runbell.aws.writes import Item
+from runbell.aws.writes import ABSENT
 from runbell.core.alerting.watches import Verdict
 from runbell.core.intake import events
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Watch
 from runbell.parsing.times import DAY, format_duration, format_time, from_datetime, to_datetime
 
 
-def judge(engine: Engine, watch: Item, rule: Item) -> Verdict:
+def judge(engine: Engine, watch: Watch, rule: Mapping[str, Any]) -> Verdict:
     source, now = watch["sk"], engine.now()
     latest = events.last_arrival(engine, keys.workspace_of(watch), source, watch.get("last")) or watch.get(
         "last"
@@ -19,16 +22,16 @@ def judge(engine: Engine, watch: Item, rule: Item) -> Verdict:
     since = max(watch["since"], keys.time_of(latest) if latest else 0)
     limit = deadline(since, rule["expect_every"], rule["active"])
     if now < limit:  # Look again before the event that was seen could expire.
-        return Verdict(again=min(limit, now + events.MIN_LIFE - DAY), remember={"last": latest})
+        return Verdict(again=min(limit, now + events.MIN_LIFE - DAY), remember={"last": latest or ABSENT})
     seen = f"The last came at {format_time(keys.time_of(latest))}." if latest else "None ever has."
     hours = " of its active hours" if rule["active"] else ""
     period = format_duration(rule["expect_every"])
     return Verdict(
-        f"No event has arrived from {source} for {period}{hours}. {seen}", remember={"last": latest}
+        f"No event has arrived from {source} for {period}{hours}. {seen}", remember={"last": latest or ABSENT}
     )
 
 
-def deadline(since: int, period: int, active: Item | None) -> int:
+def deadline(since: int, period: int, active: Mapping[str, Any] | None) -> int:
     """When `period` will have passed, counting only the active hours."""
     if active is None:
         return since + period

@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
-from runbell.aws.writes import EXISTS, Item, Key, Update, key_of
+from runbell.aws.writes import ABSENT, EXISTS, Key, Update, key_of
 from runbell.core.alerting import alerts, watches
 from runbell.core.alerting.watches import Verdict
 from runbell.core.checks import expect_within, heartbeat, monitors
 from runbell.core.intake import rejections
 from runbell.core.store import catalog, due, keys
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Watch
 
 _JUDGES: dict[str, Callable[[Engine, Any, Any], Verdict]] = {
     "silence": heartbeat.judge,
@@ -19,7 +20,7 @@ _JUDGES: dict[str, Callable[[Engine, Any, Any], Verdict]] = {
 }
 
 
-def on_due(engine: Engine, item: Item) -> None:
+def on_due(engine: Engine, item: Watch) -> None:
     workspace, at, rule = keys.workspace_of(item), key_of(item), catalog.definition(item)
     kind = watches.ALERTS[keys.name_of(item)]
     verdict = _JUDGES[keys.name_of(item)](engine, item, rule)
@@ -27,21 +28,21 @@ def on_due(engine: Engine, item: Item) -> None:
         # Marked first, so that whatever happens next, a later look that finds no problem clears the alert.
         if not engine.table.attempt(Update(at, {"alerting": "opening"}, when=EXISTS)):
             return
-        options = {"owner": rule["owner"], "commands": verdict.commands}
+        options: dict[str, Any] = {"owner": rule["owner"], "commands": verdict.commands}
         alerts.open_(engine, workspace, kind, at.sk, verdict.problem, **options)
         alerts.flush(engine, workspace, kind, at.sk)
     elif "alerting" in item and not verdict.problem:
         engine.table.attempt(Update(at, {"alerting": "opening"}, when=EXISTS))
         alerts.clear(engine, workspace, kind, at.sk)
         alerts.flush(engine, workspace, kind, at.sk)
-    state = {"alerting": "open" if verdict.problem else None}
+    state: Watch = {"alerting": "open" if verdict.problem else ABSENT}
     unchanged = {"due_at": item["due_at"], "definition": item["definition"], "seq": item.get("seq")}
     engine.table.attempt(
-        Update(at, verdict.remember | state | _next_look(engine, at, verdict), expect=unchanged)
+        Update(at, state | (verdict.remember or {}) | _next_look(engine, at, verdict), expect=unchanged)
     )
 
 
-def _next_look(engine: Engine, at: Key, verdict: Verdict) -> Item:
+def _next_look(engine: Engine, at: Key, verdict: Verdict) -> Any:
     if verdict.problem:
         return due.recheck(engine, due.WATCH, at, verdict.again or due.NEVER)
     if verdict.again is None:

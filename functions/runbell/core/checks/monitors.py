@@ -1,22 +1,26 @@
 """Monitors watch jobs that run elsewhere. A monitor is one watch, on which `pings` notes what it hears."""
 
-from runbell.aws.writes import Item
+from typing import Any, Final
+
+from runbell.aws.writes import ABSENT
+from runbell.config.compiled import MonitorDefinition, WorkspaceDefinition
 from runbell.core.alerting import watches
 from runbell.core.alerting.watches import Verdict
 from runbell.core.store import catalog, keys
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Watch
 from runbell.parsing import cron
 from runbell.parsing.times import format_duration, format_time
 
-_TIMING = ("cron", "timezone", "every")
+_TIMING: Final = ("cron", "timezone", "every")
 _COMMANDS = ["monitors"]
 
 
-def _stored(engine: Engine, workspace: str) -> dict[str, Item]:
+def _stored(engine: Engine, workspace: str) -> dict[str, Watch]:
     return {each["sk"]: each for each in engine.table.query(keys.partition(workspace, "watch", "monitor"))}
 
 
-def keep(engine: Engine, workspace: Item) -> None:
+def keep(engine: Engine, workspace: WorkspaceDefinition) -> None:
     """Create, change and drop the workspace's monitors."""
     name, stored = workspace["name"], _stored(engine, workspace["name"])
     for monitor in workspace["monitors"].values():
@@ -35,13 +39,17 @@ def keep(engine: Engine, workspace: Item) -> None:
         watches.drop(engine, name, "monitor", dropped)
 
 
-def _expected(watch: Item, rule: Item) -> int | None:
+def _expected(watch: Watch, rule: MonitorDefinition) -> int | None:
     """When the next success is due, before its grace."""
     since: int = max(watch["since"], watch.get("changed_at", 0), watch.get("succeeded_at", 0))
-    return cron.next_after(rule["cron"], rule["timezone"], since) if rule["cron"] else since + rule["every"]
+    return (
+        cron.next_after(rule["cron"], rule["timezone"], since)
+        if rule["cron"]
+        else since + (rule["every"] or 0)
+    )
 
 
-def judge(engine: Engine, watch: Item, rule: Item) -> Verdict:
+def judge(engine: Engine, watch: Watch, rule: MonitorDefinition) -> Verdict:
     name, now, grace = watch["sk"], engine.now(), rule["grace"]
     if "failing" in watch or watch.get("failures") != watch.get("told"):
         # A failure is told even when a success came before this look, and is then resolved at the next.
@@ -63,12 +71,12 @@ def judge(engine: Engine, watch: Item, rule: Item) -> Verdict:
     return Verdict(f"{problem} within its grace of {format_duration(grace)}. {seen}", commands=_COMMANDS)
 
 
-def every(engine: Engine, workspace: str) -> list[Item]:
+def every(engine: Engine, workspace: str) -> list[Any]:
     """The workspace's monitors by name, as the API shows them."""
     return [_view(engine, watch) for watch in _stored(engine, workspace).values()]
 
 
-def _view(engine: Engine, watch: Item) -> Item:
+def _view(engine: Engine, watch: Watch) -> Any:
     rule = catalog.definition(watch)
     expected = _expected(watch, rule)
     instants = {
@@ -88,8 +96,8 @@ def _view(engine: Engine, watch: Item) -> Item:
     }
 
 
-def _status(engine: Engine, watch: Item, rule: Item, expected: int | None) -> str:
-    if judge(engine, watch | {"told": watch.get("failures")}, rule).problem:
+def _status(engine: Engine, watch: Watch, rule: MonitorDefinition, expected: int | None) -> str:
+    if judge(engine, watch | {"told": watch.get("failures", ABSENT)}, rule).problem:
         return "down"
     if "started_at" in watch:
         return "running"

@@ -16,7 +16,7 @@ _METHODS = ("GET", "POST", "HEAD")
 
 
 def receive(engine: Engine, method: str, path: str) -> str:
-    """Answers `started`, `succeeded` or `failed`. The path holds the secret, so no refusal quotes it."""
+    """Returns `started`, `succeeded` or `failed`. The path holds the secret, so no refusal quotes it."""
     parts = _PATH.fullmatch(path)
     if parts is None:
         shape = "/ping/{workspace}/{monitor}/{secret}, then optionally /start, /fail or /{exit code}"

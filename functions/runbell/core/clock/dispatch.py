@@ -11,10 +11,11 @@ from runbell.core.intake import events, passes
 from runbell.core.runs import attempts, escalations, gates, schedules
 from runbell.core.store import blobs, due, keys, outbox
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Row
 from runbell.core.store.telemetry import log_failure
 from runbell.parsing.times import MINUTE, SECOND
 
-_HANDLERS: dict[str, Callable[[Engine, Any], None]] = {
+_HANDLERS: dict[keys.Kind, Callable[[Engine, Any], None]] = {
     "alert": alerts.on_due,
     "blob": blobs.on_due,
     "event": events.on_due,
@@ -30,9 +31,9 @@ _HANDLERS: dict[str, Callable[[Engine, Any], None]] = {
 }
 
 
-def handle(engine: Engine, entry: Mapping[str, str | int]) -> None:
+def handle(engine: Engine, entry: Mapping[str, Any]) -> None:
     """Do what an item is due for, if it still is. One that fails backs off, and holds up no other."""
-    item = engine.table.get(key_of(entry))
+    item: Row | None = engine.table.get(key_of(entry))
     if item is None or "due_at" not in item:
         return
     if item["due_at"] > engine.now():
@@ -40,7 +41,7 @@ def handle(engine: Engine, entry: Mapping[str, str | int]) -> None:
             due.set_timer(engine, key_of(item), item["due_at"])
         return
     try:
-        _HANDLERS[keys.word_of(item)](engine, item)
+        _HANDLERS[keys.kind_of(item)](engine, item)
     except Exception:
         log_failure("handling a due item", pk=item["pk"], sk=item["sk"])
         _back_off(engine, key_of(item))
@@ -48,18 +49,18 @@ def handle(engine: Engine, entry: Mapping[str, str | int]) -> None:
 
 def _back_off(engine: Engine, key: Key) -> None:
     now = engine.now()
-    item = engine.table.get(key)
+    item: Row | None = engine.table.get(key)
     if item is None or item.get("due_at", due.NEVER) > now:
         return
     recent = now - item.get("stumbled_at", 0) < 30 * MINUTE
-    stumbles = item.get("stumbles", 0) + 1 if recent else 1
-    again = now + min(SECOND * 4 ** min(stumbles - 1, 8), 15 * MINUTE)
-    changes = {"due_at": again, "quiet_until": None, "stumbles": stumbles, "stumbled_at": now}
+    failures = item.get("stumbles", 0) + 1 if recent else 1
+    again = now + min(SECOND * 4 ** min(failures - 1, 8), 15 * MINUTE)
+    changes = {"due_at": again, "quiet_until": None, "stumbles": failures, "stumbled_at": now}
     if not engine.table.attempt(Update(key, changes, expect={"w": item["w"]})):
         return
     if item["due_lane"].startswith(due.TIMER):
         due.set_timer(engine, key, again)
-    if stumbles >= 5 and keys.word_of(item) != "alert":
+    if failures >= 5 and keys.kind_of(item) != "alert":
         workspace = keys.workspace_of(item)
-        detail = f"Handling {key.pk} {key.sk} has failed {stumbles} times in a row. The logs have the cause."
+        detail = f"Handling {key.pk} {key.sk} has failed {failures} times in a row. The logs have the cause."
         alerts.open_engine(engine, workspace, detail, again + 2 * MINUTE)

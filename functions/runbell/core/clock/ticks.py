@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable
 
-from runbell.aws.writes import Item, Update
+from runbell.aws.writes import Update
 from runbell.core.clock import dispatch
 from runbell.core.store import due, keys
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Row
 from runbell.core.store.telemetry import recoverable
 from runbell.parsing.times import MINUTE
 
@@ -28,14 +29,14 @@ def tick(engine: Engine) -> None:
     )
 
 
-def sweep(engine: Engine, overdue: Iterable[Item]) -> None:
+def sweep(engine: Engine, overdue: Iterable[Row]) -> None:
     oldest_first = sorted(overdue, key=lambda each: each["due_at"])
     due.send_timers(engine, oldest_first[INLINE:])
     handle(engine, oldest_first[:INLINE])
 
 
-def handle(engine: Engine, entries: Iterable[Item]) -> None:
-    def one(entry: Item) -> None:
+def handle(engine: Engine, entries: Iterable[Row]) -> None:
+    def one(entry: Row) -> None:
         with recoverable("reading a due item"):
             dispatch.handle(engine, entry)
 
@@ -43,7 +44,7 @@ def handle(engine: Engine, entries: Iterable[Item]) -> None:
 
 
 def process(engine: Engine, workspace: str) -> int:
-    """Have the tick do a workspace's due work now. Answers how many items were due."""
+    """Have the tick do a workspace's due work now. Returns how many items were due."""
     overdue = (
         each for lane in (due.TIMER, due.WORK) for each in due.between(engine, lane, None, engine.now())
     )

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from itertools import islice
 
-from runbell.aws.writes import Item, Update
+from runbell.aws.writes import Update
 from runbell.core.alerting import alerts, watches
 from runbell.core.clock import ticks
 from runbell.core.store import catalog, due, keys
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Row
 from runbell.parsing.times import MINUTE, SECOND, format_duration, format_time
 
 MARK = keys.stack_key("heartbeat")
@@ -18,7 +19,7 @@ GRACE = 15 * MINUTE
 
 
 def beat(engine: Engine, has_time: Callable[[], bool] = lambda: True) -> int:
-    """Answers how far behind the oldest due item is."""
+    """Returns how far behind the oldest due item is."""
     now = engine.now()
     marks = engine.table.get_many([MARK, ticks.MARK])
     mark = marks.get(MARK, {"at": now, "first_at": now})
@@ -35,7 +36,7 @@ def beat(engine: Engine, has_time: Callable[[], bool] = lambda: True) -> int:
     engine.table.write(Update(MARK, {"at": now}, default={"first_at": now}))
     # Alerts go first, so that a crowd of watches cannot hold up a page.
     entries = iter(
-        sorted(due.between(engine, due.WATCH, None, now), key=lambda e: keys.word_of(e) == "watch")
+        sorted(due.between(engine, due.WATCH, None, now), key=lambda e: keys.kind_of(e) == "watch")
     )
     while has_time() and (batch := list(islice(entries, 100))):
         ticks.handle(engine, batch)
@@ -45,7 +46,7 @@ def beat(engine: Engine, has_time: Callable[[], bool] = lambda: True) -> int:
 def _oldest_due(engine: Engine) -> int:
     now = engine.now()
     shards = due.lanes(due.TIMER) + due.lanes(due.WORK)
-    oldest: list[Item | None] = engine.each(
+    oldest: list[Row | None] = engine.each(
         lambda shard: engine.table.first(shard, index="due", high=now), shards
     )
     return max((now - entry["due_at"] for entry in oldest if entry), default=0)

@@ -7,12 +7,13 @@ from http.client import HTTPException
 from urllib.parse import quote
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import EXISTS, Item, Put, Update, key_of
+from runbell.aws.writes import ABSENT, EXISTS, Put, Update, key_of
 from runbell.core.alerting import alerts
 from runbell.core.delivery import addresses, endpoints, network, paused, proposals
 from runbell.core.store import blobs, catalog, due, keys, leases, outbox, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.leases import Lease
+from runbell.core.store.records import DeliveryHint, Effect, Proposal
 from runbell.parsing.times import HOUR, MINUTE, SECOND, from_datetime, to_datetime
 
 LEASE = 70 * SECOND
@@ -31,11 +32,11 @@ class Outcome:
     after: int = 0
 
 
-def deliver(engine: Engine, hint: Item) -> None:
+def deliver(engine: Engine, hint: DeliveryHint) -> None:
     workspace = hint["workspace"]
     at, whole = proposals.key(workspace, hint["proposal"]), catalog.workspace_key(workspace)
     found = engine.table.get_many([at, whole])
-    item = found.get(at, {})
+    item: Proposal = found.get(at, {})
     if item.get("status") not in _SENDING or item.keys() & {"lease", "wake_at", "held"}:
         return
     if "pause" in found[whole]:
@@ -58,11 +59,11 @@ def deliver(engine: Engine, hint: Item) -> None:
         _finish(engine, lease, Outcome(error, status=item.get("last_status")))
 
 
-def _count(engine: Engine, lease: Lease) -> Lease | None:
+def _count(engine: Engine, lease: Lease[Proposal]) -> Lease[Proposal] | None:
     """Record a try before it is made. None if the run's cap has no room for it, or the lease is lost."""
     item, cap = lease.item, lease.item.get("cap", due.NEVER)
     run = run_items.run_key(keys.workspace_of(item), item["run_id"])
-    changes = {"attempts": item["attempts"] + 1, "attempted_at": engine.now()}
+    changes: Proposal = {"attempts": item["attempts"] + 1, "attempted_at": engine.now()}
     room = f"{EXISTS} AND (attribute_not_exists(#external_calls) OR #external_calls < :cap)"
     spending = Update(run, add={"external_calls": 1}, when=room, values={"cap": cap})
     if cap == 0:
@@ -77,7 +78,7 @@ def _count(engine: Engine, lease: Lease) -> Lease | None:
     return Lease(item | changes)
 
 
-def _send(engine: Engine, item: Item, body: bytes, url: str, secrets: list[str]) -> Outcome:
+def _send(engine: Engine, item: Proposal, body: bytes, url: str, secrets: list[str]) -> Outcome:
     wire = network.of(engine)
     try:
         target = addresses.parse(url, local=engine.local)
@@ -95,7 +96,7 @@ def _send(engine: Engine, item: Item, body: bytes, url: str, secrets: list[str])
     return Outcome(problem, passing, status, _retry_after(answer.retry_after or "", engine.now()))
 
 
-def _headers(engine: Engine, item: Item, body: bytes, secrets: list[str]) -> dict[str, str]:
+def _headers(engine: Engine, item: Proposal, body: bytes, secrets: list[str]) -> dict[str, str]:
     from standardwebhooks import Webhook  # The tick comes here for what is due, and need not ship it.
 
     now, chain = engine.now() // SECOND * SECOND, item["lineage"]
@@ -121,11 +122,15 @@ def _retry_after(header: str, now: int) -> int:
     return 0
 
 
-def _finish(engine: Engine, lease: Lease, outcome: Outcome) -> None:
+def _finish(engine: Engine, lease: Lease[Proposal], outcome: Outcome) -> None:
     """If the lease is lost, this decides nothing."""
     item, now = lease.item, engine.now()
     retry, stored = item["retry"], []
-    changes: Item = {"error": outcome.error, "last_status": outcome.status, "hints": None}
+    changes: Proposal = {
+        "error": outcome.error or ABSENT,
+        "last_status": outcome.status or ABSENT,
+        "hints": ABSENT,
+    }
     if outcome.error is None:
         changes |= proposals.ending(item, "delivered", now)
     elif outcome.passing and item["tries"] < retry["attempts"]:
@@ -144,13 +149,13 @@ def _finish(engine: Engine, lease: Lease, outcome: Outcome) -> None:
             outbox.flush(engine, each)
 
 
-def _alert(item: Item, error: str) -> Item:
+def _alert(item: Proposal, error: str | None) -> Effect:
     detail = f"Proposal {item['sk']} of run {item['run_id']} was not delivered: {error}."
     options = {"owner": item.get("owner"), "while_any": proposals.dead_key(item).pk, "cause": item["lease"]}
     return alerts.effect("dead_delivery", item["endpoint"], detail, **options)
 
 
-def on_due(engine: Engine, item: Item) -> None:
+def on_due(engine: Engine, item: Proposal) -> None:
     """A proposal has expired, a lease has run out, a wait is over, or a hint has not been answered."""
     if item["status"] == "proposed":
         proposals.expire(engine, item)

@@ -4,13 +4,15 @@ import base64
 import re
 import secrets
 from contextlib import suppress
-from itertools import islice
+from typing import Any
 
-from runbell.aws.writes import NEW, Delete, Item, Key, Put, Update, key_of
+from runbell.aws.writes import NEW, Delete, Key, Put, Update, key_of
 from runbell.core.delivery import addresses, network
-from runbell.core.store import keys
+from runbell.core.store import keys, paging
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound, Refused
+from runbell.core.store.paging import Page
+from runbell.core.store.records import Endpoint
 from runbell.core.store.telemetry import log
 from runbell.parsing.times import DAY, format_if_set
 
@@ -33,22 +35,21 @@ def id_of(engine: Engine, workspace: str, name: str) -> str | None:
     return named["id"] if named else None
 
 
-def get(engine: Engine, workspace: str, id: str) -> Item:
-    item = engine.table.get(key(workspace, id)) if keys.is_stamp(id) else None
+def get(engine: Engine, workspace: str, id: str) -> Endpoint:
+    item: Endpoint | None = engine.table.get(key(workspace, id)) if keys.is_stamp(id) else None
     if item is None:
         raise NotFound("there is no endpoint with that id")
     return item
 
 
-def page(engine: Engine, workspace: str, limit: int, cursor: str | None) -> tuple[list[Item], str | None]:
+def page(engine: Engine, workspace: str, limit: int, cursor: str | None) -> Page[Endpoint]:
     newest = engine.table.query(key(workspace, "").pk, high=cursor, reverse=True, page=limit + 2)
-    found = list(islice((each for each in newest if each["sk"] != cursor), limit + 1))
-    return found[:limit], found[limit - 1]["sk"] if len(found) > limit else None
+    return paging.page(newest, list, limit, cursor)
 
 
 def create(
     engine: Engine, workspace: str, name: str, url: str, secret: str | None, *, by: str
-) -> tuple[Item, str | None]:
+) -> tuple[Endpoint, str | None]:
     """Returns the endpoint, and its secret if that was generated."""
     if not keys.is_name(name):
         raise Refused("the name must be 1 to 63 lower-case letters, digits, - and _, and start with neither")
@@ -57,17 +58,17 @@ def create(
         addresses.resolve(target, network.of(engine).resolve)
     at = key(workspace, engine.stamp())
     sealed, shown = _new_secret(engine, at, secret)
-    item: Item = {"name": name, "url": _encrypt(engine, at, "url", target.url), "secret": sealed}
-    item |= {"created_at": engine.now(), "created_by": by}
+    item: Endpoint = {"name": name, "url": _encrypt(engine, at, "url", target.url), "secret": sealed}
+    item |= {"pk": at.pk, "sk": at.sk, "created_at": engine.now(), "created_by": by}
     if not engine.table.attempt(Put(_name_key(workspace, name), {"id": at.sk}, expect=NEW), Put(at, item)):
         raise Conflict(f"there is an endpoint named {name!r} already: delete it, or choose another name")
     log("endpoint", workspace=workspace, endpoint=name, id=at.sk, did="created", by=by)
-    return item | at._asdict(), shown
+    return item, shown
 
 
 def rotate(
-    engine: Engine, item: Item, secret: str | None, overlap: int, *, by: str
-) -> tuple[Item, str | None]:
+    engine: Engine, item: Endpoint, secret: str | None, overlap: int, *, by: str
+) -> tuple[Endpoint, str | None]:
     """Earlier secrets go on signing beside the new one, for no longer than `overlap`."""
     if overlap > MAX_OVERLAP:
         raise Refused("the overlap may be at most 30d")
@@ -77,14 +78,14 @@ def rotate(
     if len(retiring) > MAX_RETIRING:
         raise Conflict(f"{MAX_RETIRING} earlier secrets still sign: wait, or rotate with an overlap of 0s")
     sealed, shown = _new_secret(engine, at, secret)
-    changes = {"secret": sealed, "retiring": retiring, "rotated_at": now}
+    changes: Endpoint = {"secret": sealed, "retiring": retiring, "rotated_at": now}
     if not engine.table.attempt(Update(at, changes, expect={"w": item["w"]})):
         raise Conflict("the endpoint was rotated or deleted meanwhile")
     log("endpoint", workspace=keys.workspace_of(item), endpoint=item["name"], id=at.sk, did="rotated", by=by)
     return item | changes, shown
 
 
-def delete(engine: Engine, item: Item, *, by: str) -> None:
+def delete(engine: Engine, item: Endpoint, *, by: str) -> None:
     workspace = keys.workspace_of(item)
     freeing = Delete(_name_key(workspace, item["name"]), expect={"id": item["sk"]})
     if not engine.table.attempt(freeing, Delete(key_of(item))):
@@ -92,7 +93,7 @@ def delete(engine: Engine, item: Item, *, by: str) -> None:
     log("endpoint", workspace=workspace, endpoint=item["name"], id=item["sk"], did="deleted", by=by)
 
 
-def view(engine: Engine, item: Item) -> Item:
+def view(engine: Engine, item: Endpoint) -> Any:
     return {
         "id": item["sk"],
         "name": item["name"],
@@ -105,14 +106,14 @@ def view(engine: Engine, item: Item) -> Item:
     }
 
 
-def reveal(engine: Engine, item: Item) -> tuple[str, list[str]]:
+def reveal(engine: Engine, item: Endpoint) -> tuple[str, list[str]]:
     """The URL, and the secrets that sign now, newest first."""
     at = key_of(item)
     signing = [_decrypt(engine, at, "secret", each["secret"]) for each in (item, *_retiring(engine, item))]
     return _decrypt(engine, at, "url", item["url"]), signing
 
 
-def _retiring(engine: Engine, item: Item) -> list[Item]:
+def _retiring(engine: Engine, item: Endpoint) -> list[dict[str, Any]]:
     return [each for each in item.get("retiring", ()) if each["until"] > engine.now()]
 
 
@@ -136,7 +137,7 @@ def _usable(secret: str) -> str:
     )
 
 
-def _binding(engine: Engine, at: Key, field: str) -> Item:
+def _binding(engine: Engine, at: Key, field: str) -> dict[str, Any]:
     """Ciphertext that is copied to another workspace, endpoint or field does not decrypt."""
     context = {"workspace": keys.workspace_of(at._asdict()), "endpoint": at.sk, "field": field}
     return {"KeyId": engine.settings["RUNBELL_KEY"], "EncryptionContext": context}

@@ -2,10 +2,11 @@
 
 from itertools import islice
 
-from runbell.aws.writes import Delete, Item, Key, Put, Update, key_of
+from runbell.aws.writes import Delete, Key, Put, Update, key_of
 from runbell.core.delivery import proposals
 from runbell.core.store import catalog, due, keys, run_items
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Proposal, Row
 
 BATCH = 100
 
@@ -14,7 +15,7 @@ def _key(workspace: str, name: str = "hold") -> Key:
     return Key(keys.partition(workspace, "hold"), name)
 
 
-def park(engine: Engine, proposal: Item) -> None:
+def park(engine: Engine, proposal: Proposal) -> None:
     workspace = keys.workspace_of(proposal)
     at = _key(workspace)
     engine.table.attempt(
@@ -31,7 +32,7 @@ def wake(engine: Engine, workspace: str) -> None:
         due.set_timer(engine, at, now)
 
 
-def on_due(engine: Engine, hold: Item) -> None:
+def on_due(engine: Engine, hold: Row) -> None:
     workspace, at = keys.workspace_of(hold), key_of(hold)
     unchanged = {"w": hold["w"]}  # Else someone has parked or resumed since, and the hold stays due.
     if "pause" in catalog.get(engine, workspace, "workspace", workspace):
@@ -45,7 +46,7 @@ def on_due(engine: Engine, hold: Item) -> None:
         engine.table.attempt(Delete(at, expect=unchanged))
 
 
-def _release(engine: Engine, ticket: Item) -> None:
+def _release(engine: Engine, ticket: Row) -> None:
     at = proposals.key(keys.workspace_of(ticket), ticket["sk"].removeprefix("ticket#"))
     changes = {"held": None, **due.at(due.WORK, at, engine.now() + run_items.HINT_GRACE)}
     if engine.table.attempt(Update(at, changes, expect={"held": True}), Delete(key_of(ticket))):

@@ -5,26 +5,30 @@ A proposal that waits for a person, `proposed` or `dead`, has a marker that its 
 
 import heapq
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import groupby, islice
-from typing import Any, Literal
+from typing import Any
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import NEW, Delete, Item, Key, Put, Update, Write, key_of
+from runbell.aws.writes import ABSENT, NEW, Delete, Key, Put, Update, Write, key_of, present
+from runbell.config.compiled import TriggerDefinition
 from runbell.core.alerting import alerts
+from runbell.core.alerting.messages import Kind
 from runbell.core.delivery import endpoints
 from runbell.core.intake import emits
+from runbell.core.runs import budgets
 from runbell.core.runs.facts import Facts
-from runbell.core.store import blobs, catalog, due, keys, run_items
+from runbell.core.store import blobs, catalog, due, keys, paging, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound
+from runbell.core.store.paging import Page
+from runbell.core.store.records import Effect, Proposal, ProposalStatus, Row, Run
 from runbell.core.store.telemetry import log, recoverable
 from runbell.errors import Fail
 from runbell.parsing import bodies
 from runbell.parsing.times import DAY, SECOND, format_if_set
 
-Status = Literal["proposed", "rejected", "expired", "queued", "retrying", "delivered", "dead"]
-
+Status = ProposalStatus
 LIFETIME = 7 * DAY
 MAX_PAYLOAD = 256 * 1024
 MAX_COUNTED = 1000
@@ -46,44 +50,49 @@ def _of_run(workspace: str, run_id: str) -> str:
     return keys.partition(workspace, "proposals-of", run_id)
 
 
-def dead_key(item: Item) -> Key:
+def dead_key(item: Proposal) -> Key:
     return Key(keys.partition(keys.workspace_of(item), "undelivered", item["endpoint"]), item["sk"])
 
 
-def _state(workspace: str, status: str) -> Item:
+def _state(workspace: str, status: ProposalStatus) -> Proposal:
     return {"status": status, "state_key": keys.partition(workspace, "proposals", status)}
 
 
-def becoming(item: Item, status: str) -> Item:
+def becoming(item: Proposal, status: ProposalStatus) -> Proposal:
     return _state(keys.workspace_of(item), status)
 
 
-def ending(item: Item, status: str, at: int) -> Item:
-    kept = None if status == "dead" else keys.ttl(at + item["retention"])
-    return becoming(item, status) | {"ended_at": at, "ttl": kept, **due.CLEAR}
+def ending(item: Proposal, status: ProposalStatus, at: int) -> Proposal:
+    kept = ABSENT if status == "dead" else keys.ttl(at + item["retention"])
+    changes: Proposal = due.CLEAR
+    return changes | becoming(item, status) | {"ended_at": at, "ttl": kept}
 
 
-def _queueing(engine: Engine, item: Item) -> Item:
-    safety = due.at(due.WORK, key_of(item), engine.now() + run_items.HINT_GRACE)
-    return becoming(item, "queued") | {"tries": 0, **safety}
+def _queueing(engine: Engine, item: Proposal) -> Proposal:
+    safety: Proposal = due.at(due.WORK, key_of(item), engine.now() + run_items.HINT_GRACE)
+    return becoming(item, "queued") | safety | {"tries": 0}
 
 
-def send_hint(engine: Engine, item: Item) -> None:
+def send_hint(engine: Engine, item: Mapping[str, Any]) -> None:
     with recoverable("sending a delivery's hint"):
         engine.queue("deliveries").send({"workspace": keys.workspace_of(item), "proposal": item["sk"]})
 
 
-def announce(item: Item, **fields: Any) -> None:
-    named = {name: item[name] for name in ("trigger", "endpoint", "status")}
+def announce(item: Proposal, **fields: Any) -> None:
+    named: Any = {name: item.get(name) for name in ("trigger", "endpoint", "status")}
     log("proposal", workspace=keys.workspace_of(item), proposal=item["sk"], **named, **fields)
 
 
-def _limits(trigger: Item) -> Item:
-    caps = (trigger["budget"] or {}).get("run") or {}
-    return {"retry": trigger["retry"], "cap": caps.get("external_calls"), "owner": trigger["owner"]}
+def _limits(trigger: TriggerDefinition) -> Proposal:
+    cap = budgets.run_caps(trigger).get("external_calls")
+    return {
+        "retry": trigger["retry"],
+        "cap": ABSENT if cap is None else cap,
+        "owner": trigger["owner"] or ABSENT,
+    }
 
 
-def effect(facts: Facts, endpoint: str, payload: Any, position: int) -> Item:
+def effect(facts: Facts, endpoint: str, payload: Any, position: int) -> Effect:
     """Check a proposal as the job makes it. Failing keeps the event, alerts the owner and allows a replay."""
     job = facts.job
     if endpoint not in job["endpoints"]:
@@ -100,7 +109,7 @@ def effect(facts: Facts, endpoint: str, payload: Any, position: int) -> Item:
         )
     if (endpoint_id := endpoints.id_of(facts.engine, facts.workspace, endpoint)) is None:
         raise Fail(f"cannot propose to {endpoint!r}: register that endpoint, then replay this run")
-    proposal = {
+    proposal: Proposal = {
         "run_id": facts.run["sk"],
         "trigger": facts.trigger["name"],
         "job": job["name"],
@@ -112,14 +121,14 @@ def effect(facts: Facts, endpoint: str, payload: Any, position: int) -> Item:
         "policy": catalog.dump(catalog.policy(job, facts.trigger)),
         "lineage": emits.lineage(facts.run, facts.event),
         "retention": facts.run["retention"],
-        **_limits(facts.trigger),
     }
+    proposal |= _limits(facts.trigger)
     return {"do": "propose", "id": facts.engine.stamp(), "body": body.decode(), "proposal": proposal}
 
 
-def store(engine: Engine, workspace: str, effect: Item) -> None:
+def store(engine: Engine, workspace: str, effect: Effect) -> None:
     at, now = key(workspace, effect["id"]), engine.now()
-    item = effect["proposal"] | at._asdict() | {"created_at": now, "attempts": 0}
+    item = effect["proposal"] | {"pk": at.pk, "sk": at.sk, "created_at": now, "attempts": 0}
     item["body"] = blobs.pack(engine, at, effect["body"].encode())
     item["list"] = keys.partition(workspace, "proposals")
     item["trigger_state_key"] = _of_run(workspace, item["run_id"])
@@ -127,7 +136,7 @@ def store(engine: Engine, workspace: str, effect: Item) -> None:
     if json.loads(item["policy"])["approval"] == "auto":
         item |= _queueing(engine, item) | {"approved_by": "approval: auto", "approved_at": now}
     else:
-        expiry = {"expires_at": now + LIFETIME}
+        expiry: Proposal = {"expires_at": now + LIFETIME}
         item |= becoming(item, "proposed") | expiry | due.at(due.WORK, at, now + LIFETIME)
         markers = [Put(Key(waiting, at.sk), expiry)]
     try:
@@ -139,41 +148,43 @@ def store(engine: Engine, workspace: str, effect: Item) -> None:
         send_hint(engine, item)
     elif item["status"] == "proposed":
         detail = f"Run {item['run_id']} proposes a delivery to {item['endpoint']}: proposal {at.sk}."
-        options: Item = {"owner": item.get("owner"), "while_any": waiting, "cause": at.sk}
+        options: dict[str, Any] = {"owner": item.get("owner"), "while_any": waiting, "cause": at.sk}
         alerts.open_(engine, workspace, "approval", item["trigger"], detail, **options)
 
 
-def _as_of(item: Item, now: int) -> Item:
+def _as_of(item: Proposal, now: int) -> Proposal:
     """A proposal is expired at its time, whether or not the tick has said so."""
     if item["status"] == "proposed" and item["expires_at"] <= now:
         return item | {"status": "expired", "ended_at": item["expires_at"]}
     return item
 
 
-def get(engine: Engine, workspace: str, id: str) -> Item:
+def get(engine: Engine, workspace: str, id: str) -> Proposal:
     item = engine.table.get(key(workspace, id)) if keys.is_stamp(id) else None
     if item is None or keys.expired(item, engine.now()):
         raise NotFound(f"there is no proposal {id[:80]!r}")
     return _as_of(item, engine.now())
 
 
-def _require(item: Item, status: str, done: str) -> None:
+def _require(item: Proposal, status: str, done: str) -> None:
     if item["status"] != status:
         raise Conflict(f"proposal {item['sk']} is {item['status']}: only a {status} one can be {done}")
 
 
-def _require_endpoint(engine: Engine, item: Item, instead: str) -> None:
+def _require_endpoint(engine: Engine, item: Proposal, instead: str) -> None:
     if engine.table.get(endpoints.key(keys.workspace_of(item), item["endpoint_id"])) is None:
         raise Conflict(f"the endpoint of proposal {item['sk']} was deleted: {instead} it, and replay its run")
 
 
-def _change(engine: Engine, item: Item, changes: Item, unmarking: Write, alert: tuple[str, str]) -> Item:
+def _change(
+    engine: Engine, item: Proposal, changes: Proposal, unmarking: Write, alert: tuple[Kind, str]
+) -> Proposal:
     """Whoever takes the marker away has the one decision."""
     dead = {"status": "dead", "w": item["w"]}
     expect = dead if item["status"] == "dead" else {"status": "proposed"}
     if not engine.table.attempt(Update(key_of(item), changes, expect=expect), unmarking):
         raise Conflict(f"proposal {item['sk']} has just been decided by someone else")
-    item = {name: value for name, value in (item | changes).items() if value is not None}
+    item = present(item | changes)
     if item["status"] == "queued":
         send_hint(engine, item)
     with recoverable("nudging an alert"):
@@ -182,59 +193,61 @@ def _change(engine: Engine, item: Item, changes: Item, unmarking: Write, alert: 
     return item
 
 
-def _decide(engine: Engine, item: Item, changes: Item) -> Item:
+def _decide(engine: Engine, item: Proposal, changes: Proposal) -> Proposal:
     marker = Key(_proposed(keys.workspace_of(item), item["trigger"]), item["sk"])
     return _change(engine, item, changes, Delete(marker), ("approval", item["trigger"]))
 
 
-def _revisit(engine: Engine, item: Item, changes: Item) -> Item:
+def _revisit(engine: Engine, item: Proposal, changes: Proposal) -> Proposal:
     return _change(engine, item, changes, Delete(dead_key(item)), ("dead_delivery", item["endpoint"]))
 
 
-def approve(engine: Engine, item: Item, payload_hash: str, *, by: str, reason: str | None = None) -> Item:
+def approve(
+    engine: Engine, item: Proposal, payload_hash: str, *, by: str, reason: str | None = None
+) -> Proposal:
     _require(item, "proposed", "approved")
     if payload_hash != item["payload_hash"]:
         raise Conflict(f"that is not the payload_hash of proposal {item['sk']}: read the proposal again")
     _require_endpoint(engine, item, "reject")
-    record = {"approved_by": by, "approved_at": engine.now(), "reason": reason}
+    record: Proposal = {"approved_by": by, "approved_at": engine.now(), "reason": reason or ABSENT}
     return _decide(engine, item, _queueing(engine, item) | record)
 
 
-def reject(engine: Engine, item: Item, *, by: str, reason: str | None = None) -> Item:
+def reject(engine: Engine, item: Proposal, *, by: str, reason: str | None = None) -> Proposal:
     _require(item, "proposed", "rejected")
-    record = {"rejected_by": by, "rejected_at": engine.now(), "reason": reason}
+    record: Proposal = {"rejected_by": by, "rejected_at": engine.now(), "reason": reason or ABSENT}
     return _decide(engine, item, ending(item, "rejected", engine.now()) | record)
 
 
-def expire(engine: Engine, item: Item) -> None:
+def expire(engine: Engine, item: Proposal) -> None:
     try:
         _decide(engine, item, ending(item, "expired", item["expires_at"]))
     except Conflict:
         return
 
 
-def retry(engine: Engine, item: Item, *, by: str) -> Item:
+def retry(engine: Engine, item: Proposal, *, by: str) -> Proposal:
     """Another round of tries, under the trigger's limits of today."""
     _require(item, "dead", "retried")
     _require_endpoint(engine, item, "dismiss")
     workspace = keys.workspace_of(item)
-    limits = _limits(catalog.definition(catalog.get(engine, workspace, "trigger", item["trigger"])))
-    run = engine.table.get(run_items.run_key(workspace, item["run_id"]))
+    limits = _limits(catalog.trigger(engine, workspace, item["trigger"]))
+    run = run_items.find(engine, workspace, item["run_id"])
     if limits["cap"] is not None and calls_made(run, item) >= limits["cap"]:
         raise Conflict(
             f"run {item['run_id']} has used its {limits['cap']} external calls: "
             f"raise budget.run.external_calls on the trigger {item['trigger']}, then retry"
         )
-    fresh = dict.fromkeys(("ended_at", "ttl", "dismissed_by")) | {"retried_by": by}
+    fresh: Proposal = {"ended_at": ABSENT, "ttl": ABSENT, "dismissed_by": ABSENT, "retried_by": by}
     return _revisit(engine, item, _queueing(engine, item) | limits | fresh)
 
 
-def calls_made(run: Item | None, item: Item) -> int:
+def calls_made(run: Run | None, item: Proposal) -> int:
     """A proposal can outlive its run's record. Then only its own tries are known."""
-    return int(run.get("external_calls", 0) if run else item["attempts"])
+    return run.get("external_calls", 0) if run else item["attempts"]
 
 
-def dismiss(engine: Engine, item: Item, *, by: str) -> Item:
+def dismiss(engine: Engine, item: Proposal, *, by: str) -> Proposal:
     """Give up on a dead delivery, so that its alert can resolve and its record expire."""
     _require(item, "dead", "dismissed")
     if "dismissed_by" in item:
@@ -248,42 +261,39 @@ def pending(engine: Engine, workspace: str, trigger: str) -> int:
     return sum(each["expires_at"] > engine.now() for each in islice(markers, MAX_COUNTED))
 
 
-def of_run(engine: Engine, run: Item) -> list[Item]:
+def of_run(engine: Engine, run: Run) -> list[Any]:
     """In the order in which they were made, without their payloads if those are too much for one reply."""
     if run["status"] != "succeeded":
         return []
     entries = engine.table.query(_of_run(keys.workspace_of(run), run["sk"]), index="trigger_state")
-    items = sorted(_read(engine, list(map(key_of, entries))), key=lambda each: each["position"])
+    items = sorted(_read(engine, entries), key=lambda each: each["position"])
     fits = sum(each["size"] for each in items) <= MAX_PAYLOAD
     return [view(engine, each, payload=fits) for each in items]
 
 
-def _read(engine: Engine, wanted: list[Key]) -> list[Item]:
+def _read(engine: Engine, entries: Iterable[Row]) -> list[Proposal]:
     now = engine.now()
     return [
-        _as_of(each, now) for each in engine.table.get_many(wanted).values() if not keys.expired(each, now)
+        _as_of(each, now)
+        for each in engine.table.get_many(map(key_of, entries)).values()
+        if not keys.expired(each, now)
     ]
 
 
 def page(
-    engine: Engine, workspace: str, status: str | None, limit: int, cursor: str | None = None
-) -> tuple[list[Item], str | None]:
-    """Newest first, with the cursor of the next page if there may be one."""
-    candidates = _candidates(engine, workspace, status, cursor or "~", limit + 2)
-    found: list[Item] = []
-    read = 0
-    while batch := list(islice(candidates, 100 if read else limit + 1)):
-        found += [each for each in _read(engine, batch) if status in (None, each["status"])]
-        if len(found) > limit:
-            return found[:limit], found[limit - 1]["sk"]
-        if (read := read + len(batch)) >= MAX_COUNTED:
-            return found, batch[-1].sk
-    return found, None
+    engine: Engine, workspace: str, status: ProposalStatus | None, limit: int, cursor: str | None = None
+) -> Page[Proposal]:
+    def load(entries: list[Row]) -> Iterator[Proposal]:
+        return (each for each in _read(engine, entries) if status in (None, each["status"]))
+
+    return paging.page(_candidates(engine, workspace, status, cursor or "~", limit + 2), load, limit, cursor)
 
 
-def _candidates(engine: Engine, workspace: str, status: str | None, below: str, size: int) -> Iterator[Key]:
-    def newest(partition: str, index: str, high: str = below) -> Iterator[Key]:
-        return map(key_of, engine.table.query(partition, index=index, high=high, reverse=True, page=size))
+def _candidates(
+    engine: Engine, workspace: str, status: ProposalStatus | None, below: str, size: int
+) -> Iterator[Row]:
+    def newest(partition: str, index: str, high: str = below) -> Iterator[Row]:
+        return engine.table.query(partition, index=index, high=high, reverse=True, page=size)
 
     if status is None:
         streams = [newest(keys.partition(workspace, "proposals"), "list")]
@@ -292,10 +302,10 @@ def _candidates(engine: Engine, workspace: str, status: str | None, below: str, 
     if status == "expired":  # Also those that the tick has not reached.
         old = min(below, keys.floor(engine.now() - LIFETIME + SECOND))
         streams.append(newest(_state(workspace, "proposed")["state_key"], "state", old))
-    return (each for each, _ in groupby(heapq.merge(*streams, reverse=True)) if each.sk < below)
+    return (next(same) for _, same in groupby(heapq.merge(*streams, key=key_of, reverse=True), key_of))
 
 
-def view(engine: Engine, item: Item, *, payload: bool = True) -> Item:
+def view(engine: Engine, item: Any, *, payload: bool = True) -> Any:
     """`body` is the very text that is hashed and sent, for readers whose JSON parser rounds numbers."""
     body = blobs.unpack(engine, item["body"]).decode() if payload else None
     return {

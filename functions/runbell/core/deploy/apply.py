@@ -1,8 +1,10 @@
 """Applies `runbell.yaml`: creates, changes and archives what the file owns. It is safe to repeat."""
 
 from collections.abc import Sequence
+from typing import Any, Final
 
-from runbell.aws.writes import Item, Key, Put, Update, key_of
+from runbell.aws.writes import Key, Put, Update, key_of
+from runbell.config.compiled import JobDefinition, SourceDefinition, WorkspaceDefinition
 from runbell.core.alerting import watches
 from runbell.core.checks import monitors
 from runbell.core.deploy import triggers
@@ -10,12 +12,13 @@ from runbell.core.intake import passes
 from runbell.core.store import catalog, keys, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
+from runbell.core.store.records import Job, Trigger
 
-_PARTS = ("sources", "jobs", "triggers", "monitors")
-_EMPTY: Item = {part: {} for part in _PARTS}
+_PARTS: Final = ("sources", "jobs", "triggers", "monitors")
+_EMPTY: Any = {part: {} for part in _PARTS}
 
 
-def definitions(engine: Engine, workspaces: Sequence[Item]) -> None:
+def definitions(engine: Engine, workspaces: Sequence[WorkspaceDefinition]) -> None:
     """`workspaces` are compiled by `runbell.config`. One that is no longer among them is archived."""
     names = [each["name"] for each in workspaces]
     before = catalog.workspaces(engine)
@@ -35,11 +38,11 @@ def _remember(engine: Engine, names: list[str]) -> None:
     engine.table.write(Put(catalog.WORKSPACES, {"names": names}))
 
 
-def _stored(engine: Engine, workspace: str, word: str) -> dict[str, Item]:
-    return {item["sk"]: item for item in engine.table.query(keys.partition(workspace, word))}
+def _stored(engine: Engine, workspace: str, kind: keys.Definition) -> dict[str, Any]:
+    return {item["sk"]: item for item in engine.table.query(keys.partition(workspace, kind))}
 
 
-def _check(workspace: Item, stored: dict[str, Item]) -> None:
+def _check(workspace: WorkspaceDefinition, stored: dict[str, Trigger]) -> None:
     """Refuse, before anything is written, a file that collides with a trigger made through the API."""
     queues = {name for name, source in workspace["sources"].items() if source["kind"] == "queue"}
     consumed = {trigger["source"] for trigger in workspace["triggers"].values()} & queues
@@ -53,7 +56,7 @@ def _check(workspace: Item, stored: dict[str, Item]) -> None:
             raise Conflict(f"the queue {source!r} already has a consumer made through the API. {fix}")
 
 
-def _apply(engine: Engine, workspace: Item, stored: dict[str, Item]) -> None:
+def _apply(engine: Engine, workspace: WorkspaceDefinition, stored: dict[str, Trigger]) -> None:
     """Whatever a trigger names is in place before the trigger, and goes only after it."""
     name = workspace["name"]
     own = catalog.workspace_key(name)
@@ -82,12 +85,12 @@ def _apply(engine: Engine, workspace: Item, stored: dict[str, Item]) -> None:
     _save_workspace(engine, own, workspace)
 
 
-def _save_workspace(engine: Engine, at: Key, workspace: Item) -> None:
-    brief: Item = workspace | {part: list(workspace[part]) for part in _PARTS} | {"triggers": []}
+def _save_workspace(engine: Engine, at: Key, workspace: WorkspaceDefinition) -> None:
+    brief = {**workspace, **{part: list(workspace[part]) for part in _PARTS}, "triggers": []}
     engine.table.write(Update(at, {"definition": catalog.dump(brief)}))
 
 
-def _save_job(engine: Engine, workspace: str, job: Item, stored: Item | None) -> None:
+def _save_job(engine: Engine, workspace: str, job: JobDefinition, stored: Job | None) -> None:
     version = catalog.version_of(job)
     if stored and stored["version"] == version and "archived" not in stored:
         return
@@ -97,9 +100,13 @@ def _save_job(engine: Engine, workspace: str, job: Item, stored: Item | None) ->
     engine.table.write(catalog.archiving(engine, workspace, job), update)
 
 
-def _save_source(engine: Engine, workspace: Item, source: Item) -> None:
+def _save_source(engine: Engine, workspace: WorkspaceDefinition, source: SourceDefinition) -> None:
     name, at = workspace["name"], sources.key(workspace["name"], source["name"])
-    changes = {"definition": catalog.dump(source), "retention": workspace["retention"], "archived": None}
+    changes: dict[str, object] = {
+        "definition": catalog.dump(source),
+        "retention": workspace["retention"],
+        "archived": None,
+    }
     stored = engine.table.get(at) or {"archived": True}
     if all(stored.get(field) == value for field, value in changes.items()):
         return

@@ -5,19 +5,24 @@ from contextlib import contextmanager
 from typing import Any
 
 from runbell import config
-from runbell.aws.writes import Delete, Item, Key, Put
+from runbell.aws.writes import Delete, Key, claiming
+from runbell.config.compiled import TriggerDefinition
 from runbell.core.deploy import triggers
 from runbell.core.store import catalog, keys, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, Refused
+from runbell.core.store.records import Trigger
 from runbell.parsing.times import MINUTE
+
+Fields = dict[str, Any]
+"""A trigger as its user wrote it."""
 
 MAX_FIELDS = 100_000
 """Bytes of JSON. The item holds them twice, as written and compiled, and DynamoDB allows it 400 KB."""
 _LISTED = 5
 
 
-def compiled(engine: Engine, workspace: str, name: Any, fields: Item) -> Item:
+def compiled(engine: Engine, workspace: str, name: Any, fields: Fields) -> TriggerDefinition:
     if len(catalog.dump(fields)) > MAX_FIELDS:
         raise Refused(f"a trigger's fields may take {MAX_FIELDS:,} bytes: put long text in the job's spec")
     around = _surroundings(engine, workspace, fields)
@@ -29,9 +34,9 @@ def compiled(engine: Engine, workspace: str, name: Any, fields: Item) -> Item:
         raise Refused("; ".join(map(str, error.problems[:_LISTED]))) from None
 
 
-def _surroundings(engine: Engine, workspace: str, fields: Item) -> Item:
+def _surroundings(engine: Engine, workspace: str, fields: Fields) -> Any:
     """The workspace as the compiler wants it, with only the job and the source that are named read in."""
-    own = catalog.definition(catalog.get(engine, workspace, "workspace", workspace))
+    own: Any = catalog.workspace(engine, workspace)
     around = own | {"jobs": dict.fromkeys(own["jobs"]), "sources": dict.fromkeys(own["sources"])}
     around["triggers"] = {}
     if (job := str(fields.get("job"))) in own["jobs"] and "job" in fields:
@@ -43,7 +48,7 @@ def _surroundings(engine: Engine, workspace: str, fields: Item) -> Item:
     return around
 
 
-def create(engine: Engine, workspace: str, name: Any, fields: Item, *, by: str) -> Item:
+def create(engine: Engine, workspace: str, name: Any, fields: Fields, *, by: str) -> Trigger:
     """The name of an archived trigger can be used again, and its runs stay under it."""
     named = isinstance(name, str) and keys.is_name(name)
     stored = engine.table.get(catalog.key(workspace, "trigger", name)) if named else None
@@ -54,20 +59,20 @@ def create(engine: Engine, workspace: str, name: Any, fields: Item, *, by: str) 
     return _save(engine, workspace, name, _merged({}, fields), stored, by)
 
 
-def change(engine: Engine, workspace: str, name: str, patch: Item, *, by: str) -> Item:
+def change(engine: Engine, workspace: str, name: str, patch: Fields, *, by: str) -> Trigger:
     stored = _own(engine, workspace, name)
     if stored["status"] == "archived":
         raise Conflict(f"the trigger {name!r} is archived: create it again")
     return _save(engine, workspace, name, _merged(catalog.definition(stored)["written"], patch), stored, by)
 
 
-def archive(engine: Engine, workspace: str, name: str, *, by: str) -> Item:
+def archive(engine: Engine, workspace: str, name: str, *, by: str) -> Trigger:
     triggers.archive(engine, _own(engine, workspace, name), by=by)
-    return catalog.get(engine, workspace, "trigger", name)
+    return _own(engine, workspace, name)
 
 
-def _own(engine: Engine, workspace: str, name: str) -> Item:
-    stored = catalog.get(engine, workspace, "trigger", name)
+def _own(engine: Engine, workspace: str, name: str) -> Trigger:
+    stored: Trigger = catalog.get(engine, workspace, "trigger", name)
     if stored["managed_by"] == "file":
         raise Conflict(
             f"the trigger {name!r} belongs to runbell.yaml: change it there and deploy, or pause it"
@@ -84,7 +89,9 @@ def _merged(before: Any, patch: Any) -> Any:
     return {name: value for name, value in merged.items() if value is not None}
 
 
-def _save(engine: Engine, workspace: str, name: str, fields: Item, stored: Item | None, by: str) -> Item:
+def _save(
+    engine: Engine, workspace: str, name: str, fields: Fields, stored: Trigger | None, by: str
+) -> Trigger:
     trigger = compiled(engine, workspace, name, fields)
     source = trigger["source"]
     if source and sources.get(engine, workspace, source).definition["kind"] == "queue":
@@ -93,16 +100,14 @@ def _save(engine: Engine, workspace: str, name: str, fields: Item, stored: Item 
             triggers.save(engine, workspace, trigger, stored, "api", by=by)
     else:
         triggers.save(engine, workspace, trigger, stored, "api", by=by)
-    return catalog.get(engine, workspace, "trigger", name)
+    return _own(engine, workspace, name)
 
 
 @contextmanager
 def _alone(engine: Engine, workspace: str, queue: str) -> Iterator[None]:
     """Keeps two requests from each giving a queue its one consumer. The claim outlasts any request."""
     at, now, holder = Key(keys.partition(workspace, "consumer"), queue), engine.now(), engine.stamp()
-    free = "attribute_not_exists(#until) OR #until <= :now"
-    claim = Put(at, {"holder": holder, "until": now + MINUTE}, when=free, values={"now": now})
-    if not engine.table.attempt(claim):
+    if not engine.table.attempt(claiming(at, {"holder": holder, "until": now + MINUTE}, now)):
         raise Conflict(f"the trigger of the queue {queue!r} is being changed: try again")
     try:
         yield

@@ -4,7 +4,7 @@ import json
 from typing import Any
 from urllib.parse import quote_plus
 
-from runbell.aws.writes import Item
+from runbell.config.compiled import SourceDefinition, WorkspaceDefinition
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
 
@@ -12,7 +12,7 @@ KINDS = ("eventbridge", "s3", "email")
 _TARGET = "ingest"
 
 
-def keep(engine: Engine, workspaces: list[Item], prefix: str, ingest: str) -> None:
+def keep(engine: Engine, workspaces: list[WorkspaceDefinition], prefix: str, ingest: str) -> None:
     """Make the rules whose names begin with `prefix` be exactly those that the sources need."""
     events = engine.clients("events")
     wanted = {
@@ -31,7 +31,7 @@ def name_of(prefix: str, workspace: str, source: str) -> str:
     return prefix + keys.digest([workspace, source], 24)  # Two names may not fit in a rule's 64.
 
 
-def _put(events: Any, prefix: str, ingest: str, workspace: str, source: Item) -> str:
+def _put(events: Any, prefix: str, ingest: str, workspace: str, source: SourceDefinition) -> str:
     name = name_of(prefix, workspace, source["name"])
     about = f"source {source['name']} of workspace {workspace}"
     try:
@@ -45,11 +45,11 @@ def _put(events: Any, prefix: str, ingest: str, workspace: str, source: Item) ->
     return name
 
 
-def _pattern(source: Item) -> Any:
+def _pattern(source: SourceDefinition) -> Any:
     if source["kind"] == "eventbridge":
         return source["eventbridge"]
-    place = source[source["kind"]]
-    detail: Item = {"bucket": {"name": [place["bucket"]]}}
+    place = source["s3"] or source["email"]
+    detail: dict[str, Any] = {"bucket": {"name": [place["bucket"]]}}
     if prefix := place["prefix"]:  # S3 may URL-encode the key. Ingest checks the suffix.
         detail["object"] = {"key": [{"prefix": each} for each in sorted({prefix, quote_plus(prefix, "/")})]}
     return {"source": ["aws.s3"], "detail-type": ["Object Created"], "detail": detail}

@@ -2,11 +2,10 @@
 
 import json
 
-from runbell.aws.writes import Item
 from runbell.core.store import catalog
 from runbell.core.store.engine import Engine
 
-Filters = dict[str, Item]
+Filters = dict[str, dict[str, list[str]]]
 """SNS filter policies by address. An empty one lets everything through."""
 
 

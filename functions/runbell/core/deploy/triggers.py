@@ -1,14 +1,19 @@
 """Saving and archiving a trigger, with its route from a source, its schedule's position and its watch."""
 
+from typing import Final, Literal
+
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import Delete, Item, Key, Put, Update, Write, key_of
+from runbell.aws.writes import Delete, Key, Put, Update, Write, key_of
+from runbell.config.compiled import TriggerDefinition
 from runbell.core.alerting import watches
 from runbell.core.runs import gates, schedules
 from runbell.core.store import catalog, due, keys, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
+from runbell.core.store.keys import GateId
+from runbell.core.store.records import Trigger
 
-_TIMING = ("cron", "timezone", "at")
+_TIMING: Final = ("cron", "timezone", "at")
 
 
 def order_partition(workspace: str) -> str:
@@ -21,12 +26,18 @@ def job_partition(workspace: str, job: str) -> str:
     return keys.partition(workspace, "job_triggers", job)
 
 
-def status(item: Item) -> str:
-    return "paused" if item["status"] == "active" and "pause" in item else str(item["status"])
+def status(item: Trigger) -> str:
+    return "paused" if item["status"] == "active" and "pause" in item else item["status"]
 
 
 def save(
-    engine: Engine, workspace: str, trigger: Item, stored: Item | None, managed_by: str, *, by: str
+    engine: Engine,
+    workspace: str,
+    trigger: TriggerDefinition,
+    stored: Trigger | None,
+    managed_by: Literal["file", "api"],
+    *,
+    by: str,
 ) -> None:
     """`trigger` is compiled, and `stored` is its item as last read. A pause is left as it is."""
     name, now = trigger["name"], engine.now()
@@ -34,7 +45,7 @@ def save(
     before = catalog.definition(stored) if stored and stored["status"] != "archived" else None
     if stored and before and stored["version"] == version:
         return
-    changes: Item = {"definition": catalog.dump(trigger), "version": version, "managed_by": managed_by}
+    changes: Trigger = {"definition": catalog.dump(trigger), "version": version, "managed_by": managed_by}
     changes |= {"changed_at": now, "changed_by": by, "edit": engine.stamp()}
     writes: list[Write] = [catalog.archiving(engine, workspace, trigger)]
     writes.append(Put(Key(job_partition(workspace, trigger["job"]), name), {}))
@@ -52,7 +63,7 @@ def save(
         # A one-time trigger does not fire again when a rollback restores it.
         spent = first is not None and stored is not None and first == stored.get("fired_at")
         first = None if spent else first
-        changes |= {"status": "disabled" if spent else "active", **schedules.position(at, first)}
+        changes |= Trigger(status="disabled" if spent else "active") | schedules.position(at, first)
         expected = max(first or now, now)
         watch.set = {**watch.set, "expect": first and expected, "due_at": expected + trigger["expect_within"]}
     unchanged = {name: (stored or {}).get(name) for name in ("edit", "fired_at")}
@@ -60,11 +71,11 @@ def save(
     due.set_timer(engine, at, changes.get("due_at"))
 
 
-def _rule(trigger: Item) -> Item:
-    return {field: trigger[field] for field in ("job", "source", "owner", "expect_within", *_TIMING)}
+def _rule(trigger: TriggerDefinition) -> dict[str, object]:
+    return {field: trigger.get(field) for field in ("job", "source", "owner", "expect_within", *_TIMING)}
 
 
-def archive(engine: Engine, stored: Item, *, by: str) -> None:
+def archive(engine: Engine, stored: Trigger, *, by: str) -> None:
     """No new run is made. Those that it has go on to their end, or are cancelled if it is paused."""
     if stored["status"] == "archived":
         return
@@ -75,7 +86,7 @@ def archive(engine: Engine, stored: Item, *, by: str) -> None:
     _write(
         engine, Update(at, changes | schedules.position(at, None), expect={"edit": stored["edit"]}), *route
     )
-    gates.reopen(engine, gates.key(workspace, gates.slots("trigger", at.sk)))
+    gates.reopen(engine, gates.key(workspace, GateId("trigger", at.sk)))
 
 
 def _write(engine: Engine, own: Update, *others: Write) -> None:

@@ -6,11 +6,12 @@ For `match: id` the dedupe claims say. For any other expr, each stored event lea
 from collections.abc import Iterable
 from itertools import islice
 
-from runbell.aws.writes import EXISTS, Item, Key, Put, Update, key_of
+from runbell.aws.writes import EXISTS, Key, Put, Update, key_of
 from runbell.core.intake import events, polls
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.leases import Lease
+from runbell.core.store.records import Event, Pass, Seen
 from runbell.core.store.sources import Source
 from runbell.parsing import exprs
 from runbell.parsing.times import SECOND
@@ -30,7 +31,7 @@ class Arrivals:
     def memory(self) -> int:
         """For how long an arrival is sure to leave a trace."""
         least = self._source.definition["dedupe_window"] if self.by_id else events.MIN_LIFE
-        return int(max(least, self._source.retention))
+        return max(least, self._source.retention)
 
     def among(self, ids: Iterable[str]) -> set[str]:
         """Those that arrived. Their traces are kept for as long as they are asked for."""
@@ -54,13 +55,13 @@ class Arrivals:
         def mark(at: Key) -> None:
             if self.by_id:
                 until = now + polls.window(self._source, "cross_check")
-                engine.table.write(polls.claiming(self._source, at, until))
+                engine.table.write(polls.renewing(self._source, at, until))
             else:
                 engine.table.write(Put(at, {"ttl": keys.ttl(now + max(polls.KEPT, self.memory))}))
 
         engine.each(mark, {self._key(each) for each in ids})
 
-    def catch_up(self, lease: Lease) -> None:
+    def catch_up(self, lease: Lease[Pass]) -> None:
         """Mark the events stored since the last pass. A pass that is cut short keeps its place."""
         if self.by_id:
             return
@@ -72,7 +73,7 @@ class Arrivals:
             place = min(batch[-1]["sk"] + "~", settled)
             engine.table.write(lease.holding({"read_to": place, "read_for": self._match}))
 
-    def _values(self, event: Item) -> list[str]:
+    def _values(self, event: Event) -> list[str]:
         try:
             found = exprs.evaluate(self._match, events.document(self._engine, event))
         except exprs.ExprError:  # An event of another shape matches no item.
@@ -87,6 +88,6 @@ class Arrivals:
         marks = keys.partition(self._source.workspace, "matched", keys.digest([self._match, id]))
         return Key(marks, self._source.name)
 
-    def _any_version(self, id: str) -> Item | None:
+    def _any_version(self, id: str) -> Seen | None:
         name = self._source.name
         return self._engine.table.first(self._key(id).pk, low=f"{name}#", high=f"{name}#~")

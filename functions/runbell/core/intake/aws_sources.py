@@ -3,7 +3,9 @@
 Whatever cannot be stored raises, so that Lambda tries again and then keeps it in the events' dead letters.
 """
 
-from runbell.aws.writes import Item
+from collections.abc import Mapping
+from typing import Any
+
 from runbell.core.intake import events, rejections
 from runbell.core.store import sources
 from runbell.core.store.engine import Engine
@@ -13,11 +15,14 @@ from runbell.parsing import bodies
 from runbell.parsing.draft import Draft
 from runbell.providers import Refusal, fields, overrides
 
+AwsEvent = dict[str, Any]
+"""As EventBridge sends it."""
+
 _SES_PROBE = "AMAZON_SES_SETUP_NOTIFICATION"
 """What SES writes to see whether it may."""
 
 
-def receive(engine: Engine, workspace: str, name: str, event: Item) -> list[events.Accepted]:
+def receive(engine: Engine, workspace: str, name: str, event: AwsEvent) -> list[events.Accepted]:
     source = sources.get(engine, workspace, name)
     read = _READERS.get(source.definition["kind"])
     if read is None:
@@ -33,13 +38,13 @@ def receive(engine: Engine, workspace: str, name: str, event: Item) -> list[even
     return accepted
 
 
-def _eventbridge(engine: Engine, source: Source, event: Item) -> Draft:
+def _eventbridge(engine: Engine, source: Source, event: AwsEvent) -> Draft:
     type = fields.text(event.get("detail-type")) or "event"
     entity, origin = fields.find("resources.0", event), fields.text(event.get("source"))
     return Draft(type, bodies.dump(event), event, id=fields.text(event["id"]), entity=entity, origin=origin)
 
 
-def _object(place: Item, event: Item) -> Item | None:
+def _object(place: Mapping[str, Any], event: AwsEvent) -> dict[str, Any] | None:
     """None unless it is a file in this place. Unlike S3's own notices, EventBridge gives the plain key."""
     bucket, found = event["detail"]["bucket"]["name"], event["detail"]["object"]
     key = found["key"]
@@ -51,7 +56,7 @@ def _object(place: Item, event: Item) -> Item | None:
     return {"bucket": bucket, "key": key, **about}
 
 
-def _file(engine: Engine, source: Source, event: Item) -> Draft | None:
+def _file(engine: Engine, source: Source, event: AwsEvent) -> Draft | None:
     data = _object(source.definition["s3"], event)
     if data is None:
         return None
@@ -62,7 +67,7 @@ def _file(engine: Engine, source: Source, event: Item) -> Draft | None:
     return Draft("object.created", bodies.dump(data), data, id=name, version=version, entity=name)
 
 
-def _mail(engine: Engine, source: Source, event: Item) -> Draft | None:
+def _mail(engine: Engine, source: Source, event: AwsEvent) -> Draft | None:
     from runbell.core.intake import inboxes  # Only this kind needs the MIME parser.
 
     stored = _object(source.definition["email"], event)

@@ -14,6 +14,7 @@ from runbell.core.intake.arrivals import Arrivals
 from runbell.core.store import blobs, keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.leases import Lease
+from runbell.core.store.records import Pass
 from runbell.core.store.sources import Source
 from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_BODY, Draft
@@ -27,7 +28,7 @@ _NAMED = 10
 class Checking:
     """One pass. Everything is judged as of its start."""
 
-    def __init__(self, engine: Engine, source: Source, lease: Lease) -> None:
+    def __init__(self, engine: Engine, source: Source, lease: Lease[Pass]) -> None:
         self._engine, self._source, self._rule = engine, source, source.definition["cross_check"]
         self._now: int = lease.item["began_at"]
         self._good_at: int = lease.item.get("good_at", 0)

@@ -1,16 +1,28 @@
 """Accept: an event and its runs are stored in one conditional transaction, however the event came.
 
-A stored event is found by its reference: its stamp, then `_source`, or `.trigger` for the events that a
-schedule or an operator makes for one trigger. An event that came without an id has its reference as its id.
+A stored event is found by its reference. One that came without an id has its reference as its id.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import TYPE_CHECKING, Any, Final
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import EXISTS, NEW, Item, Key, Put, Update, Write, key_of
+from runbell.aws.writes import (
+    ABSENT,
+    EXISTS,
+    Key,
+    Put,
+    Update,
+    Write,
+    claiming,
+    creating,
+    key_of,
+    present,
+)
 from runbell.core.store import blobs, due, keys, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
@@ -19,9 +31,21 @@ from runbell.parsing import bodies, exprs
 from runbell.parsing.draft import Draft
 from runbell.parsing.times import DAY, format_time
 
+if TYPE_CHECKING:
+    from runbell.config.compiled import Route
+    from runbell.core.store.records import Event, Run, Seen
+
+
+Document = dict[str, Any]
+"""An event's public fields, as exprs, jobs and the API see them."""
+
 MAX_DIRECT_RUNS = 25
 MIN_LIFE = 3 * DAY
 """However short the retention, an event must outlast an outage in which its runs stay queued."""
+_AS_DRAFTED: Final = (
+    "id", "type", "version", "time", "entity", "origin", "correlation_id", "causation_id", "parent_run",
+    "format",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -32,11 +56,15 @@ class Accepted:
 
 
 def stream(workspace: str, source: str) -> str:
-    return keys.partition(workspace, "event", f"_{source}")
+    return keys.partition(workspace, "event", keys.stream(source))
 
 
 def key(workspace: str, reference: str) -> Key:
-    return Key(keys.partition(workspace, "event", reference[keys.STAMP :]), reference)
+    return Key(keys.partition(workspace, "event", keys.stream_of(reference)), reference)
+
+
+def get(engine: Engine, workspace: str, reference: str) -> Event | None:
+    return engine.table.get(key(workspace, reference))
 
 
 def seen_partition(workspace: str, event_id: str) -> str:
@@ -48,37 +76,40 @@ def seen_key(source: Source, event_id: str, version: str | None) -> Key:
     return Key(seen_partition(source.workspace, event_id), f"{source.name}#{keys.digest(version, 16)}")
 
 
-def build(engine: Engine, workspace: str, suffix: str, draft: Draft, retention: int) -> Item:
-    at, now = key(workspace, engine.stamp() + suffix), engine.now()
-    item = at._asdict() | {
-        "id": draft.id,
-        "type": draft.type,
-        "version": draft.version,
-        "time": draft.time,
-        "entity": draft.entity,
-        "origin": draft.origin,
-        "correlation_id": draft.correlation_id,
-        "causation_id": draft.causation_id,
-        "depth": draft.depth or None,
-        "parent_run": draft.parent_run,
-        "fingerprint": _fingerprint(draft),
-        "format": draft.format,
-        "body": blobs.pack(engine, at, draft.body),
-        "retention": retention,
-        "ttl": keys.ttl(now + max(retention, MIN_LIFE)),
-    }
-    return {name: value for name, value in item.items() if value is not None}
+def build(engine: Engine, workspace: str, stream: str, draft: Draft, retention: int) -> Event:
+    at, now = key(workspace, keys.reference(engine.stamp(), stream)), engine.now()
+    event: Event = {"pk": at.pk, "sk": at.sk, "retention": retention}
+    for name in _AS_DRAFTED:
+        event[name] = getattr(draft, name)
+    event |= {"depth": draft.depth or ABSENT, "fingerprint": _fingerprint(draft)}
+    event |= {"body": blobs.pack(engine, at, draft.body), "ttl": keys.ttl(now + max(retention, MIN_LIFE))}
+    return present(event)
+
+
+def with_runs(
+    engine: Engine, event: Event, matches: Sequence[tuple[Route, Run]]
+) -> tuple[list[Put], list[Run]]:
+    """The writes that store a new event with a run for each match, and those runs."""
+    event["triggers"] = [route["name"] for route, _ in matches]
+    if len(matches) > MAX_DIRECT_RUNS:
+        at = key_of(event)
+        pending = [({"name": route["name"], "job": route["job"]}, fields) for route, fields in matches]
+        event["pending"] = blobs.pack_json(engine, at, pending)
+        event |= due.at(due.TIMER, at, engine.now())
+        return [creating(event)], []
+    runs = [run_items.new(engine, event, route, event["sk"], fields) for route, fields in matches]
+    return [creating(event), *(Put(key_of(run), run) for run in runs)], runs
 
 
 def _fingerprint(draft: Draft) -> str:
     return draft.fingerprint or keys.digest(draft.body)
 
 
-def envelope(event: Item) -> Item:
+def envelope(event: Event) -> Document:
     """The event's public fields, but for `data`."""
     return {
         "id": event.get("id", event["sk"]),
-        "source": event["sk"][keys.STAMP + 1 :],
+        "source": keys.source_of(event["sk"]),
         "type": event["type"],
         "version": event.get("version"),
         "time": format_time(event.get("time", keys.time_of(event["sk"]))),
@@ -91,27 +122,27 @@ def envelope(event: Item) -> Item:
     }
 
 
-def content(engine: Engine, event: Item) -> tuple[bytes, Any]:
+def content(engine: Engine, event: Event) -> tuple[bytes, Any]:
     body = blobs.unpack(engine, event["body"])
     return body, bodies.parse(body, event["format"])
 
 
-def document(engine: Engine, event: Item) -> Item:
+def document(engine: Engine, event: Event) -> Document:
     """The event as an expr sees it."""
     return envelope(event) | {"data": content(engine, event)[1]}
 
 
-def run_ids(event: Item) -> list[str]:
+def run_ids(event: Event) -> list[str]:
     """Oldest first. `triggers` matched on arrival, and `later` holds replays."""
-    first = [run_items.run_id(event["sk"], trigger) for trigger in event.get("triggers", ())]
+    first = [keys.run_id(event["sk"], trigger) for trigger in event.get("triggers", ())]
     return first + sorted(event.get("later", ()))
 
 
-def is_expired(event: Item, now: int) -> bool:
+def is_expired(event: Event, now: int) -> bool:
     return "ttl" in event and keys.time_of(event["sk"]) + event["retention"] <= now
 
 
-def match(route: Item, event: Item) -> Item | None:
+def match(route: Route, event: Document) -> Run | None:
     """None if the trigger does not want this document. Otherwise, what its run starts out with."""
     if route["types"] is not None and not any(fnmatchcase(event["type"], each) for each in route["types"]):
         return None
@@ -141,26 +172,20 @@ def accept(
 
 
 def _accept(engine: Engine, source: Source, draft: Draft, window: int | None, via: str | None) -> Accepted:
-    event = build(engine, source.workspace, f"_{source.name}", draft, source.retention)
-    at, seen = key_of(event), envelope(event) | {"data": draft.data}
+    event = build(engine, source.workspace, keys.stream(source.name), draft, source.retention)
+    at, seen, event["via"] = key_of(event), envelope(event) | {"data": draft.data}, via or ABSENT
     matches = [(route, fields) for route in source.routes if (fields := match(route, seen)) is not None]
-    event |= {"triggers": [route["name"] for route, _ in matches], "via": via}
-    runs = []
-    if len(matches) > MAX_DIRECT_RUNS:
-        pending = [({"name": route["name"], "job": route["job"]}, fields) for route, fields in matches]
-        event |= {"pending": blobs.pack_json(engine, at, pending), **due.at(due.TIMER, at, engine.now())}
-    else:
-        runs = [run_items.new(engine, event, route, at.sk, **fields) for route, fields in matches]
+    writes, runs = with_runs(engine, event, matches)
     try:
-        engine.table.write(*_claim(engine, source, draft, event, window), Put(at, event, expect=NEW), *runs)
+        engine.table.write(*_claim(engine, source, draft, event, window), *writes)
     except ConditionFailed as failure:
         if at not in failure.failed:  # Otherwise the write was repeated, and is in fact ours.
             return _duplicate(draft, failure.old)
     due.set_timer(engine, at, event.get("due_at"))
-    return Accepted(seen["id"], "accepted", [run.key for run in runs])
+    return Accepted(seen["id"], "accepted", [key_of(run) for run in runs])
 
 
-def _claim(engine: Engine, source: Source, draft: Draft, event: Item, window: int | None) -> list[Write]:
+def _claim(engine: Engine, source: Source, draft: Draft, event: Event, window: int | None) -> list[Write]:
     now = engine.now()
     if draft.id is not None:
         at = seen_key(source, draft.id, draft.version)
@@ -172,36 +197,33 @@ def _claim(engine: Engine, source: Source, draft: Draft, event: Item, window: in
             return []
     # A claim on an id outlives its window, because it is also how an event is found by that id.
     kept = max(window, source.retention) if draft.id is not None else window
-    claim = {"event": event["sk"], "fingerprint": event["fingerprint"], "until": now + window}
-    if event["via"] == "cross_check":  # The sender's own body may yet come, and is no conflict.
-        claim["fingerprint"] = None
-    free = "attribute_not_exists(#until) OR #until <= :now"
-    changes = claim | {"ttl": keys.ttl(now + kept)}
-    return [Update(at, changes, default={"first": event["sk"]}, when=free, values={"now": now})]
+    claim: Seen = {"event": event["sk"], "until": now + window, "ttl": keys.ttl(now + kept)}
+    # After a cross-check's repair the sender's own body may yet come, and is no conflict.
+    claim["fingerprint"] = ABSENT if event.get("via") == "cross_check" else event["fingerprint"]
+    return [replace(claiming(at, claim, now), default={"first": event["sk"]})]
 
 
-def _duplicate(draft: Draft, claim: Item) -> Accepted:
+def _duplicate(draft: Draft, claim: Seen) -> Accepted:
     if draft.strict and draft.id is not None and claim.get("fingerprint") not in (None, _fingerprint(draft)):
         raise Conflict(f"the id {draft.id!r} was already used for an event with another body")
     return Accepted(draft.id or claim["event"], "duplicate")
 
 
-def on_due(engine: Engine, event: Item) -> None:
+def on_due(engine: Engine, event: Event) -> None:
     """Make the runs of an event that matched too many triggers for one transaction."""
 
-    def create(pending: tuple[Item, Item]) -> Key:
-        run = run_items.new(engine, event, pending[0], event["sk"], **pending[1])
-        run.expect = NEW
-        engine.table.attempt(run)
-        return run.key
+    def create(pending: tuple[Route, Run]) -> Key:
+        run = run_items.new(engine, event, pending[0], event["sk"], pending[1])
+        engine.table.attempt(creating(run))
+        return key_of(run)
 
     run_items.send_hints(engine, engine.each(create, blobs.unpack_json(engine, event["pending"])))
     engine.table.attempt(Update(key_of(event), {"pending": None, **due.CLEAR}, when=EXISTS))
 
 
-def find(engine: Engine, workspace: str, event_id: str) -> Iterator[Item]:
+def find(engine: Engine, workspace: str, event_id: str) -> Iterator[Event]:
     """The stored events that have this id: one for each source, version and dedupe window."""
-    if keys.is_id(event_id) and (event := engine.table.get(key(workspace, event_id))) and "id" not in event:
+    if keys.is_id(event_id) and (event := get(engine, workspace, event_id)) and "id" not in event:
         yield event
     for claim in engine.table.query(seen_partition(workspace, event_id)):
         if "event" in claim:

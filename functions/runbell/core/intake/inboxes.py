@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from itertools import islice, takewhile
 from typing import Any
 
-from runbell.aws.writes import Item
 from runbell.core.store import sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.sources import Source
@@ -20,7 +19,7 @@ MAX_ATTACHMENTS = 200
 ANYONE = "*"
 
 
-def read(engine: Engine, source: Source, key: str) -> Item:
+def read(engine: Engine, source: Source, key: str) -> dict[str, Any]:
     """The event's data. Raises `Refusal`, having read only the headers."""
     inbox = source.definition["email"]
     raw = _fetch(engine, inbox["bucket"], key)
@@ -68,7 +67,7 @@ def _fetch(engine: Engine, bucket: str, key: str) -> bytes:
 
 
 def _screen(headers: mail.Headers, allowed: list[str]) -> str:
-    """Answers the sender's address."""
+    """Returns the sender's address."""
     # SES puts its headers on top and ends them with its receipt. Any below that are the sender's.
     trusted = list(takewhile(lambda header: header[0] != "x-ses-receipt", headers))
     results = mail.first(trusted, "authentication-results").lower()

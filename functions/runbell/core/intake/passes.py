@@ -4,12 +4,14 @@ A pass's item is idle until its time, then `asked` while a hint is on its way to
 It has a due time in each state, so a lost hint or a dead worker only costs one failed pass.
 """
 
-from runbell.aws.writes import EXISTS, NEW, Delete, Item, Key, Put, Update, key_of
+from runbell.aws.writes import EXISTS, NEW, Delete, Key, Put, Update, key_of
+from runbell.config.compiled import WorkspaceDefinition
 from runbell.core.alerting import alerts
 from runbell.core.intake import rejections
 from runbell.core.store import due, keys, leases, outbox, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.leases import Lease
+from runbell.core.store.records import Pass, PassHint
 from runbell.core.store.telemetry import log, recoverable
 from runbell.parsing.times import MINUTE, SECOND, format_duration
 
@@ -25,29 +27,28 @@ def key(workspace: str, source: str, kind: str) -> Key:
     return Key(keys.partition(workspace, "pass"), f"{source}#{kind}")
 
 
-def _names(item: Item) -> tuple[str, str, str]:
-    source, kind = item["sk"].split("#")
-    return keys.workspace_of(item), source, kind
+def _names(item: Pass) -> tuple[str, str, str]:
+    return keys.workspace_of(item), *keys.pair_of(item)
 
 
-def keep(engine: Engine, workspace: Item) -> None:
+def keep(engine: Engine, workspace: WorkspaceDefinition) -> None:
     """Start, change and stop passes as the sources say. Call it once their triggers are in place."""
     name = workspace["name"]
     stored = {key_of(item): item for item in engine.table.query(keys.partition(name, "pass"))}
     for source in workspace["sources"].values():
-        for kind in KINDS:
-            if source[kind]:
+        for kind, rule in (("poll", source["poll"]), ("cross_check", source["cross_check"])):
+            if rule:
                 at = key(name, source["name"], kind)
-                _save(engine, at, source[kind]["every"], stored.pop(at, None))
+                _save(engine, at, rule["every"], stored.pop(at, None))
     for item in stored.values():
-        _, source, kind = _names(item)
+        _, dropped, kind = _names(item)
         _recover(engine, item)
         if kind == "cross_check":
-            alerts.clear(engine, name, "drift", source)
+            alerts.clear(engine, name, "drift", dropped)
         engine.table.write(Delete(key_of(item)))
 
 
-def _save(engine: Engine, at: Key, every: int, stored: Item | None) -> None:
+def _save(engine: Engine, at: Key, every: int, stored: Pass | None) -> None:
     now = engine.now()
     if stored is None:
         new = {"every": every, "created_at": now, **due.at(due.TIMER, at, now)}
@@ -61,7 +62,7 @@ def _save(engine: Engine, at: Key, every: int, stored: Item | None) -> None:
             due.set_timer(engine, at, again)
 
 
-def on_due(engine: Engine, item: Item) -> None:
+def on_due(engine: Engine, item: Pass) -> None:
     if lease := leases.lapsed(engine, item):
         died(engine, item, lease.item["lease"])
     elif "asked" in item:  # It stays asked, so a hint that is merely late still makes the pass.
@@ -72,13 +73,13 @@ def on_due(engine: Engine, item: Item) -> None:
         _send_hint(engine, item)
 
 
-def _asking(engine: Engine, item: Item) -> Update:
+def _asking(engine: Engine, item: Pass) -> Update:
     at = key_of(item)
     changes = {"asked": True, **due.at(due.WORK, at, engine.now() + HINT_WAIT)}
     return Update(at, changes, expect={"w": item["w"]})
 
 
-def _send_hint(engine: Engine, item: Item) -> None:
+def _send_hint(engine: Engine, item: Pass) -> None:
     workspace, source, kind = _names(item)
     with recoverable("sending a hint"):
         engine.queue("runs").send({"workspace": workspace, "source": source, "pass": kind})
@@ -88,20 +89,20 @@ def timeout(engine: Engine) -> int:
     return min(TIMEOUT, engine.worker_timeout - _MARGIN)
 
 
-def begin(engine: Engine, hint: Item) -> Lease | None:
+def begin(engine: Engine, hint: PassHint) -> Lease[Pass] | None:
     """None for a hint that came twice, or for a source that no longer has this pass."""
     at, now = key(hint["workspace"], hint["source"], hint["pass"]), engine.now()
     until = now + timeout(engine) + _MARGIN
     return leases.take(engine, at, until, {"asked": None, "began_at": now}, expect={"asked": True})
 
 
-def held(engine: Engine, lease: Lease) -> Item | None:
+def held(engine: Engine, lease: Lease[Pass]) -> Pass | None:
     """The item as it now is, unless the lease is lost."""
     item = engine.table.get(lease.key)
     return item if item and item.get("lease") == lease.item["lease"] else None
 
 
-def succeed(engine: Engine, lease: Lease, cursor: bytes) -> None:
+def succeed(engine: Engine, lease: Lease[Pass], cursor: bytes) -> None:
     if (item := held(engine, lease)) is None:
         return
     _recover(engine, item)
@@ -111,7 +112,7 @@ def succeed(engine: Engine, lease: Lease, cursor: bytes) -> None:
     due.set_timer(engine, lease.key, again)
 
 
-def _recover(engine: Engine, item: Item) -> None:
+def _recover(engine: Engine, item: Pass) -> None:
     """A source's poll and its cross-check share the alert."""
     workspace, source, kind = _names(item)
     others = engine.table.get_many(key(workspace, source, other) for other in KINDS if other != kind)
@@ -119,7 +120,7 @@ def _recover(engine: Engine, item: Item) -> None:
         alerts.clear(engine, workspace, "source_error", source)
 
 
-def fail(engine: Engine, lease: Lease, cause: str, error: str, *, at_once: bool = False) -> None:
+def fail(engine: Engine, lease: Lease[Pass], cause: str, error: str, *, at_once: bool = False) -> None:
     """`cause` goes in the alert, so it quotes nothing. `error` goes in the source's log."""
     if (item := held(engine, lease)) is None:
         return
@@ -128,13 +129,13 @@ def fail(engine: Engine, lease: Lease, cause: str, error: str, *, at_once: bool 
         due.set_timer(engine, lease.key, again)
 
 
-def died(engine: Engine, item: Item, token: str) -> None:
+def died(engine: Engine, item: Pass, token: str) -> None:
     """One death may be the machine's, so that pass is made again at once. More are the handler's."""
     cause = "its worker died, or it would not stop at its timeout"
     fail(engine, Lease(item | {"lease": token}), cause, cause, at_once="failures" not in item)
 
 
-def _count_failure(engine: Engine, item: Item, change: Update, cause: str, error: str) -> bool:
+def _count_failure(engine: Engine, item: Pass, change: Update, cause: str, error: str) -> bool:
     workspace, name, kind = _names(item)
     source = sources.get(engine, workspace, name, archived=True)
     failures = item.get("failures", 0) + 1

@@ -1,10 +1,11 @@
 """A poll's items: each fires once, and its claim is then kept alive for as long as it is listed."""
 
-from runbell.aws.writes import Item, Key, Update
+from runbell.aws.writes import Key, Update
 from runbell.core.intake import events
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.leases import Lease
+from runbell.core.store.records import Pass, PassKind, Row
 from runbell.core.store.sources import Source
 from runbell.parsing.draft import Draft
 from runbell.parsing.times import DAY
@@ -18,22 +19,22 @@ _LEAST_KEPT = 14 * DAY
 """What a listed item leaves in the table outlasts an outage of this length."""
 
 
-def window(source: Source, kind: str) -> int:
+def window(source: Source, kind: PassKind) -> int:
     return int(max(source.definition["dedupe_window"], LEAST_PASSES * source.definition[kind]["every"]))
 
 
-def is_fading(item: Item, now: int) -> bool:
-    return bool(item["ttl"] * 1000 < now + _LEAST_KEPT)
+def is_fading(item: Row, now: int) -> bool:
+    return item["ttl"] * 1000 < now + _LEAST_KEPT
 
 
-def claiming(source: Source, at: Key, until: int) -> Update:
+def renewing(source: Source, at: Key, until: int) -> Update:
     return Update(at, {"until": until, "ttl": keys.ttl(until + max(KEPT, source.retention))})
 
 
 class Polling:
     """One pass."""
 
-    def __init__(self, engine: Engine, source: Source, lease: Lease) -> None:
+    def __init__(self, engine: Engine, source: Source, lease: Lease[Pass]) -> None:
         self._engine, self._source = engine, source
         self._window = window(source, "poll")
         self._fires = "good_at" in lease.item or source.definition["poll"]["backlog"]
@@ -59,7 +60,7 @@ class Polling:
         for at, claim in claims.items():
             if claim["until"] < now + self._window // 4 or is_fading(claim, now):
                 ends[at] = max(claim["until"], now + self._window)
-        engine.each(lambda at: engine.table.write(claiming(self._source, at, ends[at])), ends)
+        engine.each(lambda at: engine.table.write(renewing(self._source, at, ends[at])), ends)
 
     def finish(self) -> None:
         """Each batch is complete in itself."""

@@ -1,5 +1,9 @@
 """A bounded log of what each source refused, and the alert for refusals that persist."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from runbell.aws.writes import Item, Key, Put
 from runbell.core.alerting import watches
 from runbell.core.intake import events
@@ -8,6 +12,10 @@ from runbell.core.store.engine import Engine
 from runbell.core.store.sources import Source
 from runbell.core.store.telemetry import log, recoverable
 from runbell.parsing.times import DAY, HOUR, MINUTE
+
+if TYPE_CHECKING:
+    from runbell.core.store.records import Watch
+
 
 KEPT = 50
 PER_MINUTE = 30
@@ -53,7 +61,7 @@ def newest(engine: Engine, workspace: str, source: str) -> list[Item]:
     return sorted(kept, key=lambda each: each["stamp"], reverse=True)
 
 
-def judge(engine: Engine, watch: Item, rule: Item) -> watches.Verdict:
+def judge(engine: Engine, watch: Watch, rule: object) -> watches.Verdict:
     workspace, source, now = keys.workspace_of(watch), watch["sk"], engine.now()
     # What is only `noted` here has an alert of its own.
     entries = [each for each in newest(engine, workspace, source) if "noted" not in each]

@@ -10,11 +10,11 @@ from runbell.aws.writes import Item
 from runbell.core.deploy import triggers
 from runbell.core.intake import events
 from runbell.core.operate import listing
-from runbell.core.store import catalog, keys, run_items
+from runbell.core.store import catalog, keys, paging, run_items
 from runbell.core.store.engine import Engine
-
-Found = tuple[list[Item], str | None]
-"""A page, and the position at which the next begins if there may be one."""
+from runbell.core.store.paging import Page
+from runbell.core.store.records import Event, Run, Trigger
+from runbell.core.store.states import Status
 
 
 @dataclass(frozen=True)
@@ -26,21 +26,8 @@ class Span:
     cursor: str | None = None
 
 
-def _take(newest: Iterable[Item], admit: Callable[[Item], bool], limit: int) -> Found:
-    found: list[Item] = []
-    for read, item in enumerate(newest, 1):
-        if admit(item):
-            if len(found) == limit:
-                return found, found[-1]["sk"]
-            found.append(item)
-        if read >= listing.MAX_READ:
-            return found, item["sk"]
-    return found, None
-
-
-def stored_events(engine: Engine, workspace: str, span: Span, limit: int) -> Found:
-    low, now = keys.floor(span.since or 0), engine.now()
-    high = min(span.cursor or "~", "~" if span.until is None else keys.floor(span.until + 1))
+def stored_events(engine: Engine, workspace: str, span: Span, limit: int) -> Page[Event]:
+    (low, high), now = keys.between(span.since, span.until, span.cursor), engine.now()
     size = max(limit // max(len(span.sources), 1), 10) + 2
     streams = [
         engine.table.query(events.stream(workspace, name), low=low, high=high, reverse=True, page=size)
@@ -48,11 +35,11 @@ def stored_events(engine: Engine, workspace: str, span: Span, limit: int) -> Fou
     ]
     begun = engine.each(lambda stream: chain(list(islice(stream, 1)), stream), streams)  # Side by side.
     newest = heapq.merge(*begun, key=itemgetter("sk"), reverse=True)
-    return _take(newest, lambda event: event["sk"] < high and not events.is_expired(event, now), limit)
+    return paging.page(newest, lambda batch: (e for e in batch if not events.is_expired(e, now)), limit, high)
 
 
-def runs_by_id(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, Item]:
-    found = engine.table.get_many(run_items.run_key(workspace, each) for each in ids).values()
+def runs_by_id(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, Run]:
+    found = run_items.many(engine, workspace, ids).values()
     return {run["sk"]: run for run in found if not keys.expired(run, engine.now())}
 
 
@@ -60,15 +47,17 @@ def runs_by_id(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, 
 class _OfQueue(listing.Filters):
     queue: str = ""
 
-    def admit(self, run: Item) -> bool:
+    def admit(self, run: Run) -> bool:
         return (
-            super().admit(run) and run["event"][keys.STAMP :] == f"_{self.queue}" and "replayed_by" not in run
+            super().admit(run)
+            and keys.stream_of(run["event"]) == keys.stream(self.queue)
+            and "replayed_by" not in run
         )
 
 
 def cases(
-    engine: Engine, workspace: str, queue: str, status: str | None, limit: int, cursor: str | None
-) -> Found:
+    engine: Engine, workspace: str, queue: str, status: Status | None, limit: int, cursor: str | None
+) -> Page[Item]:
     """Each case is its `event`, its latest `run` or None, and its position as `sk`."""
     if status is not None:
         return _cases_by_run(engine, workspace, queue, status, limit, cursor)
@@ -81,8 +70,8 @@ def cases(
 
 
 def _cases_by_run(
-    engine: Engine, workspace: str, queue: str, status: str, limit: int, cursor: str | None
-) -> Found:
+    engine: Engine, workspace: str, queue: str, status: Status, limit: int, cursor: str | None
+) -> Page[Item]:
     """Runs are indexed by status, so ten dead cases are found without reading a million that succeeded."""
     every = engine.table.query(keys.partition(workspace, "trigger"))
     consumers = [each["sk"] for each in every if catalog.definition(each)["source"] == queue]
@@ -98,23 +87,20 @@ def _cases_by_run(
 
 
 def stored_triggers(
-    engine: Engine, workspace: str, admit: Callable[[Item], bool], limit: int, cursor: str | None
-) -> Found:
+    engine: Engine, workspace: str, admit: Callable[[Trigger], bool], limit: int, cursor: str | None
+) -> Page[Item]:
     """Each is the `trigger`'s item, and its position as `sk`."""
 
-    def newest() -> Iterator[Item]:
-        order = engine.table.query(
-            triggers.order_partition(workspace), high=cursor, reverse=True, page=limit + 2
-        )
-        while batch := list(islice(order, limit + 2)):
-            at = {catalog.key(workspace, "trigger", each["name"]): each["sk"] for each in batch}
-            for key, item in engine.table.get_many(at).items():
-                yield {"sk": at[key], "trigger": item}
+    def load(entries: list[Item]) -> Iterator[Item]:
+        at = {catalog.key(workspace, "trigger", each["name"]): each["sk"] for each in entries}
+        stored = engine.table.get_many(at).items()
+        return ({"sk": at[key], "trigger": item} for key, item in stored if admit(item))
 
-    return _take(newest(), lambda each: each["sk"] != cursor and admit(each["trigger"]), limit)
+    order = engine.table.query(triggers.order_partition(workspace), high=cursor, reverse=True, page=limit + 2)
+    return paging.page(order, load, limit, cursor)
 
 
-def recent_runs(engine: Engine, workspace: str, trigger: str, count: int) -> list[Item]:
+def recent_runs(engine: Engine, workspace: str, trigger: str, count: int) -> list[Run]:
     """Dry runs are left out: they say nothing of how the trigger is doing."""
     newest = engine.table.query(run_items.runs_partition(workspace, trigger), reverse=True, page=count + 1)
     real = (

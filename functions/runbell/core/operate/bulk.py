@@ -7,11 +7,11 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
-from runbell.aws.writes import Item
 from runbell.core.operate import browsing, listing, operations
 from runbell.core.store import run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, Refused
+from runbell.core.store.records import Run
 
 BATCH = 200
 
@@ -21,12 +21,12 @@ class Outcome:
     matched: int
     done: int
     following: str | None
-    refused: list[Item] = field(default_factory=list)
+    refused: list[dict[str, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class _Operation:
-    apply: Callable[..., Item]
+    apply: Callable[..., Run]
     statuses: frozenset[str]
 
 
@@ -39,10 +39,10 @@ _OPERATIONS = {
 
 @dataclass(frozen=True)
 class _Undone(listing.Filters):
-    replayed: Callable[[Item], bool] | None = None
+    replayed: Callable[[Run], bool] | None = None
     """Given when replaying."""
 
-    def admit(self, run: Item) -> bool:
+    def admit(self, run: Run) -> bool:
         if not super().admit(run):
             return False
         # A dry run calls no job, so it is replayed only when it is asked for by name.
@@ -72,7 +72,7 @@ def on_runs(
     undone = _Undone(**wanted, replayed=partial(run_items.is_replayed, engine) if verb == "replay" else None)
     found, following = listing.runs(engine, workspace, undone, BATCH, cursor)
 
-    def one(run: Item) -> Item | None:
+    def one(run: Run) -> dict[str, str] | None:
         try:
             operation.apply(engine, run, by=by)
         except Conflict as conflict:

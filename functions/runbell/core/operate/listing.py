@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from runbell.aws.writes import Item, Key, key_of
 from runbell.core.deploy import triggers
 from runbell.core.intake import events
-from runbell.core.store import due, keys, run_items, states
+from runbell.core.store import due, keys, paging, run_items, states
 from runbell.core.store.engine import Engine
+from runbell.core.store.paging import Page
+from runbell.core.store.records import Row, Run
+from runbell.core.store.states import Reason, Status
 from runbell.parsing.times import HOUR
 
-MAX_READ = 1000
-"""A page that has read so many runs without filling up is answered as it is, with a cursor."""
 MAX_MERGED = 30
 
 
@@ -21,15 +21,15 @@ MAX_MERGED = 30
 class Filters:
     trigger: str | None = None
     job: str | None = None
-    status: str | None = None
-    reason: str | None = None
+    status: Status | None = None
+    reason: Reason | None = None
     event_id: str | None = None
     since: int | None = None
     until: int | None = None
     """Both are of `created_at`, and inclusive."""
     unresolved: bool | None = None
 
-    def admit(self, run: Item) -> bool:
+    def admit(self, run: Run) -> bool:
         actual = {
             "trigger": keys.name_of(run),
             "job": run["job"],
@@ -42,33 +42,22 @@ class Filters:
 
 def runs(
     engine: Engine, workspace: str, filters: Filters, limit: int, cursor: str | None = None
-) -> tuple[list[Item], str | None]:
-    """A page, and the cursor of the next if there may be one: the id of the last run looked at."""
-    low = keys.floor(filters.since or 0)
-    high = min(cursor or "~", "~" if filters.until is None else keys.floor(filters.until + 1))
-    candidates = (
-        key for key in _candidates(engine, workspace, filters, low, high, limit + 2) if low <= key.sk < high
-    )
-    found: list[Item] = []
-    size, read, now = limit + 1, 0, engine.now()
-    while batch := list(islice(candidates, size)):
-        stored = engine.table.get_many(batch).values()
-        found += [run for run in stored if filters.admit(run) and not keys.expired(run, now)]
-        if len(found) > limit:
-            return found[:limit], found[limit - 1]["sk"]
-        size, read = 100, read + len(batch)
-        if read >= MAX_READ:
-            return found, batch[-1].sk
-    return found, None
+) -> Page[Run]:
+    low, high = keys.between(filters.since, filters.until, cursor)
+
+    def load(entries: list[Row]) -> Iterator[Run]:
+        stored = run_items.many(engine, workspace, (each["sk"] for each in entries)).values()
+        return (run for run in stored if filters.admit(run) and not keys.expired(run, engine.now()))
+
+    entries = _candidates(engine, workspace, filters, low, high, limit + 2)
+    return paging.page((each for each in entries if each["sk"] >= low), load, limit, high)
 
 
 def _candidates(
     engine: Engine, workspace: str, filters: Filters, low: str, high: str, page: int
-) -> Iterator[Key]:
-    def newest(partition: str, index: str | None) -> Iterator[Key]:
-        return map(
-            key_of, engine.table.query(partition, index=index, low=low, high=high, reverse=True, page=page)
-        )
+) -> Iterator[Row]:
+    def newest(partition: str, index: str | None) -> Iterator[Row]:
+        return engine.table.query(partition, index=index, low=low, high=high, reverse=True, page=page)
 
     if filters.event_id is not None:
         ids = {
@@ -76,13 +65,13 @@ def _candidates(
             for event in events.find(engine, workspace, filters.event_id)
             for each in events.run_ids(event)
         }
-        return (run_items.run_key(workspace, each) for each in sorted(ids, reverse=True))
+        return (Row(sk=each) for each in sorted(ids, reverse=True))
     if filters.status in ("queued", "running"):
         # These are in no state index, which would cost every run two writes, but each has a safety deadline.
         deadlines = due.between(engine, due.WORK, None, engine.now() + 2 * HOUR)
         prefix = run_items.runs_partition(workspace, "")
-        mine = (key_of(each) for each in deadlines if each["pk"].startswith(prefix))
-        return iter(sorted(mine, key=lambda key: key.sk, reverse=True))
+        mine = (each for each in deadlines if each["pk"].startswith(prefix))
+        return iter(sorted(mine, key=lambda each: each["sk"], reverse=True))
     labels, names = _labels(filters), _triggers(engine, workspace, filters)
     if names is not None and len(names) > 1 and len(names) * len(labels or [None]) > MAX_MERGED:
         names = None
@@ -91,11 +80,11 @@ def _candidates(
     elif labels is None:
         streams = [newest(run_items.runs_partition(workspace, name), None) for name in names or ()]
     elif names is None:
-        streams = [newest(keys.partition(workspace, label), "state") for label in labels]
+        streams = [newest(keys.state_partition(workspace, label), "state") for label in labels]
     else:
-        partitions = (keys.partition(workspace, label, name) for label in labels for name in names)
+        partitions = (keys.state_partition(workspace, label, name) for label in labels for name in names)
         streams = [newest(partition, "trigger_state") for partition in partitions]
-    return heapq.merge(*streams, key=lambda key: key.sk, reverse=True)
+    return heapq.merge(*streams, key=lambda each: each["sk"], reverse=True)
 
 
 def _labels(filters: Filters) -> list[str] | None:

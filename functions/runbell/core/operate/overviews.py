@@ -46,7 +46,7 @@ def job(item: Item) -> Item:
 def usage(engine: Engine, item: Item) -> Item:
     """Of a workspace or a trigger."""
     scope, now = (
-        budgets.Scope(keys.workspace_of(item), keys.word_of(item), catalog.definition(item)),
+        budgets.Scope(keys.workspace_of(item), keys.kind_of(item), catalog.definition(item)),
         engine.now(),
     )
     return budgets.usage(scope, scope.counters(engine.table.get_many(scope.keys(now)), now), now)

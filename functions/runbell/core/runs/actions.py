@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import Item, Key, Update, key_of
+from runbell.aws.writes import ABSENT, Key, Update, key_of
 from runbell.core.runs import moves, unresolved
 from runbell.core.store import blobs, keys, outbox, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound
+from runbell.core.store.records import Action, Effect, Run
 
 
 class LeaseLost(Exception):
@@ -21,22 +22,22 @@ class LeaseLost(Exception):
 @dataclass(frozen=True)
 class Claim:
     state: Literal["mine", "done", "busy", "unknown", "mismatch"]
-    item: Item
+    item: Action
 
 
 def key(workspace: str, job: str, name: str) -> Key:
     return Key(keys.partition(workspace, "action", job, keys.digest(name)), "action")
 
 
-def run_partition(run: Item) -> str:
+def run_partition(run: Run) -> str:
     """In the `list` index: the actions that a run was the last to begin."""
     return keys.partition(keys.workspace_of(run), "actions", run["sk"])
 
 
-def look(engine: Engine, run: Item, name: str, arguments: str, *, repeatable: bool) -> Claim:
+def look(engine: Engine, run: Run, name: str, arguments: str, *, repeatable: bool) -> Claim:
     """`mine` means that the caller may `begin`."""
     at = key(keys.workspace_of(run), run["job"], name)
-    item = engine.table.get(at) or at._asdict()
+    item: Action = engine.table.get(at) or Action(pk=at.pk, sk=at.sk)
     if item.get("state", "undone") == "undone":
         return Claim("mine", item)
     if item["arguments"] != arguments:
@@ -48,18 +49,18 @@ def look(engine: Engine, run: Item, name: str, arguments: str, *, repeatable: bo
     return Claim("mine" if repeatable else "unknown", item)
 
 
-def is_live(engine: Engine, action: Item) -> bool:
-    run = engine.table.get(run_items.run_key(keys.workspace_of(action), action["run"])) or {}
-    return bool(run.get("lease_until") == action["lease_until"] > engine.now())
+def is_live(engine: Engine, action: Action) -> bool:
+    run = run_items.find(engine, keys.workspace_of(action), action["run"]) or {}
+    return run.get("lease_until") == action["lease_until"] > engine.now()
 
 
-def begin(engine: Engine, run: Item, seen: Item, name: str, arguments: str, acting: list[str]) -> str | None:
-    """Answers the claim's token, or None if the key changed since it was `seen`.
+def begin(engine: Engine, run: Run, seen: Action, name: str, arguments: str, acting: list[str]) -> str | None:
+    """Returns the claim's token, or None if the key changed since it was `seen`.
 
     `acting` are the keys to ask about if the worker dies. It happens only under a live lease.
     """
     token, now = engine.stamp(), engine.now()
-    claim = {"state": "begun", "key": name, "arguments": arguments, "token": token, "at": now}
+    claim: Action = {"state": "begun", "key": name, "arguments": arguments, "token": token, "at": now}
     claim |= {"run": run["sk"], "lease_until": run["lease_until"], "list": run_partition(run)}
     leased = Update(key_of(run), {"acting": acting}, add={"actions": 1}, expect={"rev": run["rev"]})
     leased.when, leased.values = "#lease_until > :now", {"now": now}
@@ -75,14 +76,14 @@ def begin(engine: Engine, run: Item, seen: Item, name: str, arguments: str, acti
     return token
 
 
-def _outcome(engine: Engine, at: Key, happened: bool, result: Any) -> Item:
-    packed = blobs.pack_json(engine, at, result) if happened else None
+def _outcome(engine: Engine, at: Key, happened: bool, result: Any) -> Action:
+    packed = blobs.pack_json(engine, at, result) if happened else ABSENT
     return {"state": "done" if happened else "undone", "result": packed}
 
 
 def record(engine: Engine, at: Key, token: str, happened: bool, result: Any, *, secret: bool) -> None:
     """Whatever has become of the lease: what happened has happened. Only jobs see a `secret` result."""
-    changes = _outcome(engine, at, happened, result) | {"secret": secret or None}
+    changes = _outcome(engine, at, happened, result) | {"secret": secret or ABSENT}
     update = Update(at, changes, expect={"token": token, "state": "begun"})
     try:
         item = engine.table.write(update)
@@ -92,7 +93,7 @@ def record(engine: Engine, at: Key, token: str, happened: bool, result: Any, *, 
         resume(engine, keys.workspace_of(item), {"action": list(at)})
 
 
-def undecided(engine: Engine, run: Item, names: list[str]) -> list[Item]:
+def undecided(engine: Engine, run: Run, names: list[str]) -> list[Action]:
     found = engine.table.get_many(key(keys.workspace_of(run), run["job"], name) for name in names).values()
     # One that another run has begun since, and is busy with, is no longer this run's question.
     return [
@@ -102,7 +103,7 @@ def undecided(engine: Engine, run: Item, names: list[str]) -> list[Item]:
     ]
 
 
-def awaiting(action: Item, run: Item) -> Update:
+def awaiting(action: Action, run: Run) -> Update:
     """Joins the escalation, so that settling the key either finds this run or stops it from escalating."""
     return Update(
         key_of(action), add={"waiters": {run["sk"]}}, expect={"state": "begun", "token": action["token"]}
@@ -111,10 +112,10 @@ def awaiting(action: Item, run: Item) -> Update:
 
 def settle(
     engine: Engine, workspace: str, job: str, name: str, happened: bool, result: Any, *, by: str
-) -> Item:
+) -> Action:
     """Say whether an action happened, and resume the runs that were escalated over it."""
     at = key(workspace, job, name)
-    item = engine.table.get(at) if keys.is_name(job) else None
+    item: Action | None = engine.table.get(at) if keys.is_name(job) else None
     if item is None:
         raise NotFound(f"the job {job[:80]!r} has no action {name[:80]!r}")
     if item["state"] != "begun":
@@ -133,18 +134,18 @@ def settle(
     return item | changes
 
 
-def resume(engine: Engine, workspace: str, effect: Item) -> None:
+def resume(engine: Engine, workspace: str, effect: Effect) -> None:
     at = Key(*effect["action"])
-    action = engine.table.get(at) or {}
+    action: Action = engine.table.get(at) or Action()
     waiters = action.get("waiters", set())
     if not waiters or action["state"] == "begun":
         return
-    for run in engine.table.get_many(run_items.run_key(workspace, each) for each in waiters).values():
+    for run in run_items.many(engine, workspace, waiters).values():
         if (
             run.get("unresolved")
             and action["key"] in run.get("unknown", ())
             and not run_items.is_replayed(engine, run)
         ):
-            moves.move(engine, run, moves.Move("queued", changes={"unknown": None, "note": None}))
+            moves.move(engine, run, moves.Move("queued", changes={"unknown": ABSENT, "note": ABSENT}))
             unresolved.nudge(engine, run)
     engine.table.attempt(Update(at, discard={"waiters": waiters}, expect={"token": action["token"]}))

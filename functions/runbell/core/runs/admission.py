@@ -3,14 +3,18 @@
 from dataclasses import replace
 
 from runbell.aws.table import ConditionFailed, pause
-from runbell.aws.writes import Item, Key, Write, key_of
+from runbell.aws.writes import ABSENT, Write, key_of
+from runbell.config.compiled import TriggerDefinition
 from runbell.core.runs import budgets, cooldown, debounce, gates, loops, moves, pauses, schedules
 from runbell.core.runs import facts as facts_
 from runbell.core.runs.facts import Facts
-from runbell.core.runs.gates import Gate
+from runbell.core.runs.gates import Limit
 from runbell.core.runs.moves import Move
 from runbell.core.store import due, keys, run_items, secrets
 from runbell.core.store.engine import Engine
+from runbell.core.store.keys import GateId
+from runbell.core.store.records import Event, Grant, Run, RunHint
+from runbell.core.store.states import Reason
 from runbell.parsing import exprs
 from runbell.parsing.times import SECOND, format_duration
 
@@ -18,16 +22,16 @@ LEASE_GRACE = 10 * SECOND
 """After the timeout: time to stop the job and to record its end, before anyone else may."""
 
 
-def admit(engine: Engine, hint: Item, worker: str | None = None) -> Facts | None:
-    """Answers the facts, with the claimed run, if the caller is now to make an attempt.
+def admit(engine: Engine, hint: RunHint, worker: str | None = None) -> Facts | None:
+    """Returns the facts, with the claimed run, if the caller is now to make an attempt.
 
     The claim names `worker`, so that the attempt can be ended as soon as that process is known to be dead.
     """
     at, grant = run_items.run_key(hint["workspace"], hint["run"]), hint.get("grant")
-    taken: dict[str, int] = {grant["gate"]: grant["rev"]} if grant else {}
+    taken: dict[GateId, int] = {keys.gate_id(grant["gate"]): grant["rev"]} if grant else {}
     for tries in range(20):
         items = engine.table.get_many(facts_.first_keys(engine, at))
-        run = items.get(at, at._asdict())
+        run: Run = items.get(at, at._asdict())
         _give_back(engine, run, taken)
         if run.get("status") != "queued" and "ticket" not in run:
             return None
@@ -37,7 +41,7 @@ def admit(engine: Engine, hint: Item, worker: str | None = None) -> Facts | None
             return None
         if move.status == "running":
             # A `lambda` job goes on when the worker dies, so only the lease can say that it is over.
-            move.changes["worker"] = None if facts.job["lambda"] else worker
+            move.changes["worker"] = worker if worker and not facts.job["lambda"] else ABSENT
         if claimed := _carry_out(facts, move, taken):
             return replace(facts, run=claimed) if claimed["status"] == "running" else None
         pause(tries)
@@ -52,29 +56,29 @@ def _is_in_line(facts: Facts, move: Move) -> bool:
     if "screened" not in run and (trigger["cooldown"] or trigger["debounce"]):
         return False  # That it has passed them must be recorded.
     place = (run.get("ticket"), run.get("reason"), run.get("held_until"))
-    return place == (move.park_at.name, move.reason, move.held_until)
+    return place == (str(move.park_at.gate), move.reason, move.held_until)
 
 
-def unanswered(engine: Engine, run: Item) -> Move:
+def unanswered(engine: Engine, run: Run) -> Move:
     """Parks a run whose hint is overdue. To park it for capacity would set a paused line moving."""
     facts = facts_.gather(engine, run, engine.table.get_many(facts_.first_keys(engine, key_of(run))))
-    gate, move = slots(facts.trigger), _paused(facts)
+    limit, move = slots(facts.trigger), _paused(facts)
     if move is None or move.park_at is None:
-        move = Move("waiting", run.get("reason", "capacity"), {}, moves.keys_held(run), park_at=gate)
-    move.taken = [gate.name]
+        move = Move("waiting", run.get("reason", "capacity"), {}, gates.keys_held(run), park_at=limit)
+    move.taken = [limit.gate]
     return move
 
 
-def _give_back(engine: Engine, run: Item, taken: dict[str, int]) -> None:
+def _give_back(engine: Engine, run: Run, taken: dict[GateId, int]) -> None:
     """Forget the slots taken for a revision that has passed, and free those that the run did not keep."""
-    for name, rev in list(taken.items()):
+    for gate, rev in list(taken.items()):
         if run.get("rev") != rev:
-            del taken[name]
-            if name not in run.get("holds", ()):
-                gates.release(engine, run, name, rev)
+            del taken[gate]
+            if gate not in gates.held_by(run):
+                gates.release(engine, run, gate, rev)
 
 
-def _carry_out(facts: Facts, move: Move, taken: dict[str, int]) -> Item | None:
+def _carry_out(facts: Facts, move: Move, taken: dict[GateId, int]) -> Run | None:
     """None if the facts changed before the move could be made."""
     engine, trigger = facts.engine, facts.trigger
     move.taken = list(taken)
@@ -91,29 +95,30 @@ def _carry_out(facts: Facts, move: Move, taken: dict[str, int]) -> Item | None:
             return _carry_out(facts, loops.skip(facts, "chain", note), taken)
         return None
     if move.reason == "connection":
-        pauses.strike(engine, moved, trigger["owner"], moved["note"])
+        pauses.count_missing(engine, moved, trigger["owner"], moved["note"])
     elif move.status == "running":
-        pauses.forget_strikes(engine, facts.trigger_item)
+        pauses.forget_missing(engine, facts.trigger_item)
     return moved
 
 
-def _decide(facts: Facts, taken: dict[str, int], grant: Item | None) -> Move:
+def _decide(facts: Facts, taken: dict[GateId, int], grant: Grant | None) -> Move:
     try:
         if move := _impossible(facts) or _screen(facts) or _hold(facts):
             return move
-        needed = _gates(facts)
+        needed = _limits(facts)
     except exprs.ExprError as error:
         return Move("dead", "expression", {"error": str(error)[:500]})
     if grant and grant["probe"]:
         gates.reopen(facts.engine, gates.key(facts.workspace, grant["gate"]))
-    held: list[str] = []
-    for gate in needed:
-        granted = grant and (grant["gate"], grant["limit"]) == (gate.name, gate.limit) and gate.name in taken
-        if not granted and gate.name not in facts.run.get("holds", ()):
-            if not gates.acquire(facts.engine, facts.run, gate):
-                return _blocked(gate, held)
-            taken[gate.name] = facts.run["rev"]
-        held.append(gate.name)
+    held: list[GateId] = []
+    for limit in needed:
+        gate = limit.gate
+        granted = grant and (grant["gate"], grant["limit"]) == (str(gate), limit.size) and gate in taken
+        if not granted and gate not in gates.held_by(facts.run):
+            if not gates.acquire(facts.engine, facts.run, limit):
+                return _blocked(limit, held)
+            taken[gate] = facts.run["rev"]
+        held.append(gate)
     return _start(facts, held)
 
 
@@ -152,7 +157,7 @@ def _repeats(facts: Facts, *, claim: bool = True) -> Move | None:
     """The cooldown comes first, unless it shares the debounce's key and would leave it nothing."""
     cooling, gathering = facts.trigger["cooldown"], facts.trigger["debounce"]
     burst = debounce.check(facts)
-    if burst and burst.status == "skipped" and cooling and cooling["key"] == gathering["key"]:
+    if burst and burst.status == "skipped" and cooling and gathering and cooling["key"] == gathering["key"]:
         return burst
     return cooldown.check(facts, claim=claim) or burst
 
@@ -177,83 +182,83 @@ def _hold(facts: Facts) -> Move | None:
 def _paused(facts: Facts) -> Move | None:
     for item in (facts.workspace_item, facts.job_item, facts.trigger_item):
         if "pause" in item:
-            return _held(facts, "paused", f"{item['pause']['by']} paused the {keys.word_of(item)}")
+            return _held(facts, "paused", f"{item['pause']['by']} paused the {keys.kind_of(item)}")
     return None
 
 
-def _held(facts: Facts, reason: str, note: str, until: int = due.NEVER, overflow: str = "queue") -> Move:
+def _held(facts: Facts, reason: Reason, note: str, until: int = due.NEVER, overflow: str = "queue") -> Move:
     if _may_skip(facts) or (overflow == "skip" and not facts.started):
         return moves.skip(reason, note)
-    changes = {"note": note, "held_until": until}
-    holds = moves.keys_held(facts.run) if facts.started else ()
+    changes: Run = {"note": note, "held_until": until}
+    holds = gates.keys_held(facts.run) if facts.started else ()
     return Move("waiting", reason, changes, holds, park_at=slots(facts.trigger), held_until=until)
 
 
-def slots(trigger: Item) -> Gate:
-    return Gate(gates.slots("trigger", trigger["name"]), trigger["concurrency"]["limit"])
+def slots(trigger: TriggerDefinition) -> Limit:
+    return Limit(GateId("trigger", trigger["name"]), trigger["concurrency"]["limit"])
 
 
-def _gates(facts: Facts) -> list[Gate]:
+def _limits(facts: Facts) -> list[Limit]:
     """In the order in which they are taken: keys, rates, then slots."""
-    owners = [
-        (word, each) for word, each in (("trigger", facts.trigger), ("job", facts.job)) if each["concurrency"]
-    ]
     by_key, by_rate, by_slot = [], {}, []
-    for word, owner in owners:
-        rule, name = owner["concurrency"], gates.slots(word, owner["name"])
-        overflow = "queue" if facts.started else rule["overflow"]  # Work that has begun is not dropped.
-        by_slot.append(Gate(name, rule["limit"], overflow))
-        if rule["key"] is not None:
-            by_key.append(Gate(gates.keyed(name, facts.key("concurrency", rule)), 1, overflow))
-    for rule in () if facts.started else sorted(facts.trigger["rate"], key=lambda each: -each["runs"]):
-        name = gates.rate(facts.trigger["name"], rule["runs"], rule["per"])
-        name = name if rule["key"] is None else gates.keyed(name, [rule["key"], facts.key("rate", rule)])
-        by_rate[name] = Gate(name, rule["runs"], rule["overflow"])
+    for scope, owner in (("trigger", facts.trigger), ("job", facts.job)):
+        if rule := owner["concurrency"]:
+            gate = GateId(scope, owner["name"])
+            overflow = "queue" if facts.started else rule["overflow"]  # Work that has begun is not dropped.
+            by_slot.append(Limit(gate, rule["limit"], overflow))
+            if rule["key"] is not None:
+                by_key.append(Limit(gates.keyed(gate, facts.key("concurrency", rule)), 1, overflow))
+    for rate in () if facts.started else sorted(facts.trigger["rate"], key=lambda each: -each["runs"]):
+        gate = gates.rate(facts.trigger["name"], rate["runs"], rate["per"])
+        gate = gate if rate["key"] is None else gates.keyed(gate, [rate["key"], facts.key("rate", rate)])
+        by_rate[gate] = Limit(gate, rate["runs"], rate["overflow"])
     # A run that waits for its own key's rate must not sit on a share of the rate that all keys have.
     return [
         *by_key,
-        *sorted(by_rate.values(), key=lambda gate: (not gates.is_keyed(gate.name), gate.name)),
+        *sorted(by_rate.values(), key=lambda each: (not each.gate.key, str(each.gate))),
         *by_slot,
     ]
 
 
-def _blocked(gate: Gate, held: list[str]) -> Move:
-    owner = " ".join(gate.name.split("/")[:2]).replace("rate", "trigger", 1)
-    limit = "rate" if gate.reason == "rate" else "concurrency limit"
-    note = f"another run of {owner} has its key" if gates.is_key(gate.name) else f"{owner} is at its {limit}"
-    if gate.overflow == "skip":
-        return moves.skip(gate.reason, note)
-    return Move("waiting", gate.reason, {"note": note}, held, park_at=gate)
+def _blocked(limit: Limit, held: list[GateId]) -> Move:
+    owner = f"{limit.gate.scope} {limit.gate.owner}"
+    note = {
+        "key": f"another run of {owner} has its key",
+        "rate": f"{owner} is at its rate",
+        "slots": f"{owner} is at its concurrency limit",
+    }[limit.gate.kind]
+    reason: Reason = "rate" if limit.gate.kind == "rate" else "capacity"
+    if limit.overflow == "skip":
+        return moves.skip(reason, note)
+    return Move("waiting", reason, {"note": note}, held, park_at=limit)
 
 
-def _start(facts: Facts, held: list[str]) -> Move:
+def _start(facts: Facts, held: list[GateId]) -> Move:
     run, now = facts.run, facts.engine.now()
-    changes = {
+    changes: Run = {
         "attempts": run.get("failures", 0) + 1,
         "started_at": run.get("started_at", now),
-        "attempt_at": now if facts.started else None,
+        "attempt_at": now if facts.started else ABSENT,
         "lease_until": now + facts.trigger["timeout"] + LEASE_GRACE,
-        "note": None,
-        "held_until": None,
+        "note": ABSENT,
+        "held_until": ABSENT,
     }
     counters: list[Write] = []
     if not facts.started:
         counters += [each for scope in facts.scopes for each in budgets.counting_run(scope, facts.now)]
         counters += loops.counting_chain(facts)
-    return Move(
-        "running", None, changes, [name for name in held if not name.startswith("rate/")], writes=counters
-    )
+    return Move("running", None, changes, [gate for gate in held if gate.kind != "rate"], writes=counters)
 
 
-def preview(engine: Engine, run: Item, event: Item) -> Move:
+def preview(engine: Engine, run: Run, event: Event) -> Move:
     """What would become of a run that is not stored. Nothing is taken or written."""
-    items = engine.table.get_many(facts_.first_keys(engine, Key(run["pk"], run["sk"])))
-    facts = facts_.gather(engine, run, items | {Key(event["pk"], event["sk"]): event})
+    items = engine.table.get_many(facts_.first_keys(engine, key_of(run)))
+    facts = facts_.gather(engine, run, items | {key_of(event): event})
     try:
         screened = loops.check(facts) or _repeats(facts, claim=False)
         if move := _impossible(facts) or screened or _hold(facts):
             return move
-        full = next((gate for gate in _gates(facts) if gates.is_full(engine, facts.workspace, gate)), None)
+        full = next((each for each in _limits(facts) if gates.is_full(engine, facts.workspace, each)), None)
     except exprs.ExprError as error:
         return Move("dead", "expression", {"error": str(error)[:500]})
     return _blocked(full, []) if full else Move("running")

@@ -4,13 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from runbell.aws.table import ConditionFailed, pause
-from runbell.aws.writes import Item, Update, Write, key_of
-from runbell.core.runs import actions, admission, moves
+from runbell.aws.writes import ABSENT, Update, Write, key_of
+from runbell.config.compiled import Retry, TriggerDefinition
+from runbell.core.runs import actions, admission, gates, moves
 from runbell.core.runs.budgets import Shortfall
 from runbell.core.runs.memory import Memory, Overtaken
 from runbell.core.runs.moves import Move
 from runbell.core.store import blobs, catalog, due, keys, run_items, states
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Action, Blob, Effect, Run
 from runbell.core.store.telemetry import log
 from runbell.parsing.times import MINUTE, SECOND, format_time
 
@@ -18,7 +20,7 @@ MAX_DEFERRALS = 1000
 """Attempts that use none up (postponed, shed or overtaken in memory) that one run may make."""
 MAX_SHEDS = 3
 """A run too dear for its hourly or daily budget would otherwise use up every window from now on."""
-_CROWDED = {"initial": 4 * SECOND, "max": 15 * MINUTE}
+_CROWDED: Retry = {"attempts": MAX_DEFERRALS, "initial": 4 * SECOND, "max": 15 * MINUTE}
 
 Kind = Literal[
     "succeeded", "error", "failed", "timeout", "crash", "budget", "shed", "escalated", "unknown", "postponed",
@@ -40,16 +42,16 @@ class Outcome:
     log: str = ""
     transcript: Any = None
     memory: Memory | None = None
-    carried: Item | None = None
+    carried: object | None = None
     """What a postponed attempt emitted and proposed."""
     spent: bool = False
     """Whether the attempt used any tokens or money."""
-    effects: list[Item] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
     """With `writes`, kept only if the run succeeds."""
     writes: list[Write] = field(default_factory=list)
 
 
-def finish(engine: Engine, run: Item, outcome: Outcome) -> None:
+def finish(engine: Engine, run: Run, outcome: Outcome) -> None:
     """`run` is as it was claimed. If it has moved since, the lease is lost and this decides nothing."""
     for tries in range(50):
         try:
@@ -66,7 +68,7 @@ def finish(engine: Engine, run: Item, outcome: Outcome) -> None:
     raise TimeoutError(f"could not end run {run['sk']}")
 
 
-def _lost(engine: Engine, run: Item, current: Item, outcome: Outcome) -> None:
+def _lost(engine: Engine, run: Run, current: Run, outcome: Outcome) -> None:
     log("lease_lost", run=run["sk"], status=current.get("status"))
     if (
         current.get("status") == "cancelled"
@@ -76,9 +78,9 @@ def _lost(engine: Engine, run: Item, current: Item, outcome: Outcome) -> None:
         _let_go(engine, current, outcome)
 
 
-def _let_go(engine: Engine, run: Item, outcome: Outcome) -> None:
+def _let_go(engine: Engine, run: Run, outcome: Outcome) -> None:
     """A run that is cancelled as it runs keeps its slots until its code has really stopped."""
-    changes = {"history": _history(engine, run, outcome), "lease_until": None}
+    changes = Run(history=_history(engine, run, outcome), lease_until=ABSENT)
     try:
         moves.move(engine, run, Move("cancelled", None, changes))
     except ConditionFailed as failure:
@@ -86,44 +88,44 @@ def _let_go(engine: Engine, run: Item, outcome: Outcome) -> None:
             _let_go(engine, failure.old, outcome)
 
 
-def _plan(engine: Engine, run: Item, outcome: Outcome) -> Move:
-    trigger = catalog.version(engine, keys.workspace_of(run), run["versions"].split()[1])
+def _plan(engine: Engine, run: Run, outcome: Outcome) -> Move:
+    trigger: TriggerDefinition = catalog.version(engine, keys.workspace_of(run), run["versions"].split()[1])
     unknown = actions.undecided(engine, run, outcome.unsure)
     move = _ask_person(run, outcome, unknown) if unknown else _next(engine, run, trigger, outcome)
     if outcome.memory is not None and outcome.kind in ("succeeded", "postponed") and not unknown:
         move.writes = [*move.writes, *outcome.memory.commit()]
     if move.status == "waiting":
-        move.holds = moves.keys_held(run)
-    bookkeeping = {"history": _history(engine, run, outcome), "lease_until": None, "acting": None}
-    move.changes = {"error": outcome.error, **bookkeeping, **move.changes}
+        move.holds = gates.keys_held(run)
+    ended: Run = {"history": _history(engine, run, outcome), "lease_until": ABSENT, "acting": ABSENT}
+    move.changes = ended | {"error": outcome.error or ABSENT} | move.changes
     return move
 
 
-def _ask_person(run: Item, outcome: Outcome, unknown: list[Item]) -> Move:
+def _ask_person(run: Run, outcome: Outcome, unknown: list[Action]) -> Move:
     named = [action["key"] for action in unknown]
     note = f"nobody knows whether the action {', '.join(map(repr, named))} happened: look, then settle it"
-    changes = {"note": note, "unknown": named, "failures": run["attempts"]}
+    changes: Run = {"note": note, "unknown": named, "failures": run["attempts"]}
     return Move(
         "escalated", "outcome_unknown", changes, writes=[actions.awaiting(each, run) for each in unknown]
     )
 
 
-def _next(engine: Engine, run: Item, trigger: Item, outcome: Outcome) -> Move:
+def _next(engine: Engine, run: Run, trigger: TriggerDefinition, outcome: Outcome) -> Move:
     now, kind = engine.now(), outcome.kind
     if kind == "succeeded":
-        result = None if outcome.result is None else blobs.pack_json(engine, key_of(run), outcome.result)
-        replayed = (
+        result = ABSENT if outcome.result is None else blobs.pack_json(engine, key_of(run), outcome.result)
+        replayed: list[Effect] = (
             [{"do": "supersede", "run": run["sk"], "event": run["event"]}] if "replay_of" in run else []
         )
         return Move(
             kind,
             None,
-            {"result": result, "carried": None},
+            {"result": result, "carried": ABSENT},
             writes=outcome.writes,
             effects=outcome.effects + replayed,
         )
     if kind == "escalated":
-        return Move("escalated", "job", {"escalated_to": outcome.to})
+        return Move("escalated", "job", {"escalated_to": outcome.to or ABSENT})
     if kind in ("failed", "budget"):
         return Move("dead", kind)
     if kind in ("timeout", "crash") and trigger["on_crash"] == "escalate":
@@ -137,11 +139,11 @@ def _next(engine: Engine, run: Item, trigger: Item, outcome: Outcome) -> Move:
     return _defer(engine, run, outcome)
 
 
-def _defer(engine: Engine, run: Item, outcome: Outcome) -> Move:
+def _defer(engine: Engine, run: Run, outcome: Outcome) -> Move:
     deferrals = run.get("deferrals", 0) + 1
     if deferrals > MAX_DEFERRALS:
         return Move("dead", "failed", {"error": f"the run was put off more than {MAX_DEFERRALS} times"})
-    changes = {"deferrals": deferrals, "error": None, "note": outcome.error}
+    changes: Run = {"deferrals": deferrals, "error": ABSENT, "note": outcome.error or ABSENT}
     if short := outcome.shortfall:
         if run_items.is_occurrence(run) or short.overflow == "skip":
             return Move("skipped", "budget", changes, effects=[short.alert()])
@@ -163,7 +165,7 @@ def _defer(engine: Engine, run: Item, outcome: Outcome) -> Move:
     return Move("waiting", "retry", changes, wake_at=engine.now())
 
 
-def _history(engine: Engine, run: Item, outcome: Outcome) -> list[blobs.Blob]:
+def _history(engine: Engine, run: Run, outcome: Outcome) -> list[Blob]:
     """A list of packed lists of attempts. The last is added to until it is large enough to go to S3."""
     entry = {
         "attempt": run["attempts"],
@@ -179,7 +181,7 @@ def _history(engine: Engine, run: Item, outcome: Outcome) -> list[blobs.Blob]:
     return [*chunks, blobs.pack_json(engine, key_of(run), [*earlier, {k: v for k, v in entry.items() if v}])]
 
 
-def on_due(engine: Engine, run: Item) -> None:
+def on_due(engine: Engine, run: Run) -> None:
     """A wait is over, a lease has run out, or a hint has not been answered."""
     at, now = key_of(run), engine.now()
     later = run.get("lease_until") or run.get("wake_at") or 0
@@ -192,7 +194,7 @@ def on_due(engine: Engine, run: Item) -> None:
         outcome = Outcome("crash", error, unsure=run.get("acting", []))
         return (finish if run["status"] == "running" else _let_go)(engine, run, outcome)
     if "wake_at" in run:
-        move = Move("queued", holds=moves.keys_held(run))
+        move = Move("queued", holds=gates.keys_held(run))
     else:
         # Hinting again could pile up messages behind busy workers. The gate sends no more than its limit.
         move = admission.unanswered(engine, run)

@@ -2,13 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Literal
 
-from runbell.aws.writes import Item, Key, Update
+from runbell.aws.writes import Key, Update
+from runbell.config.compiled import Caps, TriggerDefinition, WorkspaceDefinition
 from runbell.core.alerting import alerts
 from runbell.core.store import keys
+from runbell.core.store.records import Effect
 from runbell.parsing.times import DAY, HOUR, format_time
 
-WINDOWS = {"daily": DAY, "hourly": HOUR}
+Window = Literal["daily", "hourly"]
+Counters = dict[str, Any]
+"""A meter's item: amounts under the names that `counter` makes, and an entry for each live attempt."""
+
+WINDOWS: dict[Window, int] = {"daily": DAY, "hourly": HOUR}
 UNITS = ("runs", "tokens", "cost_microusd")
 KEPT = 35 * DAY
 
@@ -18,12 +25,12 @@ class Scope:
     """A workspace or a trigger."""
 
     workspace: str
-    word: str
-    definition: Item
+    kind: str
+    definition: WorkspaceDefinition | TriggerDefinition
 
     def key(self, instant: int) -> Key:
         name = self.definition["name"]
-        return Key(keys.partition(self.workspace, "meter", self.word, name), format_time(instant)[:10])
+        return Key(keys.partition(self.workspace, "meter", self.kind, name), format_time(instant)[:10])
 
     def runs_key(self, instant: int) -> Key:
         """Runs are counted in transactions, which would conflict with spending on the same item."""
@@ -32,25 +39,20 @@ class Scope:
     def keys(self, instant: int) -> list[Key]:
         return [self.key(instant), self.runs_key(instant)]
 
-    def counters(self, items: Mapping[Key, Item], instant: int) -> Item:
+    def counters(self, items: Mapping[Key, Any], instant: int) -> Counters:
         return {name: value for key in self.keys(instant) for name, value in items.get(key, {}).items()}
 
-    def caps(self) -> list[tuple[str, str, int]]:
+    def caps(self) -> list[tuple[Window, str, int]]:
         """Each cap as its window, unit and amount, the longer window first."""
-        budget = self.definition["budget"] or {}
-        limits = [(window, budget.get(window) or {}) for window in WINDOWS]
-        return [
-            (window, unit, caps[unit])
-            for window, caps in limits
-            for unit in UNITS
-            if caps.get(unit) is not None
-        ]
+        budget = self.definition["budget"]
+        limits = [(window, budget.get(window) or {}) for window in WINDOWS] if budget else []
+        return [(w, unit, cap) for w, caps in limits for unit in UNITS if (cap := caps.get(unit)) is not None]
 
 
 @dataclass(frozen=True)
 class Shortfall:
     scope: Scope
-    window: str
+    window: Window
     unit: str
     cap: int
     at: int
@@ -63,13 +65,13 @@ class Shortfall:
 
     @property
     def overflow(self) -> str:
-        return str(self.scope.definition["budget"]["overflow"])
+        return budget["overflow"] if (budget := self.scope.definition["budget"]) else "queue"
 
     def __str__(self) -> str:
-        owner = f"{self.scope.word} {self.scope.definition['name']}"
+        owner = f"{self.scope.kind} {self.scope.definition['name']}"
         return f"the {self.window} budget of {owner} ({describe(self.unit, self.cap)}) is used up"
 
-    def alert(self) -> Item:
+    def alert(self) -> Effect:
         name, owner = self.scope.definition["name"], self.scope.definition["owner"]
         detail = f"Runs are being held or skipped until {format_time(self.until)}: {self}."
         return alerts.effect("budget", name, detail, owner=owner, until=self.until)
@@ -85,12 +87,12 @@ def counter(window: str, unit: str, instant: int) -> str:
     return f"{'day' if window == 'daily' else instant % DAY // HOUR}:{unit}"
 
 
-def adding(scope: Scope, amounts: Item, instant: int) -> Update:
+def adding(scope: Scope, amounts: Mapping[str, int], instant: int) -> Update:
     add = {counter(window, unit, instant): n for window in WINDOWS for unit, n in amounts.items() if n}
     return Update(scope.key(instant), {"ttl": keys.ttl(instant + KEPT)}, add=add)
 
 
-def used_up(scope: Scope, item: Item, now: int, *, started: bool) -> Shortfall | None:
+def used_up(scope: Scope, item: Counters, now: int, *, started: bool) -> Shortfall | None:
     """A run that has started is counted already, so only its tokens and money can hold it back."""
     for window, unit, cap in scope.caps():
         if item.get(counter(window, unit, now), 0) >= cap and not (started and unit == "runs"):
@@ -112,12 +114,16 @@ def counting_run(scope: Scope, now: int) -> list[Update]:
     return [update]
 
 
-def usage(scope: Scope, item: Item, now: int) -> Item:
+def usage(scope: Scope, item: Counters, now: int) -> Any:
     """For each window, what is used and what is allowed. Runs are None where they are not counted."""
-    budget = scope.definition["budget"] or {}
+    budget: Any = scope.definition["budget"] or {}
     counted = [unit for unit in UNITS if unit != "runs" or counting_run(scope, now)]
     return {
         window: {unit: item.get(counter(window, unit, now), 0) if unit in counted else None for unit in UNITS}
         | {"budget": budget.get(window), "resets_at": format_time((now // length + 1) * length)}
         for window, length in WINDOWS.items()
     }
+
+
+def run_caps(trigger: TriggerDefinition) -> Caps:
+    return (trigger["budget"]["run"] if trigger["budget"] else None) or {}

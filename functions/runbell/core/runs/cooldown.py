@@ -1,10 +1,11 @@
 """`cooldown`: skips an event that follows a run too closely."""
 
-from runbell.aws.writes import Item, Put
+from runbell.aws.writes import Put
 from runbell.core.runs import moves
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.moves import Move
 from runbell.core.store import due, keys, run_items
+from runbell.core.store.records import Run
 
 
 def check(facts: Facts, *, claim: bool = True) -> Move | None:
@@ -12,7 +13,7 @@ def check(facts: Facts, *, claim: bool = True) -> Move | None:
     rule, run = facts.trigger["cooldown"], facts.run
     if rule is None:
         return None
-    at, arrived = facts.claim_key("cooldown"), run_items.arrival(run)
+    at, arrived = facts.claim_key("cooldown", rule), run_items.arrival(run)
     while True:
         held, earlier = facts.holder(at)
         if held.get("run") == run["sk"]:
@@ -31,7 +32,7 @@ def check(facts: Facts, *, claim: bool = True) -> Move | None:
             return None
 
 
-def _did_or_may_run(run: Item) -> bool:
+def _did_or_may_run(run: Run) -> bool:
     if run.get("status") == "skipped":
-        return bool(run["reason"] == "debounce")
+        return run["reason"] == "debounce"
     return run.get("status") not in ("dead", "cancelled")

@@ -17,7 +17,7 @@ def check(facts: Facts) -> Move | None:
     rule, run = facts.trigger["debounce"], facts.run
     if rule is None:
         return None
-    at, arrived = facts.claim_key("debounce"), run_items.arrival(run)
+    at, arrived = facts.claim_key("debounce", rule), run_items.arrival(run)
     held, leader = facts.holder(at)
     gathering = (leader.get("status"), leader.get("reason")) == ("waiting", "debounce")
     if gathering and arrived < leader["wake_at"] and len(leader.get("absorbed", ())) < MAX_BURST - 1:

@@ -5,10 +5,11 @@ import json
 from botocore.exceptions import ClientError
 
 from runbell.aws.clients import error_code
-from runbell.aws.writes import NEW, Delete, Item, Key, Put, Update, key_of
+from runbell.aws.writes import NEW, Delete, Key, Put, Update, key_of
 from runbell.core.alerting import messages
 from runbell.core.store import catalog, due, keys, run_items
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Notice, Run
 from runbell.core.store.telemetry import recoverable
 from runbell.parsing.times import DAY, HOUR
 
@@ -16,13 +17,13 @@ FLOOD_CAP = 20
 """Messages an hour, for each trigger. The alert's count and the list of runs have the rest."""
 
 
-def post(engine: Engine, run: Item, person: str | None, reason: str, commands: list[str]) -> None:
+def post(engine: Engine, run: Run, person: str | None, reason: str, commands: list[str]) -> None:
     at = Key(keys.partition(keys.workspace_of(run), "notice", keys.name_of(run)), run["sk"])
     notice = {"person": person, "reason": reason, "commands": commands}
     engine.table.attempt(Put(at, notice | due.at(due.WATCH, at, engine.now()), expect=NEW))
 
 
-def on_due(engine: Engine, item: Item) -> None:
+def on_due(engine: Engine, item: Notice) -> None:
     workspace, trigger, now = keys.workspace_of(item), keys.name_of(item), engine.now()
     at = key_of(item)
     if not engine.table.attempt(
@@ -37,7 +38,7 @@ def on_due(engine: Engine, item: Item) -> None:
         values={"cap": FLOOD_CAP, "run": item["sk"]},
     )
     # Once the run is resolved its alert may have had its OK, and a later ALARM would never get one.
-    run = engine.table.get(run_items.run_key(workspace, item["sk"])) or {}
+    run = run_items.find(engine, workspace, item["sk"]) or {}
     if "unresolved" in run and engine.table.attempt(counting):
         person, commands = item.get("person"), tuple(item["commands"])
         if person:

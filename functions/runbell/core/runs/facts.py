@@ -2,21 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal, cast
 
 from runbell.aws.writes import Item, Key
+from runbell.config.compiled import JobDefinition, Keyed, TriggerDefinition
 from runbell.core.intake import events
 from runbell.core.runs.budgets import Scope
 from runbell.core.store import catalog, keys, run_items
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Event, Job, Run, Trigger, Workspace
 from runbell.parsing import exprs
 
 
 @dataclass
 class Facts:
     engine: Engine
-    run: Item
-    items: dict[Key, Item]
+    run: Run
+    items: dict[Key, Any]
     now: int
 
     @cached_property
@@ -24,23 +26,23 @@ class Facts:
         return keys.workspace_of(self.run)
 
     @cached_property
-    def workspace_item(self) -> Item:
-        return self.items[catalog.workspace_key(self.workspace)]
+    def workspace_item(self) -> Workspace:
+        return cast(Workspace, self.items[catalog.workspace_key(self.workspace)])
 
     @cached_property
-    def trigger_item(self) -> Item:
-        return self.items[catalog.key(self.workspace, "trigger", keys.name_of(self.run))]
+    def trigger_item(self) -> Trigger:
+        return cast(Trigger, self.items[catalog.key(self.workspace, "trigger", keys.name_of(self.run))])
 
     @cached_property
-    def job_item(self) -> Item:
-        return self.items[catalog.key(self.workspace, "job", self.trigger["job"])]
+    def job_item(self) -> Job:
+        return cast(Job, self.items[catalog.key(self.workspace, "job", self.trigger["job"])])
 
     @cached_property
-    def trigger(self) -> Item:
+    def trigger(self) -> TriggerDefinition:
         return catalog.definition(self.trigger_item)
 
     @cached_property
-    def job(self) -> Item:
+    def job(self) -> JobDefinition:
         return catalog.definition(self.job_item)
 
     @cached_property
@@ -49,9 +51,9 @@ class Facts:
         return [Scope(self.workspace, "trigger", self.trigger), Scope(self.workspace, "workspace", whole)]
 
     @cached_property
-    def event(self) -> Item:
+    def event(self) -> Event:
         """Empty if it has expired."""
-        return self.items.get(events.key(self.workspace, self.run["event"]), {})
+        return cast(Event, self.items.get(events.key(self.workspace, self.run["event"]), {}))
 
     @cached_property
     def content(self) -> tuple[bytes, Any]:
@@ -61,7 +63,7 @@ class Facts:
     def started(self) -> bool:
         return "started_at" in self.run
 
-    def key(self, setting: str, rule: Item) -> Any:
+    def key(self, setting: str, rule: Keyed) -> Any:
         """The value of a rule's `key` for this event. Raises `ExprError` if it fails or is null."""
         if rule["key"] is None:
             return ""
@@ -74,15 +76,15 @@ class Facts:
         # Senders are not consistent: order 7 and order "7" are one order.
         return str(value) if type(value) is int else value
 
-    def claim_key(self, setting: str) -> Key:
+    def claim_key(self, setting: Literal["cooldown", "debounce"], rule: Keyed) -> Key:
         """Where the `cooldown` or the `debounce` notes which run has this event's key."""
-        value = keys.digest(self.key(setting, self.trigger[setting]))
+        value = keys.digest(self.key(setting, rule))
         return Key(keys.partition(self.workspace, setting, self.trigger["name"], value), setting)
 
-    def holder(self, at: Key) -> tuple[Item, Item]:
+    def holder(self, at: Key) -> tuple[Item, Run]:
         """Such a claim and the run that holds it. Either may be empty."""
         claim = self.engine.table.get(at) or {}
-        run = claim and self.engine.table.get(run_items.run_key(self.workspace, claim["run"]))
+        run = run_items.find(self.engine, self.workspace, claim["run"]) if claim else None
         return claim, run or {}
 
 
@@ -91,22 +93,22 @@ def first_keys(engine: Engine, run: Key) -> list[Key]:
 
     It most likely has the job and the source of its trigger's last run. If so, `gather` need read no more.
     """
-    workspace, _, trigger = run.pk.split("#")
+    workspace, trigger = keys.workspace_of(run._asdict()), keys.trigger_of(run.sk)
     first = [run, catalog.workspace_key(workspace), catalog.key(workspace, "trigger", trigger)]
     if last := engine.cache.get(("last run", run.pk)):
-        job, suffix = last[1]
-        first += [job, events.key(workspace, run.sk[: keys.STAMP] + suffix)]
+        job, stream = last[1]
+        first += [job, events.key(workspace, keys.reference(run.sk, stream))]
     return first
 
 
-def gather(engine: Engine, run: Item, items: dict[Key, Item]) -> Facts:
+def gather(engine: Engine, run: Run, items: dict[Key, Any]) -> Facts:
     """`items` holds those at `first_keys`."""
     facts = Facts(engine, run, items, engine.now())
     wanted = [
         catalog.key(facts.workspace, "job", facts.trigger["job"]),
         events.key(facts.workspace, run["event"]),
     ]
-    engine.cache["last run", run["pk"]] = (facts.now, (wanted[0], run["event"][keys.STAMP :]))
+    engine.cache["last run", run["pk"]] = (facts.now, (wanted[0], keys.stream_of(run["event"])))
     wanted += [key for scope in facts.scopes if scope.caps() for key in scope.keys(facts.now)]
     items |= engine.table.get_many(key for key in wanted if key not in items)
     return facts

@@ -1,17 +1,19 @@
 """Stops loops: a source's `self`, and a trigger's own emits, `max_depth` and `max_runs_per_chain`."""
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import Item, Key, Update
+from runbell.aws.writes import Key, Update
 from runbell.core.alerting import alerts
 from runbell.core.intake import events
 from runbell.core.runs import moves
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.moves import Move
 from runbell.core.store import keys, sources
+from runbell.core.store.records import Event
+from runbell.core.store.states import Reason
 from runbell.parsing.times import DAY, HOUR
 
 
-def skip(facts: Facts, reason: str, note: str) -> Move:
+def skip(facts: Facts, reason: Reason, note: str) -> Move:
     name, move = facts.trigger["name"], moves.skip(reason, note)
     options = {"owner": facts.trigger["owner"], "until": facts.now + HOUR, "cause": facts.run["sk"]}
     move.effects = [alerts.effect("loop", name, f"Run {facts.run['sk']} was skipped: {note}.", **options)]
@@ -20,10 +22,10 @@ def skip(facts: Facts, reason: str, note: str) -> Move:
 
 def check(facts: Facts) -> Move | None:
     event, trigger = facts.event, facts.trigger
-    if event.get("parent_run", "")[keys.STAMP + 1 :] == trigger["name"]:
+    if keys.trigger_of(event.get("parent_run", "")) == trigger["name"]:
         return moves.skip("self_origin", "the event is this trigger's own emit", event["parent_run"])
-    if "origin" in event and event["sk"][keys.STAMP] == "_":
-        source = sources.get(facts.engine, facts.workspace, events.envelope(event)["source"], archived=True)
+    if "origin" in event and not keys.is_direct(event["sk"]):
+        source = sources.get(facts.engine, facts.workspace, keys.source_of(event["sk"]), archived=True)
         if event["origin"] in source.definition["self"]:
             return moves.skip("self_origin", "the event's origin is listed in the source's self")
     if event.get("depth", 0) > trigger["max_depth"]:
@@ -32,7 +34,7 @@ def check(facts: Facts) -> Move | None:
     return None
 
 
-def chain_key(event: Item) -> Key:
+def chain_key(event: Event) -> Key:
     chain = events.envelope(event)["correlation_id"]
     return Key(keys.partition(keys.workspace_of(event), "chain", keys.digest(chain)), "chain")
 
@@ -47,7 +49,7 @@ def counting_chain(facts: Facts) -> list[Update]:
     return [Update(chain_key(facts.event), lasts, add={"runs": 1}, when=room, values=values)]
 
 
-def opening_chain(event: Item, now: int) -> list[Update]:
+def opening_chain(event: Event, now: int) -> list[Update]:
     """For when a run first continues a chain. Most never do, and so never pay for a counter."""
     if "correlation_id" in event:
         return []

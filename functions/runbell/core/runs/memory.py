@@ -4,9 +4,10 @@ import json
 from collections.abc import Iterator, MutableMapping
 from typing import Any
 
-from runbell.aws.writes import ConditionCheck, Item, Key, Put, Write
+from runbell.aws.writes import ConditionCheck, Key, Put, Write
 from runbell.core.store import blobs, keys
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Row
 from runbell.parsing import bodies
 
 MAX_VALUE = 256 * 1024
@@ -29,15 +30,15 @@ class Memory(MutableMapping[str, Any], _Dict):  # type: ignore[misc]
         self._written: set[str] = set()
         self._listed = False
         self._changes: dict[str, str | None] = {}
-        self._latest: tuple[Item, Item] | None = self._load()
+        self._latest: tuple[Row, dict[str, str]] | None = self._load()
         self._seen = self._latest[1]
         self._sizes = {name: len(name) + len(text) for name, text in self._seen.items()}
         self._total = sum(self._sizes.values())
         _Dict.update(self, {name: json.loads(text) for name, text in self._seen.items()})
 
-    def _load(self) -> tuple[Item, Item]:
+    def _load(self) -> tuple[Row, dict[str, str]]:
         """The stored item, and each value in it as JSON text."""
-        item = self._engine.table.get(self._key) or {}
+        item: Any = self._engine.table.get(self._key) or {}
         return item, blobs.unpack_json(self._engine, item.get("values")) or {}
 
     def __getitem__(self, name: str) -> Any:
@@ -70,7 +71,7 @@ class Memory(MutableMapping[str, Any], _Dict):  # type: ignore[misc]
         self._listed = True
         return len(_Dict.keys(self))
 
-    def copy(self) -> Item:
+    def copy(self) -> dict[str, Any]:
         return dict(self.items())
 
     def __or__(self, other: Any) -> Any:

@@ -9,17 +9,20 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Final
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import EXISTS, Item, Key, Update, key_of
+from runbell.aws.writes import EXISTS, Key, Update, key_of
+from runbell.config.compiled import Caps
 from runbell.core.runs import budgets
-from runbell.core.runs.budgets import Scope, Shortfall
+from runbell.core.runs.budgets import Counters, Scope, Shortfall
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Run
 from runbell.core.store.telemetry import recoverable
 from runbell.errors import BudgetExceeded
 
-USAGE = ("tokens", "cost_microusd", "actions", "external_calls")
-_SHARED = ("tokens", "cost_microusd")
+USAGE: Final = ("tokens", "cost_microusd", "actions", "external_calls")
+_SHARED: Final = ("tokens", "cost_microusd")
 
 
 class Shed(BudgetExceeded):
@@ -39,13 +42,14 @@ class _Reservation:
 
 
 class Meter:
-    def __init__(self, engine: Engine, run: Item, scopes: Sequence[Scope], caps: Item | None) -> None:
+    def __init__(self, engine: Engine, run: Run, scopes: Sequence[Scope], caps: Caps | None) -> None:
         self._engine, self._run, self._scopes, self._caps = engine, run, scopes, caps or {}
-        self.used = Counter({unit: run.get(unit, 0) for unit in USAGE})
+        self.used: Counter[str] = Counter({unit: run.get(unit, 0) for unit in USAGE})
+        self._before = self.used.copy()
         self._open: list[_Reservation] = []
         self._entry = f"attempt:{engine.stamp()[-12:]}"
         self._writes = 0
-        self._touched: dict[Key, Item] = {}
+        self._touched: dict[Key, Counters] = {}
         self._lock = threading.RLock()
 
     def spend(self, amounts: Mapping[str, int]) -> None:
@@ -56,11 +60,15 @@ class Meter:
                 self._record(amounts)
             at = self._open[-1].at if self._open else self._engine.now()
             self._draw(amounts)
-            shared = {unit: amounts[unit] for unit in _SHARED if unit in amounts}
+            shared: dict[str, int] = {unit: amounts[unit] for unit in _SHARED if unit in amounts}
             items = [(scope, self._post(scope, shared, at)) for scope in self._scopes] if shared else []
             self.check({})
             for scope, item in items:
                 self._check_scope(scope, item, at, Counter())
+
+    @property
+    def has_spent(self) -> bool:
+        return any(self.used[unit] > self._before[unit] for unit in _SHARED)
 
     def check(self, more: Mapping[str, int]) -> None:
         """Raise if so much more would pass one of the run's own caps."""
@@ -113,7 +121,7 @@ class Meter:
     def _reserved(self) -> Counter[str]:
         return sum((each.left for each in self._open), Counter())
 
-    def _all_reserved(self, item: Item) -> Counter[str]:
+    def _all_reserved(self, item: Counters) -> Counter[str]:
         live = [entry for entry in _entries(item).values() if entry["until"] > self._engine.now()]
         return Counter({unit: sum(entry.get(unit, 0) for entry in live) for unit in _SHARED})
 
@@ -133,7 +141,7 @@ class Meter:
         )
         self.used.update(amounts)
 
-    def _post(self, scope: Scope, amounts: Item, at: int) -> Item:
+    def _post(self, scope: Scope, amounts: Mapping[str, int], at: int) -> Counters:
         self._writes += 1
         update = budgets.adding(scope, amounts, at)
         entry = {"n": self._writes, "until": self._run["lease_until"], **self._reserved()}
@@ -141,13 +149,13 @@ class Meter:
         update.when = "attribute_not_exists($entry) OR $entry.#n < :n"
         update.values = {"entry": self._entry, "n": self._writes}
         try:
-            item = self._engine.table.write(update)
+            item: Counters = self._engine.table.write(update)
         except ConditionFailed as failure:
             item = failure.old
         self._touched[update.key] = item
         return item
 
-    def _check_scope(self, scope: Scope, item: Item, at: int, reserved: Counter[str]) -> None:
+    def _check_scope(self, scope: Scope, item: Counters, at: int, reserved: Counter[str]) -> None:
         for window, unit, cap in scope.caps():
             spent = item.get(budgets.counter(window, unit, at), 0)
             if unit in _SHARED and spent + reserved[unit] > cap:
@@ -155,5 +163,5 @@ class Meter:
                 raise Shed(Shortfall(scope, window, unit, cap, at, passing))
 
 
-def _entries(item: Item) -> dict[str, Item]:
+def _entries(item: Counters) -> dict[str, dict[str, int]]:
     return {name: entry for name, entry in item.items() if name.startswith("attempt:")}

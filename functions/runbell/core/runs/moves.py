@@ -8,50 +8,54 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import Delete, Item, Key, Put, Update, Write, key_of
+from runbell.aws.writes import ABSENT, Delete, Key, Put, Update, Write, key_of, present
 from runbell.core.intake import events
 from runbell.core.runs import gates
 from runbell.core.store import due, keys, outbox, run_items, states
 from runbell.core.store.engine import Engine
+from runbell.core.store.keys import GateId
+from runbell.core.store.records import Effect, Run
+from runbell.core.store.states import Reason, Status
 from runbell.core.store.telemetry import log, recoverable
 
 
 @dataclass
 class Move:
-    status: Any
-    reason: Any = None
-    changes: Item = field(default_factory=dict)
-    holds: Collection[str] = ()
+    status: Status
+    reason: Reason | None = None
+    changes: Run = field(default_factory=Run)
+    holds: Collection[GateId] = ()
     """The gates that the run keeps. It gives up all others."""
-    taken: Collection[str] = ()
+    taken: Collection[GateId] = ()
     """Gates acquired since the run was read."""
-    park_at: gates.Gate | None = None
+    park_at: gates.Limit | None = None
     held_until: int | None = None
     """Parked for a reason that stops the whole trigger, at least until then or until something changes."""
     wake_at: int | None = None
     writes: Sequence[Write] = ()
-    effects: Sequence[Item] = ()
+    effects: Sequence[Effect] = ()
 
 
-def unresolved_key(run: Item) -> Key:
+def unresolved_key(run: Run) -> Key:
     """Marks an unresolved run where the alert can read it consistently."""
-    return Key(keys.partition(keys.workspace_of(run), run["status"], keys.name_of(run)), run["sk"])
+    return Key(keys.state_partition(keys.workspace_of(run), run["status"], keys.name_of(run)), run["sk"])
 
 
-def references(run: Item) -> list[str]:
+def references(run: Run) -> list[str]:
     """The run's event, then those that a debounce gave it."""
     return [run["event"], *sorted(run.get("absorbed", ()))]
 
 
-def move(engine: Engine, run: Item, to: Move) -> Item:
+def move(engine: Engine, run: Run, to: Move) -> Run:
     """The run as it then is. Raises `ConditionFailed` if it has moved, or one of `to.writes` is refused."""
     states.check(run["status"], to.status, to.reason)
     workspace = keys.workspace_of(run)
     changes = _changes(engine, run, to)
-    moved = {name: value for name, value in (run | changes).items() if value is not None}
-    given_up = {*run.get("holds", ()), *to.taken, *filter(None, [run.get("ticket")])} - {*to.holds}
-    # A key may be asleep, so it is freed with the run. Other gates are too busy to join a transaction.
-    with_run = {name for name in run.get("holds", ()) if name in given_up and gates.is_keyed(name)}
+    moved = present(run | changes)
+    in_line = [keys.gate_id(run["ticket"])] if "ticket" in run else []
+    given_up = {*gates.held_by(run), *to.taken, *in_line} - {*to.holds}
+    # Nobody may be due to visit a key, so it is freed with the run. Other gates are too busy to join in.
+    with_run = {gate for gate in gates.held_by(run) if gate in given_up and gate.key}
     effects = list(to.effects)
     if moved.get("unresolved") and not run.get("unresolved"):
         effects.append({"do": "report", "run": run["sk"], "rev": moved["rev"]})
@@ -59,7 +63,7 @@ def move(engine: Engine, run: Item, to: Move) -> Item:
     writes = [
         Update(key_of(run), changes, expect={"rev": run["rev"]}),
         *_markers(run, moved),
-        *(gates.releasing(engine, moved, name, run["rev"]) for name in with_run),
+        *(gates.releasing(engine, moved, gate, run["rev"]) for gate in with_run),
         *stored,
         *to.writes,
     ]
@@ -72,38 +76,38 @@ def move(engine: Engine, run: Item, to: Move) -> Item:
     return moved
 
 
-def _changes(engine: Engine, run: Item, to: Move) -> Item:
+def _changes(engine: Engine, run: Run, to: Move) -> Run:
     key, now = key_of(run), engine.now()
     ending = to.status in states.ENDED and run["status"] != to.status
     unresolved = to.status in states.BAD and (ending or to.changes.get("unresolved", run.get("unresolved")))
-    changes: Item = {
+    changes: Run = {
         "status": to.status,
-        "reason": to.reason,
+        "reason": to.reason or ABSENT,
         "rev": run["rev"] + 1,
-        "holds": sorted(to.holds) or None,
-        "ticket": to.park_at and to.park_at.name,
-        "wake_at": to.wake_at,
-        **to.changes,
-        "unresolved": unresolved or None,
-        **run_items.state_keys(key, to.status, to.reason, bool(unresolved)),
+        "holds": sorted(map(str, to.holds)) or ABSENT,
+        "ticket": str(to.park_at.gate) if to.park_at else ABSENT,
+        "wake_at": to.wake_at or ABSENT,
     }
+    changes |= to.changes | run_items.state_keys(key, to.status, to.reason, bool(unresolved))
+    changes["unresolved"] = unresolved or ABSENT
     if to.status in states.ENDED:
         # A cooldown reads the run that started it, so the record must last as long.
         kept = max(now + run["retention"], (run | changes).get("cooldown_until") or 0)
         changes |= {
             "ended_at": now if ending else run["ended_at"],
-            "ttl": None if unresolved else keys.ttl(kept),
+            "ttl": ABSENT if unresolved else keys.ttl(kept),
         }
     elif run["status"] in states.ENDED:
-        changes |= {"ended_at": None, "ttl": None}
+        changes |= {"ended_at": ABSENT, "ttl": ABSENT}
     if to.status == "waiting" or unresolved:
         changes["pinned"] = True
     elif to.status in states.ENDED:
-        changes["pinned"] = None
-    return changes | _due(engine, run | changes, to)
+        changes["pinned"] = ABSENT
+    changes |= _due(engine, run | changes, to)
+    return changes
 
 
-def _due(engine: Engine, run: Item, to: Move) -> Item:
+def _due(engine: Engine, run: Run, to: Move) -> Any:
     key, now = key_of(run), engine.now()
     if to.wake_at is not None:
         return due.at(due.TIMER, key, to.wake_at)
@@ -117,7 +121,7 @@ def _due(engine: Engine, run: Item, to: Move) -> Item:
     return due.at(due.WORK, key, run["lease_until"]) if to.holds else due.CLEAR
 
 
-def _markers(run: Item, moved: Item) -> list[Write]:
+def _markers(run: Run, moved: Run) -> list[Write]:
     writes: list[Write] = []
     if run.get("ticket") not in (None, moved.get("ticket")):
         writes.append(Delete(gates.ticket_key(run, run["ticket"])))
@@ -130,7 +134,7 @@ def _markers(run: Item, moved: Item) -> list[Write]:
     return writes
 
 
-def _commit(engine: Engine, writes: list[Write], run: Item, moved: Item) -> Item:
+def _commit(engine: Engine, writes: list[Write], run: Run, moved: Run) -> Any:
     if not moved.get("pinned") or run.get("pinned"):
         return engine.table.write(*writes)
     pin = events.pinning(keys.workspace_of(run), run["event"], run["sk"])
@@ -142,7 +146,7 @@ def _commit(engine: Engine, writes: list[Write], run: Item, moved: Item) -> Item
         return engine.table.write(*writes)  # The event is gone already, and the run must still end.
 
 
-def _announce(engine: Engine, run: Item, moved: Item) -> None:
+def _announce(engine: Engine, run: Run, moved: Run) -> None:
     if (run["status"], run.get("reason")) == (moved["status"], moved.get("reason")):
         return
     if moved["status"] in ("succeeded", "dead", "skipped"):
@@ -150,23 +154,27 @@ def _announce(engine: Engine, run: Item, moved: Item) -> None:
     announce(moved)
 
 
-def announce(run: Item) -> None:
-    fields: Item = {name: run.get(name) for name in ("status", "reason", "job", "attempts", "error")}
+def announce(run: Run) -> None:
+    fields: dict[str, Any] = {
+        name: run.get(name) for name in ("status", "reason", "job", "attempts", "error")
+    }
     log("run", workspace=keys.workspace_of(run), trigger=keys.name_of(run), run=run["sk"], **fields)
 
 
-def _follow_up(engine: Engine, run: Item, moved: Item, to: Move, release: set[str], freed: set[str]) -> None:
+def _follow_up(
+    engine: Engine, run: Run, moved: Run, to: Move, release: set[GateId], freed: set[GateId]
+) -> None:
     key, workspace = key_of(run), keys.workspace_of(run)
     if to.park_at:
         # Arm before the run's own due time goes, so that one of the two always brings it back.
         gate = gates.arm(engine, workspace, to.park_at, to.held_until)
         engine.table.attempt(Update(key, due.CLEAR, expect={"rev": moved["rev"]}))
-        if to.park_at.name not in release:
-            gates.pump(engine, gate)
+        if to.park_at.gate not in release:
+            gates.fill(engine, gate)
     for name in release:
         gates.release(engine, moved, name, run["rev"])
     for gate in engine.table.get_many(gates.key(workspace, name) for name in freed).values():
-        gates.pump(engine, gate)
+        gates.fill(engine, gate)
     if to.status == "queued":
         run_items.send_hints(engine, [key])
     due.set_timer(engine, key, to.wake_at)
@@ -176,16 +184,12 @@ def _follow_up(engine: Engine, run: Item, moved: Item, to: Move, release: set[st
         )
 
 
-def amend(engine: Engine, run: Item, changes: Item, writes: Sequence[Write] = ()) -> Item:
+def amend(engine: Engine, run: Run, changes: Run, writes: Sequence[Write] = ()) -> Run:
     """Change the record of an ended run."""
     return move(
-        engine, run, Move(run["status"], run.get("reason"), changes, run.get("holds", ()), writes=writes)
+        engine, run, Move(run["status"], run.get("reason"), changes, gates.held_by(run), writes=writes)
     )
 
 
-def keys_held(run: Item) -> list[str]:
-    return [name for name in run.get("holds", ()) if gates.is_key(name)]
-
-
-def skip(reason: str, note: str, related: str | None = None) -> Move:
-    return Move("skipped", reason, {"note": note, "related": related})
+def skip(reason: Reason, note: str, related: str | None = None) -> Move:
+    return Move("skipped", reason, {"note": note, "related": related or ABSENT})

@@ -1,10 +1,14 @@
 """Occurrences: at its time, one transaction moves the schedule on and makes the run or the skip."""
 
-from runbell.aws.writes import Item, Key, Put, Update, key_of
+from typing import Any
+
+from runbell.aws.writes import Key, Put, Update, key_of
+from runbell.config.compiled import Timing, TriggerDefinition
 from runbell.core.intake import events
 from runbell.core.runs import moves
 from runbell.core.store import catalog, due, keys, run_items, states
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Run, Trigger
 from runbell.parsing import bodies, cron
 from runbell.parsing.draft import Draft
 from runbell.parsing.times import format_time
@@ -13,19 +17,19 @@ MAX_COUNTED = 10_000
 """Missed occurrences are counted one by one, up to this many."""
 
 
-def following(trigger: Item, after: int) -> int | None:
+def following(trigger: Timing, after: int) -> int | None:
     return cron.next_after(trigger["cron"], trigger["timezone"], after) if trigger["cron"] else None
 
 
-def first(trigger: Item, now: int) -> int | None:
-    return int(trigger["at"]) if trigger["at"] is not None else following(trigger, now)
+def first(trigger: TriggerDefinition, now: int) -> int | None:
+    return trigger["at"] if trigger["at"] is not None else following(trigger, now)
 
 
-def position(at: Key, occurrence: int | None) -> Item:
+def position(at: Key, occurrence: int | None) -> Any:
     return {"next_at": occurrence, **(due.CLEAR if occurrence is None else due.at(due.TIMER, at, occurrence))}
 
 
-def _between(trigger: Item, start: int | None, end: int) -> list[int]:
+def _between(trigger: TriggerDefinition, start: int | None, end: int) -> list[int]:
     found: list[int] = []
     while start is not None and start <= end and len(found) < MAX_COUNTED:
         found.append(start)
@@ -33,39 +37,41 @@ def _between(trigger: Item, start: int | None, end: int) -> list[int]:
     return found
 
 
-def on_due(engine: Engine, item: Item) -> None:
+def on_due(engine: Engine, item: Trigger) -> None:
     workspace, at, now = keys.workspace_of(item), key_of(item), engine.now()
     trigger = catalog.definition(item)
     last = [run_items.run_key(workspace, item["last_real"])] if "last_real" in item else []
     own, *previous = engine.table.get_many([catalog.workspace_key(workspace), *last]).values()
     retention = catalog.definition(own)["retention"]
 
-    def occurrence(instant: int, skip: str | None, **fields: object) -> list[Put]:
+    writes: list[Put] = []
+    made: list[Run] = []
+
+    def occurrence(instant: int, fields: Run) -> None:
         draft = Draft("schedule", bodies.dump({}), {}, time=instant)
-        event: Item = events.build(engine, workspace, f".{at.sk}", draft, retention) | {"triggers": [at.sk]}
-        run = run_items.new(engine, event, trigger, event["sk"], skip, scheduled_for=instant, **fields)
-        return [Put(key_of(event), event), run]
+        event = events.build(engine, workspace, keys.stream(at.sk, direct=True), draft, retention)
+        puts, runs = events.with_runs(engine, event, [(trigger, fields | {"scheduled_for": instant})])
+        writes.extend(puts)
+        made.extend(runs)
 
     missed, latest = _split(trigger, item["next_at"], now)
-    writes = []
     if missed:
         count = f"{'at least ' if len(missed) >= MAX_COUNTED - 1 else ''}{len(missed)}"
         note = f"missed {count} occurrence(s), from {format_time(missed[0])} to {format_time(missed[-1])}"
-        writes += occurrence(missed[-1], "missed", note=note, missed=len(missed))
-    changes = position(at, following(trigger, now))
+        occurrence(missed[-1], {"reason": "missed", "note": note, "missed": len(missed)})
+    changes: Trigger = position(at, following(trigger, now))
     if latest is not None:
         if previous and (previous[0]["status"] not in states.ENDED or "holds" in previous[0]):
             note = f"run {item['last_real']} had not ended"
-            writes += occurrence(latest, "overlap", note=note, related=item["last_real"])
+            occurrence(latest, {"reason": "overlap", "note": note, "related": item["last_real"]})
         else:
-            writes += occurrence(latest, None)
-            changes["last_real"] = writes[-1].key.sk
-    if changes["next_at"] is None:
+            occurrence(latest, {})
+            changes["last_real"] = made[-1]["sk"]
+    if changes.get("next_at") is None:
         changes |= {"status": "disabled", "fired_at": item["next_at"]}
     moving = Update(at, changes, expect={"next_at": item["next_at"], "edit": item["edit"]})
     if not engine.table.attempt(moving, *writes):
         return due.set_timer(engine, at, now)  # Either it has fired, or it was edited and is still due.
-    made = [run_items.stored(put) for put in writes[1::2]]
     run_items.send_hints(engine, [key_of(run) for run in made if run["status"] == "queued"])
     for run in made:
         if run["status"] == "skipped":
@@ -73,7 +79,7 @@ def on_due(engine: Engine, item: Item) -> None:
     return due.set_timer(engine, at, changes["next_at"])
 
 
-def _split(trigger: Item, next_at: int, now: int) -> tuple[list[int], int | None]:
+def _split(trigger: TriggerDefinition, next_at: int, now: int) -> tuple[list[int], int | None]:
     """The occurrences that were missed, and the one that may still start."""
     if trigger["cron"] is None:
         return [], next_at
@@ -87,6 +93,6 @@ def _split(trigger: Item, next_at: int, now: int) -> tuple[list[int], int | None
     return [each for each in passed if each != latest], latest
 
 
-def is_late(trigger: Item, occurrence: int, now: int) -> bool:
+def is_late(trigger: TriggerDefinition, occurrence: int, now: int) -> bool:
     # Starting takes a moment, so `late: 0s` cannot be meant to the millisecond.
     return trigger["cron"] is not None and now - occurrence > max(trigger["late"], 5000)

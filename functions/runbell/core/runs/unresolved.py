@@ -2,25 +2,29 @@
 
 import re
 import shlex
+from typing import Any
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import Item
+from runbell.aws.writes import ABSENT
 from runbell.core.alerting import alerts
+from runbell.core.alerting.messages import Kind
 from runbell.core.intake import events
 from runbell.core.runs import escalations, moves
 from runbell.core.store import catalog, keys, run_items
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Effect, Run
+from runbell.core.store.states import Status
 
-_KINDS = {"dead": "dead_run", "escalated": "escalated"}
+_KINDS: dict[Status, Kind] = {"dead": "dead_run", "escalated": "escalated"}
 
 
-def report(engine: Engine, workspace: str, effect: Item) -> None:
+def report(engine: Engine, workspace: str, effect: Effect) -> None:
     """The effect of a run's becoming unresolved: the alert, and the dead letter or the person's message."""
-    run = engine.table.get(run_items.run_key(workspace, effect["run"]))
+    run = run_items.find(engine, workspace, effect["run"])
     if run is None or run["status"] not in _KINDS:
         return
     trigger = keys.name_of(run)
-    owner = catalog.definition(catalog.get(engine, workspace, "trigger", trigger))["owner"]
+    owner = catalog.trigger(engine, workspace, trigger)["owner"]
     detail = f"Run {run['sk']} of job {run['job']} is {run['status']}: {run['reason']}"
     # An error's text may quote the event, so only its class is sent.
     named = re.match(r"\w{1,60}(Error|Exception)(?=:|$)", run.get("error", ""))
@@ -29,7 +33,10 @@ def report(engine: Engine, workspace: str, effect: Item) -> None:
     detail += "."
     if run["status"] == "escalated":  # The job's words are meant for a person.
         detail += f" {run.get('error') if run['reason'] == 'job' else run.get('note')}"
-    options: Item = {"while_any": moves.unresolved_key(run).pk, "cause": f"{run['sk']} {effect['rev']}"}
+    options: dict[str, Any] = {
+        "while_any": moves.unresolved_key(run).pk,
+        "cause": f"{run['sk']} {effect['rev']}",
+    }
     alerts.open_(engine, workspace, _KINDS[run["status"]], trigger, detail, owner=owner, **options)
     if run["status"] == "dead":
         letter = {"workspace": workspace, "trigger": trigger, "run": run["sk"], "job": run["job"]}
@@ -38,7 +45,7 @@ def report(engine: Engine, workspace: str, effect: Item) -> None:
         escalations.post(engine, run, run.get("escalated_to", owner), detail, _commands(run))
 
 
-def _commands(run: Item) -> list[str]:
+def _commands(run: Run) -> list[str]:
     settling = [
         f"settle {run['job']} {shlex.quote(name)} {answer}"
         for name in run.get("unknown", ())
@@ -47,25 +54,25 @@ def _commands(run: Item) -> list[str]:
     return [f"runs {run['sk']}", *(settling or [f"replay {run['sk']}", f"dismiss {run['sk']}"])]
 
 
-def nudge(engine: Engine, run: Item) -> None:
+def nudge(engine: Engine, run: Run) -> None:
     alerts.nudge(engine, keys.workspace_of(run), _KINDS[run["status"]], keys.name_of(run))
 
 
-def resolve(engine: Engine, run: Item, changes: Item) -> Item:
-    """Answers the run as it then is, which is resolved whether or not it was this call that did it."""
+def resolve(engine: Engine, run: Run, changes: Run) -> Run:
+    """Returns the run as it then is, which is resolved whether or not it was this call that did it."""
     while run.get("unresolved"):
         try:
-            run = moves.amend(engine, run, changes | {"unresolved": None})
+            run = moves.amend(engine, run, changes | {"unresolved": ABSENT})
             nudge(engine, run)
         except ConditionFailed as failure:
             run = failure.old
     return run
 
 
-def supersede(engine: Engine, workspace: str, effect: Item) -> None:
+def supersede(engine: Engine, workspace: str, effect: Effect) -> None:
     """The effect of a replay's success: every other run of that event on that trigger is resolved."""
-    event = engine.table.get(events.key(workspace, effect["event"]))
-    trigger = effect["run"][keys.STAMP :]
-    others = [each for each in events.run_ids(event) if each[keys.STAMP :] == trigger] if event else []
-    for run in engine.table.get_many(run_items.run_key(workspace, each) for each in others).values():
+    event = events.get(engine, workspace, effect["event"])
+    trigger = keys.trigger_of(effect["run"])
+    others = [each for each in events.run_ids(event) if keys.trigger_of(each) == trigger] if event else []
+    for run in run_items.many(engine, workspace, others).values():
         resolve(engine, run, {"resolved_by": effect["run"]})

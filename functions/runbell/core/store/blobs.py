@@ -1,8 +1,10 @@
 """Bytes and JSON of any size inside an item: compressed in place, or in S3 when large."""
 
+from __future__ import annotations
+
 import json
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from runbell.aws.writes import Delete, Item, Key, Put, Update, key_of
 from runbell.core.store import due, keys
@@ -10,8 +12,9 @@ from runbell.core.store.engine import Engine
 from runbell.parsing import bodies
 from runbell.parsing.times import DAY
 
-Blob = bytes | str
-"""The compressed bytes, or the key of the object that holds them."""
+if TYPE_CHECKING:
+    from runbell.core.store.records import Blob
+
 
 INLINE = 16 * 1024
 

@@ -1,10 +1,14 @@
-"""How keys and ids are spelled. A partition key is `workspace#word`, then any names."""
+"""Makes and reads keys and ids. A partition key is `workspace#kind`, then any names.
+
+A run's id is a stamp, `_` and its trigger. A stored event's reference is a stamp and its stream: `_source`,
+or `.trigger` for the events that a schedule or an operator makes for one trigger.
+"""
 
 import hashlib
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from runbell.aws.writes import Key
 
@@ -13,8 +17,88 @@ STAMP = 20
 NAME = "[a-z0-9][a-z0-9_-]{0,62}"
 
 
-def partition(workspace: str, word: str, *names: str) -> str:
-    return "#".join((workspace, word, *names))
+Definition = Literal["workspace", "job", "trigger"]
+Kind = Literal[
+    Definition, "source", "version", "triggers", "job_triggers", "consumer",  # Definitions, and their lists.
+    "event", "seen", "body", "rejection", "pass", "matched", "awaited",  # Intake.
+    "run", "dead", "escalated", "gate", "meter", "chain", "cooldown", "debounce", "action", "memory",  # Runs.
+    "proposal", "proposed", "undelivered", "hold", "endpoint", "endpoint-name",  # Delivery.
+    "alert", "watch", "notice", "flood", "person",  # Alerting.
+    "outbox", "blob", "token", "stack",
+]  # fmt: skip
+Listing = Literal["runs", "held", "actions", "proposals", "proposals-of"]
+"""These name partitions of the indexes, and no items."""
+
+
+class GateId(NamedTuple):
+    """Which gate: the slots of a trigger or job, one value of its concurrency key, or a rate."""
+
+    scope: str
+    """`trigger` or `job`."""
+    owner: str
+    key: str = ""
+    """A digest of the key's value."""
+    per: int = 0
+    """A rate's period, in which starts are kept to the nearest `grain`."""
+    grain: int = 0
+
+    @property
+    def kind(self) -> Literal["slots", "key", "rate"]:
+        return "rate" if self.per else "key" if self.key else "slots"
+
+    def __str__(self) -> str:
+        name = f"rate/{self.owner}/{self.per}/{self.grain}" if self.per else f"{self.scope}/{self.owner}"
+        return f"{name}/={self.key}" if self.key else name
+
+
+def gate_id(stored: str) -> GateId:
+    name, _, key = stored.partition("/=")
+    scope, owner, *rate = name.split("/")
+    return GateId("trigger" if rate else scope, owner, key, *map(int, rate))
+
+
+def partition(workspace: str, kind: Kind | Listing, *names: str) -> str:
+    return "#".join((workspace, kind, *names))
+
+
+def state_partition(workspace: str, label: str, *trigger: str) -> str:
+    """In the `state` index, or with a trigger in `trigger_state`. `states.label` makes the label."""
+    return "#".join((workspace, label, *trigger))
+
+
+def run_id(stamp: str, trigger: str) -> str:
+    """The stamp may be that of an event's reference."""
+    return f"{stamp[:STAMP]}_{trigger}"
+
+
+def trigger_of(run_id: str) -> str:
+    return run_id[STAMP + 1 :]
+
+
+def stream(name: str, *, direct: bool = False) -> str:
+    """Of a source, or with `direct`, of a trigger."""
+    return f".{name}" if direct else f"_{name}"
+
+
+def reference(stamp: str, stream: str) -> str:
+    return stamp[:STAMP] + stream
+
+
+def stream_of(reference: str) -> str:
+    return reference[STAMP:]
+
+
+def source_of(reference: str) -> str:
+    """A direct event's source is its trigger."""
+    return reference[STAMP + 1 :]
+
+
+def is_direct(reference: str) -> bool:
+    return reference[STAMP] == "."
+
+
+def emit_id(run_id: str, position: int) -> str:
+    return f"{run_id}:{position}"
 
 
 def stack_key(name: str) -> Key:
@@ -26,12 +110,13 @@ def workspace_of(item: Mapping[str, Any]) -> str:
     return str(item["pk"].partition("#")[0])
 
 
-def word_of(item: Mapping[str, Any]) -> str:
-    return str(item["pk"].split("#", 2)[1])
+def kind_of(item: Mapping[str, Any]) -> Kind:
+    kind: Kind = item["pk"].split("#", 2)[1]
+    return kind
 
 
 def name_of(item: Mapping[str, Any]) -> str:
-    """What follows the word in the partition key: a run's trigger, for one."""
+    """What follows the kind in the partition key: a run's trigger, for one."""
     return str(item["pk"].split("#", 2)[2])
 
 
@@ -63,6 +148,11 @@ def floor(instant: int) -> str:
     return f"{min(max(instant, 0) * 1000, 16**13 - 1):013x}"
 
 
+def between(since: int | None, until: int | None, cursor: str | None) -> tuple[str, str]:
+    """Bounds for the ids that were stamped in that time, both ends included, and sort before `cursor`."""
+    return floor(since or 0), min(cursor or "~", "~" if until is None else floor(until + 1))
+
+
 def ttl(instant: int) -> int:
     return -(-instant // 1000)
 
@@ -70,3 +160,9 @@ def ttl(instant: int) -> int:
 def expired(item: Mapping[str, Any], now: int) -> bool:
     """DynamoDB deletes an expired item days later, and serves it until then."""
     return bool("ttl" in item and item["ttl"] * 1000 <= now)
+
+
+def pair_of(item: Mapping[str, Any]) -> tuple[str, str]:
+    """The two names in a sort key: an alert's kind and subject, or a pass's source and kind."""
+    first, second = item["sk"].split("#")
+    return first, second

@@ -5,19 +5,21 @@ The item is due when its lease ends, so the tick finds the work of a holder that
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import EXISTS, Item, Key, Update, key_of
+from runbell.aws.writes import EXISTS, Key, Update, key_of
 from runbell.core.store import due
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Leased
 
-FREE: Item = {"lease": None, "lease_until": None}
+L = TypeVar("L", bound=Leased)
+FREE = {"lease": None, "lease_until": None}
 
 
 @dataclass(frozen=True)
-class Lease:
-    item: Item
+class Lease(Generic[L]):
+    item: L
     """As it was once taken."""
 
     @property
@@ -26,7 +28,7 @@ class Lease:
 
     @property
     def until(self) -> int:
-        return int(self.item["lease_until"])
+        return self.item["lease_until"]
 
     def holding(self, changes: Mapping[str, Any], **options: Any) -> Update:
         """A write whose condition fails once the lease is another's, or nobody's."""
@@ -44,7 +46,7 @@ def take(
     changes: Mapping[str, Any] | None = None,
     *,
     expect: Mapping[str, Any] | None = None,
-) -> Lease | None:
+) -> Lease[Any] | None:
     """None if the item is gone, is not as `expect` says, or is held.
 
     A lease that has lapsed still holds the item: `lapsed` lets its `on_due` count the loss and release it.
@@ -57,6 +59,6 @@ def take(
         return None
 
 
-def lapsed(engine: Engine, item: Item) -> Lease | None:
+def lapsed(engine: Engine, item: L) -> Lease[L] | None:
     """The lease of a holder that did not finish in time, to be released in its name."""
     return Lease(item) if "lease" in item and item["lease_until"] <= engine.now() else None

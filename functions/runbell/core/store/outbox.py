@@ -3,11 +3,14 @@
 An effect is JSON whose `do` names its row below. Each is safe to carry out twice.
 """
 
+from collections.abc import Mapping
 from pkgutil import resolve_name
+from typing import Any
 
-from runbell.aws.writes import Delete, Item, Key, Put, key_of
+from runbell.aws.writes import Delete, Key, Put, key_of
 from runbell.core.store import blobs, due, keys
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Effect
 from runbell.core.store.telemetry import recoverable
 
 # The core's only upward calls, so they go by name. A handler loads just those that it carries out.
@@ -21,7 +24,7 @@ EFFECTS = {
 }
 
 
-def store(engine: Engine, workspace: str, effects: list[Item]) -> Put:
+def store(engine: Engine, workspace: str, effects: list[Effect]) -> Put:
     """Put this in the transaction that makes the change, then `flush` it."""
     key = Key(keys.partition(workspace, "outbox", engine.stamp()), "outbox")
     packed = blobs.pack_json(engine, key, effects)
@@ -33,7 +36,7 @@ def flush(engine: Engine, stored: Put) -> None:
         on_due(engine, {**stored.item, **stored.key._asdict()})
 
 
-def on_due(engine: Engine, item: Item) -> None:
+def on_due(engine: Engine, item: Mapping[str, Any]) -> None:
     for effect in blobs.unpack_json(engine, item["effects"]):
         resolve_name(f"runbell.core.{EFFECTS[effect['do']]}")(engine, keys.workspace_of(item), effect)
     engine.table.write(Delete(key_of(item)))

@@ -1,14 +1,23 @@
-"""A run's item as it is first written, and how it is found. `runs` changes it from there."""
+"""A run's item as it is first written, and how it is found. `moves` changes it from there."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from runbell.aws.queue import Message
-from runbell.aws.writes import Item, Key, Put
+from runbell.aws.writes import ABSENT, Key, present
 from runbell.core.store import due, keys, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import NotFound
+from runbell.core.store.states import Reason, Status
 from runbell.core.store.telemetry import recoverable
 from runbell.parsing.times import MINUTE
+
+if TYPE_CHECKING:
+    from runbell.config.compiled import Route
+    from runbell.core.store.records import Event, Run, RunHint
+
 
 HINT_GRACE = MINUTE
 """A run that no worker has taken by then is parked at its gate, which paces further hints."""
@@ -18,91 +27,94 @@ def runs_partition(workspace: str, trigger: str) -> str:
     return keys.partition(workspace, "run", trigger)
 
 
-def run_id(stamp: str, trigger: str) -> str:
-    return f"{stamp[: keys.STAMP]}_{trigger}"
-
-
 def run_key(workspace: str, run_id: str) -> Key:
-    return Key(runs_partition(workspace, run_id[keys.STAMP + 1 :]), run_id)
+    return Key(runs_partition(workspace, keys.trigger_of(run_id)), run_id)
 
 
-def get(engine: Engine, workspace: str, run_id: str) -> Item:
-    run = engine.table.get(run_key(workspace, run_id)) if keys.is_id(run_id) else None
+def find(engine: Engine, workspace: str, run_id: str) -> Run | None:
+    return engine.table.get(run_key(workspace, run_id))
+
+
+def many(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, Run]:
+    """Those that exist, by id."""
+    return {at.sk: run for at, run in engine.table.get_many(run_key(workspace, each) for each in ids).items()}
+
+
+def get(engine: Engine, workspace: str, run_id: str) -> Run:
+    run = find(engine, workspace, run_id) if keys.is_id(run_id) else None
     if run is None or keys.expired(run, engine.now()):
         raise NotFound(f"there is no run {run_id!r}")
     return run
 
 
-def state_keys(key: Key, status: str, reason: str | None, unresolved: bool = False) -> Item:
-    label = states.label(status, reason, unresolved)
-    workspace, _, trigger = key.pk.split("#")
+def state_keys(key: Key, status: Status, reason: Reason | None, unresolved: bool = False) -> Run:
+    label, workspace = states.label(status, reason, unresolved), keys.workspace_of(key._asdict())
     return {
-        "state_key": label and keys.partition(workspace, label),
-        "trigger_state_key": label and keys.partition(workspace, label, trigger),
+        "state_key": keys.state_partition(workspace, label) if label else ABSENT,
+        "trigger_state_key": keys.state_partition(workspace, label, keys.trigger_of(key.sk))
+        if label
+        else ABSENT,
     }
 
 
-def new(
-    engine: Engine, event: Item, route: Item, stamp: str, skip: str | None = None, **fields: object
-) -> Put:
-    """A run of `route`, which has a trigger's `name` and `job`: queued, or skipped for the reason given."""
+def new(engine: Engine, event: Event, route: Route, stamp: str, fields: Run | None = None) -> Run:
+    """A run that is yet to be stored. It is queued, unless `fields` give the `reason` for a skip."""
     workspace, now = keys.workspace_of(event), engine.now()
-    key = run_key(workspace, run_id(stamp, route["name"]))
-    item: Item = {
+    key = run_key(workspace, keys.run_id(stamp, route["name"]))
+    run: Run = {
+        "pk": key.pk,
+        "sk": key.sk,
         "list": keys.partition(workspace, "runs"),
         "rev": 0,
         "job": route["job"],
         "event": event["sk"],
-        "event_id": event.get("id"),
+        "event_id": event.get("id", ABSENT),
         "retention": event["retention"],
         "created_at": now,
-        **fields,
     }
-    if skip is None:
-        return Put(key, item | {"status": "queued", **due.at(due.WORK, key, now + HINT_GRACE)})
-    ended = {"status": "skipped", "reason": skip, "ended_at": now, "ttl": keys.ttl(now + event["retention"])}
-    return Put(key, item | ended | state_keys(key, "skipped", skip))
+    run |= fields or {}
+    if skip := run.get("reason"):
+        run |= {"status": "skipped", "ended_at": now, "ttl": keys.ttl(now + event["retention"])}
+        return present(run | state_keys(key, "skipped", skip))
+    run |= due.at(due.WORK, key, now + HINT_GRACE)
+    return present(run | {"status": "queued"})
 
 
-def stored(put: Put) -> Item:
-    return {name: value for name, value in put.item.items() if value is not None} | put.key._asdict()
-
-
-def attempt_at(run: Item) -> int:
+def attempt_at(run: Run) -> int:
     """When the latest attempt began."""
-    return int(run.get("attempt_at") or run["started_at"])
+    return run.get("attempt_at") or run["started_at"]
 
 
-def is_occurrence(run: Item) -> bool:
+def is_occurrence(run: Run) -> bool:
     return "scheduled_for" in run and "replay_of" not in run
 
 
-def is_replayed(engine: Engine, run: Item) -> bool:
+def is_replayed(engine: Engine, run: Run) -> bool:
     """A replay that was itself skipped or cancelled has not taken the run's place."""
     if "replayed_by" not in run:
         return False
-    replay = engine.table.get(run_key(keys.workspace_of(run), run["replayed_by"]))
+    replay = find(engine, keys.workspace_of(run), run["replayed_by"])
     return replay is not None and replay["status"] not in ("skipped", "cancelled")
 
 
-def hint(workspace: str, run_id: str) -> Item:
+def hint(workspace: str, run_id: str) -> RunHint:
     return {"workspace": workspace, "run": run_id}
 
 
-def post(engine: Engine, hints: Iterable[Item]) -> None:
+def post(engine: Engine, hints: Iterable[RunHint]) -> None:
     engine.queue("runs").send(*hints, tenant=_tenant)
 
 
 def _tenant(hint: Message) -> str:
     """A trigger's grants are a tenant of their own, so that no slot stands idle behind its new runs."""
-    return f"{hint['workspace']}{hint['run'][keys.STAMP :]}{'!' if 'grant' in hint else ''}"
+    return f"{hint['workspace']}_{keys.trigger_of(hint['run'])}{'!' if 'grant' in hint else ''}"
 
 
 def send_hints(engine: Engine, runs: Iterable[Key]) -> None:
     with recoverable("sending hints"):
-        post(engine, (hint(key.pk.partition("#")[0], key.sk) for key in runs))
+        post(engine, (hint(keys.workspace_of(key._asdict()), key.sk) for key in runs))
 
 
-def arrival(run: Item) -> int:
+def arrival(run: Run) -> int:
     """An event that is matched late is judged by when it came. A replay is a new decision, made now."""
-    return int(run["created_at"]) if "replay_of" in run else keys.time_of(run["event"])
+    return run["created_at"] if "replay_of" in run else keys.time_of(run["event"])

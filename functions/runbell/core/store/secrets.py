@@ -1,11 +1,17 @@
 """Secrets are SSM SecureStrings. A store that fails raises; only a secret that is not there is missing."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from runbell.aws.writes import Item
 from runbell.core.store.engine import Engine
 from runbell.parsing.times import SECOND
+
+if TYPE_CHECKING:
+    from runbell.config.compiled import WorkspaceDefinition
+
 
 MAX_AGE = 60 * SECOND
 
@@ -19,15 +25,15 @@ def variable(name: str) -> str:
     return "RUNBELL_SECRET_" + name.upper().replace("-", "_")
 
 
-def needed(workspace: Item) -> dict[str, list[str]]:
+def needed(workspace: WorkspaceDefinition) -> dict[str, list[str]]:
     """Each secret that a compiled workspace names, with what names it."""
     naming = {f"source {n}": [*s["secrets"], *s["connections"]] for n, s in workspace["sources"].items()}
     for name, job in workspace["jobs"].items():
-        naming[f"job {name}"] = [*job["connections"], (job["agent"] or {}).get("connection")]
+        naming[f"job {name}"] = job["connections"]
     naming |= {f"monitor {name}": [each["secret"]] for name, each in workspace["monitors"].items()}
     users: dict[str, list[str]] = {}
     for user, names in naming.items():
-        for name in dict.fromkeys(filter(None, names)):
+        for name in dict.fromkeys(names):
             users.setdefault(name, []).append(user)
     return users
 

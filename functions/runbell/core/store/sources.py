@@ -1,13 +1,20 @@
 """A source and the triggers that listen to it, which share a partition so that one query finds them."""
 
-import json
-from dataclasses import dataclass
+from __future__ import annotations
 
-from runbell.aws.writes import Item, Key
-from runbell.core.store import keys
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from runbell.aws.writes import Key
+from runbell.core.store import catalog, keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import NotFound
 from runbell.parsing.times import SECOND
+
+if TYPE_CHECKING:
+    from runbell.config.compiled import Route, SourceDefinition, TriggerDefinition
+    from runbell.core.store import records
+
 
 MAX_AGE = 5 * SECOND
 
@@ -16,9 +23,8 @@ MAX_AGE = 5 * SECOND
 class Source:
     workspace: str
     name: str
-    definition: Item
-    routes: list[Item]
-    """Each listening trigger's `name`, `job`, `types` and `when`."""
+    definition: SourceDefinition
+    routes: list[Route]
     retention: int
     created_at: int
     archived: bool
@@ -32,8 +38,13 @@ def route_key(workspace: str, source: str, trigger: str) -> Key:
     return Key(key(workspace, source).pk, f"trigger#{trigger}")
 
 
-def route_of(trigger: Item) -> Item:
-    return {field: trigger[field] for field in ("name", "job", "types", "when")}
+def route_of(trigger: TriggerDefinition) -> Route:
+    return {
+        "name": trigger["name"],
+        "job": trigger["job"],
+        "types": trigger["types"],
+        "when": trigger["when"],
+    }
 
 
 def get(engine: Engine, workspace: str, name: str, *, age: int = MAX_AGE, archived: bool = False) -> Source:
@@ -41,8 +52,9 @@ def get(engine: Engine, workspace: str, name: str, *, age: int = MAX_AGE, archiv
         items = list(engine.table.query(key(workspace, name).pk))
         if not items or items[0]["sk"] != "source":
             return None
-        definition, *routes = (json.loads(item["definition"]) for item in items)
-        own = items[0]
+        own: records.Source = items[0]
+        definition = catalog.parse("source", own["definition"])
+        routes = [catalog.parse("route", each["definition"]) for each in items[1:]]
         return Source(
             workspace, name, definition, routes, own["retention"], own["created_at"], "archived" in own
         )

@@ -1,8 +1,13 @@
 """The table of run transitions, and the wait between attempts. Nothing here does IO."""
 
+from __future__ import annotations
+
 import random
-from collections.abc import Mapping
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from runbell.config.compiled import Retry
+
 
 Status = Literal["queued", "running", "waiting", "succeeded", "skipped", "cancelled", "dead", "escalated"]
 Reason = Literal[
@@ -54,7 +59,7 @@ def label(status: str, reason: str | None, unresolved: bool) -> str | None:
     return f"{status}.{reason or ''}{'.unresolved' if unresolved else ''}"
 
 
-def backoff(retry: Mapping[str, Any], failures: int, chance: random.Random) -> int:
+def backoff(retry: Retry, failures: int, chance: random.Random) -> int:
     """The wait after the nth failure: half to all of min(max, initial * 2^(n-1))."""
-    ceiling: int = min(retry["max"], retry["initial"] * 2 ** (failures - 1))
+    ceiling = min(retry["max"], retry["initial"] * 2 ** (failures - 1))
     return chance.randint(-(-ceiling // 2), ceiling)

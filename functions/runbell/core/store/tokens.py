@@ -2,11 +2,13 @@
 
 import secrets
 from collections.abc import Collection
+from typing import Any
 
-from runbell.aws.writes import NEW, Delete, Item, Key, Put
+from runbell.aws.writes import NEW, Delete, Key, Put
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound, Refused
+from runbell.core.store.records import Token
 
 SCOPES = ("read", "emit", "operate", "approve")
 
@@ -26,7 +28,7 @@ def _digest(value: str) -> str:
 def create(
     engine: Engine, workspace: str, name: str, scopes: Collection[str], value: str | None = None
 ) -> str:
-    """Answers the token, which cannot be read back afterwards."""
+    """Returns the token, which cannot be read back afterwards."""
     if not keys.is_name(name):
         raise Refused(f"{name[:80]!r} is not a name: use lower-case letters, digits, - and _")
     if not scopes or not set(scopes) <= set(SCOPES):
@@ -47,13 +49,13 @@ def lend(engine: Engine, workspace: str, holder: str, lasts: int) -> str:
     return value
 
 
-def find(engine: Engine, value: str) -> Item | None:
-    """The token's `workspace`, `name` and `scopes`. Never cached, so that revoking is immediate."""
+def find(engine: Engine, value: str) -> Token | None:
+    """Never cached, so that revoking is immediate."""
     token = engine.table.get(_by_value(_digest(value)))
     return None if token is None or keys.expired(token, engine.now()) else token
 
 
-def every(engine: Engine, workspace: str) -> list[Item]:
+def every(engine: Engine, workspace: str) -> list[dict[str, Any]]:
     stored = engine.table.query(_by_name(workspace, "").pk)
     return [{field: each[field] for field in ("name", "scopes", "created_at")} for each in stored]
 

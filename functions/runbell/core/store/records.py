@@ -1,0 +1,376 @@
+"""The shape of each kind of stored item, and of hints and effects. Ingest imports this only for types.
+
+Times are milliseconds since the epoch. A field that does not apply is absent, so the same shape also
+describes a change to an item, in which `ABSENT` removes a field.
+"""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from runbell.config.compiled import Retry
+from runbell.core.store.states import Reason, Status
+
+Blob = bytes | str  # Compressed bytes, or the key of the S3 object that holds them.
+ProposalStatus = Literal["proposed", "rejected", "expired", "queued", "retrying", "delivered", "dead"]
+
+
+class Row(TypedDict, total=False):
+    """What any item can have."""
+
+    pk: str  # `workspace#kind`, then any names: see `keys`.
+    sk: str
+    v: int  # The format that it was last written in.
+    w: str  # A random mark of the last write.
+    ttl: int  # In seconds: when DynamoDB may delete it.
+    due_lane: str  # With `due_at`, when it is next looked at: see `due`.
+    due_at: int
+    quiet_until: int
+    stumbles: int  # How many times in a row handling it has failed, the last at `stumbled_at`.
+    stumbled_at: int
+
+
+class Run(Row, TypedDict("_Listed", {"list": str}, total=False), total=False, closed=True):
+    """One firing of a trigger. `sk` is its id, and `list` and the two state keys place it in the indexes."""
+
+    state_key: str
+    trigger_state_key: str
+    rev: int  # Every move raises it and is conditional on it, so it is also the lease's token.
+    status: Status
+    reason: Reason
+    note: str  # Why it waits or was skipped, in words.
+    error: str
+    job: str
+    versions: str  # The stored versions of its job and trigger, with a space between.
+    event: str  # The reference of its stored event.
+    event_id: str  # The sender's id for that event.
+    absorbed: set[str]  # The other events that a debounce gave it.
+    pinned: bool  # It is keeping its events from expiring.
+    retention: int
+    fault: str  # Why the trigger's `when` failed, for admission to report.
+    scheduled_for: int  # The occurrence, on a schedule.
+    missed: int  # How many occurrences this skip stands for.
+    related: str  # The run that caused this skip.
+    created_at: int
+    started_at: int  # When its first attempt began.
+    attempt_at: int  # When the latest began, if that is not the first.
+    ended_at: int
+    wake_at: int  # When its wait ends by the clock.
+    screened: bool  # It has passed loops, cooldown and debounce.
+    cooldown_until: int
+    holds: list[str]  # The gates at which it has a slot.
+    ticket: str  # The gate at which it is in line.
+    held_until: int  # The earliest end of what holds its whole trigger.
+    lease_until: int  # While an attempt may be running.
+    worker: str  # The process that makes that attempt.
+    attempts: int  # The number of the latest attempt.
+    failures: int  # How many attempts are used up.
+    deferrals: int  # Attempts that used none up.
+    sheds: int  # Budget windows in which it spent and was then stopped.
+    history: list[Blob]  # Packed lists of its attempts, with their logs.
+    result: Blob
+    carried: Blob  # The emits and proposals of its postponed attempts.
+    tokens: int  # This and the next three are what it has used.
+    cost_microusd: int
+    actions: int
+    external_calls: int
+    spent: str  # A mark of the last addition to those, so that a repeat counts once.
+    acting: list[str]  # The actions to ask about if its worker dies.
+    unknown: list[str]  # The actions whose outcome a person must settle.
+    unresolved: bool  # Dead or escalated, and neither dismissed nor replayed with success.
+    escalated_to: str
+    replay_of: str
+    replayed_by: str  # Its latest replay.
+    replay_request: str  # A digest of the `Idempotency-Key` that made that replay.
+    resolved_by: str  # The replay that succeeded in its place.
+    by: str  # This and the next two name the token that made, cancelled or dismissed it.
+    cancelled_by: str
+    dismissed_by: str
+
+
+class Event(Row, total=False, closed=True):
+    """`sk` is its reference. The fields from `id` to `depth` are those of `runbell.Event`."""
+
+    id: str
+    type: str
+    version: str
+    time: int
+    entity: str
+    origin: str
+    fingerprint: str
+    correlation_id: str
+    causation_id: str
+    depth: int
+    parent_run: str  # The run that emitted it.
+    body: Blob
+    format: str  # How `bodies.parse` reads the body.
+    via: str  # Set if it did not come from the sender, but from a cross-check.
+    retention: int
+    triggers: list[str]  # Those that matched as it arrived.
+    pending: Blob  # Their routes, until runs too many for one transaction are made.
+    later: set[str]  # The ids of runs made since, by replays.
+    rematched: set[str]  # The triggers that `events replay` has given a run.
+    pins: set[str]  # The runs that keep it from expiring.
+
+
+class Seen(Row, total=False, closed=True):
+    """Makes another arrival of an id, or of a body, a duplicate `until` then."""
+
+    until: int
+    event: str  # The latest event that had it, and the `first`.
+    first: str
+    fingerprint: str
+
+
+class Gate(Row, total=False):
+    """It also has `h:<run id>` for each slot in use, and `s:<time>` for a rate's starts: see `gates`."""
+
+    limit: int
+    used: int
+    waiting: bool  # Its line may hold tickets.
+    seq: str  # Changes whenever it is armed.
+    held: bool  # A pause, a connection or a budget stops its whole line.
+    list: str
+    last_success_at: int  # Of its trigger.
+
+
+class Pause(TypedDict, total=False):
+    by: str
+    reason: str
+    at: int
+
+
+class Defined(Row, total=False):
+    """An item that holds a definition. `sk` is its name."""
+
+    definition: str  # As JSON: read it with `catalog.definition`.
+    created_at: int
+    pause: Pause
+    resumed: Pause
+
+
+class Workspace(Defined, total=False, closed=True):
+    pass
+
+
+class Job(Defined, total=False, closed=True):
+    version: str  # Names the stored copy of this definition.
+    archived: bool  # It is no longer in runbell.yaml.
+
+
+class Source(Defined, total=False, closed=True):
+    retention: int  # The workspace's, so that ingest need not read that.
+    archived: bool
+
+
+class Trigger(Defined, total=False, closed=True):
+    version: str
+    status: Literal["active", "disabled", "archived"]  # `disabled` is a schedule with no occurrence left.
+    managed_by: Literal["file", "api"]
+    edit: str  # Changes with each save, and a firing is conditional on it.
+    changed_at: int
+    changed_by: str
+    next_at: int  # The next occurrence.
+    fired_at: int  # The last one, once there is no next.
+    last_real: str  # The latest occurrence's run, skips aside.
+    strikes: set[str]  # The runs in a row that found a connection missing.
+
+
+class Action(Row, total=False, closed=True):
+    """The claim behind one key of `run.once` or `run.idempotent`."""
+
+    key: str
+    state: Literal["begun", "done", "undone"]
+    arguments: str  # A digest.
+    token: str  # Names this beginning of it, made `at` by `run` under `lease_until`.
+    at: int
+    run: str
+    lease_until: int
+    list: str
+    result: Blob
+    secret: bool  # The result holds a connection's value, so only jobs see it.
+    waiters: set[str]  # The runs that are escalated until it is settled.
+    settled_by: str
+    settled_at: int
+
+
+class Alert(Row, total=False, closed=True):
+    state: Literal["open", "resolved"]
+    detail: str
+    owner: str
+    commands: list[str]
+    count: int  # How many causes it has had `since` it opened.
+    since: int
+    cause: str  # The latest, so that a repeat counts once.
+    seq: str  # Changes with each cause.
+    until: int  # It resolves then, or when the partition `while_any` is empty, or once `cleared`.
+    while_any: str
+    cleared: bool
+    busy_until: int  # One heartbeat has it until then.
+    sent: int  # Messages so far, the last at `sent_at` and with `sent_count`.
+    sent_at: int
+    sent_count: int
+    owes_ok: bool
+    resolved_at: int
+    opened_at: int  # Once it is resolved, this and the next keep `since` and `count`.
+    last_count: int
+
+
+class Notice(Row, total=False, closed=True):
+    """An escalation's message, until the heartbeat has sent it. `sk` is the run."""
+
+    person: str
+    reason: str
+    commands: list[str]
+
+
+class Watch(Defined, total=False, closed=True):
+    """Its definition is its judge's rule."""
+
+    since: int
+    alerting: Literal["opening", "open"]
+    seq: int  # Counts pings or rejections, of which the judge has `seen` so many.
+    seen: int
+    last: str  # A heartbeat's latest event.
+    expect: int  # The occurrence whose result is awaited.
+    changed_at: int  # The rest are a monitor's.
+    pinged_at: int
+    started_at: int
+    succeeded_at: int
+    failed_at: int
+    exit_code: int
+    failing: bool
+    failures: int  # Of which so many were `told`.
+    told: int
+
+
+class Leased(Row, total=False):
+    lease: str  # The holder's token: see `leases`.
+    lease_until: int
+
+
+class Pass(Leased, total=False, closed=True):
+    """A source's poll or cross-check."""
+
+    every: int
+    created_at: int
+    asked: bool  # A hint is on its way to a worker.
+    began_at: int
+    good_at: int  # When the last good pass began.
+    failures: int
+    cursor: bytes
+    read_to: str  # The last event that the expr `read_for` has been applied to.
+    read_for: str
+
+
+class Lineage(TypedDict):
+    """What an emit or a delivery carries of the run that set it off."""
+
+    origin: str
+    correlation_id: str
+    causation_id: str
+    depth: int
+    parent_run: str
+
+
+class Proposal(Leased, total=False, closed=True):
+    """With its delivery. The fields that the API shows are described in docs/approvals.md."""
+
+    list: str
+    state_key: str
+    trigger_state_key: str
+    status: ProposalStatus
+    run_id: str
+    position: int  # Among its run's proposals.
+    trigger: str
+    job: str
+    owner: str
+    endpoint: str
+    endpoint_id: str
+    body: Blob
+    payload_hash: str
+    size: int
+    policy: str  # As JSON.
+    lineage: Lineage
+    retention: int
+    retry: Retry
+    cap: int  # On its run's external calls.
+    attempts: int  # Requests sent in all.
+    tries: int  # Leases taken in this round.
+    hints: int  # Hints that no worker has answered.
+    held: bool  # By the workspace's pause.
+    error: str
+    last_status: int
+    reason: str
+    created_at: int
+    expires_at: int
+    wake_at: int
+    attempted_at: int
+    ended_at: int
+    approved_at: int
+    approved_by: str
+    rejected_at: int
+    rejected_by: str
+    retried_by: str
+    dismissed_by: str
+
+
+class Endpoint(Row, total=False, closed=True):
+    name: str
+    url: bytes  # Encrypted, as is `secret`.
+    secret: bytes
+    retiring: list[dict[str, Any]]  # Each earlier `secret`, and `until` when it signs.
+    created_at: int
+    created_by: str
+    rotated_at: int
+
+
+class Token(Row, total=False, closed=True):
+    workspace: str
+    name: str
+    scopes: list[str]
+    created_at: int
+    digest: str  # Of its value, on the copy that is found by name.
+
+
+class Grant(TypedDict):
+    """A slot that was taken for a run at its revision `rev`, when the gate had this `limit`."""
+
+    gate: str
+    rev: int
+    limit: int
+    probe: bool  # The gate is held, and this run is to see whether it still should be.
+
+
+class RunHint(TypedDict):
+    workspace: str
+    run: str
+    grant: NotRequired[Grant]
+
+
+class DeliveryHint(TypedDict):
+    workspace: str
+    proposal: str
+
+
+PassKind = Literal["poll", "cross_check"]
+PassHint = TypedDict("PassHint", {"workspace": str, "source": str, "pass": PassKind})
+
+
+class Effect(TypedDict, total=False, closed=True):
+    """What must follow a change. `do` picks its row in `outbox.EFFECTS`, and the fields that it has."""
+
+    do: Literal["alert", "emit", "propose", "report", "resume", "supersede"]
+    kind: Any  # alert: the arguments of `alerts.open_`.
+    subject: str
+    detail: str
+    options: dict[str, Any]
+    emits: list[tuple[str, str, str]]  # emit: each one's source, type and JSON.
+    lineage: Lineage
+    proposal: Proposal  # propose: with its `id` and its JSON `body`.
+    id: str
+    body: str
+    run: str  # report: the run that became unresolved at `rev`. supersede: the replay of `event`.
+    rev: int
+    event: str
+    action: list[str]  # resume: the key of the settled action.

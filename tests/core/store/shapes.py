@@ -1,0 +1,33 @@
+"""Checks stored items against their declarations, which mypy can only take on trust."""
+
+from functools import cache
+from typing import get_args
+
+from pydantic import TypeAdapter
+
+from runbell.config import compiled
+from runbell.core.store import catalog, keys, records
+
+DEFINITIONS = {
+    "trigger": compiled.TriggerDefinition,
+    "job": compiled.JobDefinition,
+    "source": compiled.SourceDefinition,
+}
+adapter = cache(TypeAdapter)
+
+
+def check(item):
+    kind = keys.kind_of(item)
+    assert kind in get_args(keys.Kind)
+    if kind == "body":
+        kind = "seen"
+    if kind == "blob" or item["sk"].startswith(("ticket#", "trigger#")) or not hasattr(records, kind.title()):
+        return
+    shape = getattr(records, kind.title())
+    fields = {name: value for name, value in item.items() if not name.startswith(("h:", "s:"))}
+    assert fields.keys() <= shape.__annotations__.keys(), f"a {kind} has a field that is not declared"
+    adapter(shape).validate_python(fields, strict=True)
+    if kind in DEFINITIONS:
+        definition = catalog.definition(item)
+        assert definition.keys() == DEFINITIONS[kind].__annotations__.keys()
+        adapter(DEFINITIONS[kind]).validate_python(definition, strict=True)
