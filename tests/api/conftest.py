@@ -1,10 +1,9 @@
-import re
-
 import pytest
 
 from runbell.api import app as api_app
-from runbell.api.models import Failure
+from runbell.api.replies import Failure
 
+ROUTES = api_app.Api().routes
 YAML = """
 owner: ops@example.com
 sources:
@@ -53,14 +52,15 @@ class Client:
         response = self.h.api(method, f"/v1{path}", body, **options)
         assert response.status == status, response.text
         answer = response.json()
-        model = Failure if status >= 400 else self._route(method, f"/v1{path}".partition("?")[0]).answers
-        if model:
-            model.model_validate(answer, strict=True, extra=None if "/triggers" in path else "forbid")
+        model = Failure if status >= 400 else self._model(method, f"/v1{path}".partition("?")[0])
+        if path != "/openapi.json":
+            shown = model.model_validate(answer, strict=True, extra=None if "/triggers" in path else "forbid")
+            assert shown.model_dump() == answer
         return answer["error"]["message"] if status >= 400 else answer
 
-    def _route(self, method, path):
-        own = (each for each in api_app.routes() if each.method == method)
-        return next(each for each in own if re.fullmatch(re.sub("<.+?>", "[^/]+", each.rule), path))
+    def _model(self, method, path):
+        route = next(each for each in ROUTES if each.method == method and each.rule.match(path))
+        return route.func.__annotations__["return"]
 
     def get(self, path, status=200, **options):
         return self("GET", path, None, status, **options)

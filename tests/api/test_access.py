@@ -18,8 +18,8 @@ def bearer(h, name, scopes, workspace="default"):
 def test_every_route_needs_a_token_and_its_own_scope(h):
     without = {each: bearer(h, f"no-{each}", set(tokens.SCOPES) - {each}) for each in tokens.SCOPES}
     only = {each: bearer(h, each, [each]) for each in tokens.SCOPES}
-    for route in app.routes():
-        path = re.sub("<.+?>", "x", route.rule)
+    for route in app.Api().routes:
+        path = re.sub("<.+?>", "x", route.path)
         scope = "read" if route.method == "GET" else SCOPED.get(path, "operate")
         scope = "approve" if path.endswith(("/approve", "/reject")) else scope
         assert h.request(route.method, path).status == 401, path
@@ -74,7 +74,7 @@ def test_bad_input_is_refused_with_its_cause(api, h):
         ("{", 422, "not JSON"),
         ("[]", 422, "object"),
         (b"\xff\xfe\xfd", 422, "not JSON"),
-        ("{}", 422, "'source' is required"),
+        ("{}", 422, "source is missing"),
         (event % '"colour": 1', 422, "unknown field 'colour'"),
         (event % '"\\ud800": 1', 422, "field"),
         (event % '"data": NaN', 422, "NaN"),
@@ -127,11 +127,48 @@ def test_requests_in_flight_together_keep_their_own_token(h, monkeypatch):
     assert list(names) == list(callers)
 
 
+def test_a_resolver_made_during_a_request_holds_nothing_of_it():
+    busy = app.Api()
+    busy.append_context(caller="ada")
+    assert app.Api().context == {}
+
+
+def test_the_token_is_checked_before_the_path_the_method_and_the_input(h):
+    for method, path in [("GET", "/v1/nope"), ("PUT", "/v1/me"), ("GET", "/v1/runs?limit=0&a=1&a=2")]:
+        assert h.request(method, path).status == 401
+    assert h.post("/v1/events", "{").status == 401
+    assert h.post("/v1/events", "{", bearer(h, "ada", ["read"])).status == 403
+
+
+def test_a_body_is_json_whatever_its_label(h):
+    headers, body = bearer(h, "ada", ["operate"]), '{"reason": "a=b&é"}'
+    for label in ("application/x-www-form-urlencoded", "text/plain", "multipart/form-data"):
+        for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+            paused = h.post("/v1/pause", body.encode(encoding), headers | {"content-type": label})
+            assert paused.json()["pause"]["reason"] == "a=b&é"
+            assert h.post("/v1/resume", " ", headers | {"content-type": label}).json()["pause"] is None
+    assert "unknown field 'reason'" in h.post("/v1/resume", body, headers).text
+
+
+def test_a_query_value_may_hold_commas(api, h):
+    h.send("orders", "x", id="a,b c,")
+    assert [run["event_id"] for run in api.all("/runs?event_id=a,b+c,")] == ["a,b c,"]
+
+
+def test_odd_data_is_returned_as_it_was_sent(api, h):
+    odd = {"\ud800": ["\udfff", 10**400, 1.0, None]}
+    h.send("orders", "x", {"result": odd})
+    h.drain()
+    [event] = api.all("/events")
+    run = api.get(f"/runs/{event['runs'][0]['id']}")
+    assert event["data"]["result"] == run["event"]["data"]["result"] == run["result"] == odd
+
+
 def test_openapi_describes_every_route(api):
     document = api.get("/openapi.json")
     described = {(method.upper(), path) for path, methods in document["paths"].items() for method in methods}
     assert described == {
-        (each.method, each.rule.replace("<", "{").replace(">", "}")) for each in app.routes()
+        (each.method, each.path.replace("<", "{").replace(">", "}")) for each in app.Api().routes
     }
     named = set(re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(document)))
     assert named and named <= set(document["components"]["schemas"])
@@ -144,7 +181,7 @@ def test_openapi_describes_every_route(api):
 
 
 def test_a_cold_start_loads_no_compiler_or_job_code():
-    code = "import sys; from runbell.handlers import admin; admin.app.routes(); print(*sys.modules)"
+    code = "import sys; from runbell.handlers import admin; admin.app.Api(); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "runbell.api.routes.runs" in loaded.split()
     assert not {"ruamel.yaml", "runbell.config.models", "runbell.jobs.execution"} & set(loaded.split())

@@ -5,36 +5,39 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from operator import itemgetter
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
 from runbell.api import replies
+from runbell.api.access import Caller
 from runbell.api.inputs import Input
-from runbell.api.routing import Call
-from runbell.aws.writes import Item
+from runbell.core.operate.views import View
 from runbell.core.store import keys
 from runbell.core.store.errors import Refused
+from runbell.parsing import bodies
 
 T = TypeVar("T")
+V = TypeVar("V")
 
 _ROOM = replies.MAX_REPLY - 100_000
 _CHECK = 8
+_SORT_KEY: Callable[[Any], str] = itemgetter("sk")
 
 
 class Paging(Input):
+    model_config = ConfigDict(strict=False)  # A query's values are all text.
+
     limit: int = Field(50, ge=1, le=100)
     cursor: str | None = Field(None, max_length=400, description="The `next` of the page before.")
 
 
-class Page(BaseModel, Generic[T]):
-    model_config = ConfigDict(defer_build=True)
-
-    items: list[T]
+class Page(View, Generic[V]):
+    items: list[V]
     next: str | None = Field(description="Follow it until it is null: a page can be short, or empty.")
 
 
-def cursor(call: Call, position: str | None) -> str | None:
+def cursor(call: Caller, position: str | None) -> str | None:
     """The check catches a cursor that is damaged or from another workspace. It guards no secret."""
     if position is None:
         return None
@@ -42,7 +45,7 @@ def cursor(call: Call, position: str | None) -> str | None:
     return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
 
 
-def position(call: Call, given: str | None) -> str | None:
+def position(call: Caller, given: str | None) -> str | None:
     if not given:
         return None
     with suppress(ValueError):
@@ -53,40 +56,33 @@ def position(call: Call, given: str | None) -> str | None:
 
 
 def page(
-    call: Call,
+    call: Caller,
     found: Sequence[T],
     following: str | None,
-    view: Callable[[T], Item],
-    place: Callable[[T], str] = itemgetter("sk"),  # type: ignore[assignment]
-) -> Item:
+    view: Callable[[T], V],
+    place: Callable[[T], str] = _SORT_KEY,
+) -> Page[V]:
     """`following` is the position after all that was `found`, and `place` gives the position after one."""
-    items: list[Item] = []
-    room = _ROOM
-    for shown in _views(call, found, view):
-        room -= replies.size(shown)
-        if room < 0 and items:
-            following = place(found[len(items) - 1])
-            break
-        items.append(shown)
-    return {"items": items, "next": cursor(call, following)}
-
-
-def _views(call: Call, found: Sequence[T], view: Callable[[T], Item]) -> Iterable[Item]:
-    """A few at a time, as a view may read from the table or fetch megabytes from S3."""
-    step = min(call.engine.threads, 10)
-    for start in range(0, len(found), step):
-        yield from call.engine.each(view, found[start : start + step])
+    items: list[V] = []
+    room, step = _ROOM, min(call.engine.threads, 10)
+    for start in range(0, len(found), step):  # A few at a time, as a view may fetch megabytes from S3.
+        for shown in call.engine.each(view, found[start : start + step]):
+            room -= replies.size(bodies.encode(shown, default=View.model_dump))
+            if room < 0 and items:
+                return Page(items=items, next=cursor(call, place(found[len(items) - 1])))
+            items.append(shown)
+    return Page(items=items, next=cursor(call, following))
 
 
 def of_all(
-    call: Call,
+    call: Caller,
     query: Paging,
     every: Iterable[T],
-    view: Callable[[T], Item],
-    place: Callable[[T], str],
+    view: Callable[[T], V],
+    place: Callable[[T], str] = _SORT_KEY,
     *,
-    reverse: bool = True,
-) -> Item:
+    reverse: bool = False,
+) -> Page[V]:
     """A page of a list that is bounded, and so is read whole. It is ordered by `place`."""
     start, ordered = position(call, query.cursor), sorted(every, key=place, reverse=reverse)
     if start is not None:

@@ -1,7 +1,7 @@
-"""Validates data against a model, and says what pydantic found in the words of the file."""
+"""Validates data against a model, and says what pydantic found in plain words."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, TypeVar, get_args
 
 from pydantic import ValidationError
@@ -15,6 +15,7 @@ M = TypeVar("M", bound=Model)
 
 # What people who know other schedulers tend to write.
 _SYNONYMS = {"schedule": "cron", "tz": "timezone", "filter": "when", "if": "when", "function": "handler"}
+_MAPPING_FIX = "write it as {key: value} or {}"
 
 
 def validate(model: type[M], data: Any, place: Place) -> M | None:
@@ -56,28 +57,44 @@ def refuse(model: Model, keys: Collection[str], place: Place, why: str, fix: str
             place.at(key).error(why, fix)
 
 
+def in_one_line(errors: Sequence[ErrorDetails]) -> str:
+    """The first few of pydantic's errors, for data that has no file and line to point at."""
+    said = []
+    for error in errors[:5]:
+        path, cause, fix = _explain(error)
+        said.append(": ".join(filter(None, (".".join(map(str, path))[:100], cause, fix))))
+    return "; ".join(said)
+
+
 def _report(model: type[Model], error: ErrorDetails, place: Place) -> None:
+    """The model knows which keys belong where, and so has a better fix for some errors."""
+    path, cause, fix = _explain(error)
+    if error["type"] == "extra_forbidden":
+        fix = _key_fix(model, path)
+    elif fix == _MAPPING_FIX and (keys := ", ".join(_keys(model, path))):
+        fix = f"write keys and values under it, out of {keys}"
+    place.at(*path).error(cause, fix)
+
+
+def _explain(error: ErrorDetails) -> tuple[KeyPath, str, str]:
+    """Returns where the problem is, its cause, and its fix."""
     path, kind, value = error["loc"], error["type"], error["input"]
-    here = place.at(*path)
     if kind == "extra_forbidden":
-        here.error(f"unknown key {show(path[-1])}", _key_fix(model, path))
-    elif kind == "missing":
-        place.at(*path[:-1]).error(f"{path[-1]} is missing", f"add the key {path[-1]!r}")
-    elif value == {}:
-        here.error("has no value", "fill it in or remove the key")
-    elif kind == "value_error":
-        here.error(*_cause_and_fix(error["ctx"]["error"]))
-    elif kind == "literal_error":
+        return path, f"unknown key {show(path[-1])}", "remove it"
+    if kind == "missing":
+        return path[:-1], f"{path[-1]} is missing", f"add the key {path[-1]!r}"
+    if value == {}:
+        return path, "has no value", "fill it in or remove the key"
+    if kind == "value_error":
+        return path, *_cause_and_fix(error["ctx"]["error"])
+    if kind == "literal_error":
         choices = re.findall(r"'(\w+)'", error["ctx"]["expected"])
-        here.error(f"{show(value)} is not one of {', '.join(choices)}", suggest(str(value), choices))
-    elif kind in ("model_type", "dict_type"):
-        keys = ", ".join(_keys(model, path))
-        fix = f"write keys and values under it, out of {keys}" if keys else "write it as {key: value} or {}"
-        here.error(f"expected a mapping, not {show(value)}", fix)
-    elif kind.startswith("bool_"):
-        here.error(f"{show(value)} is not true or false", "write true or false")
-    else:
-        here.error(f"{show(value)} is not allowed here", error["msg"])
+        return path, f"{show(value)} is not one of {', '.join(choices)}", suggest(str(value), choices)
+    if kind in ("model_type", "dict_type"):
+        return path, f"expected a mapping, not {show(value)}", _MAPPING_FIX
+    if kind.startswith("bool_"):
+        return path, f"{show(value)} is not true or false", "write true or false"
+    return path, f"{show(value)} is not allowed here", error["msg"]
 
 
 def _cause_and_fix(error: ValueError) -> tuple[str, str]:

@@ -3,10 +3,9 @@
 from typing import Any
 
 from runbell.api import app
-from runbell.aws.writes import Item
 
 
-def handler(event: Item, context: Any) -> Item:
+def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
     path = event["rawPath"]
     if event["requestContext"]["http"]["method"] == "GET" and path.split("/")[1] == "console":
         from runbell import console

@@ -10,8 +10,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from runbell.aws.writes import Item
 from runbell.config.reading import read_text
+from runbell.config.validation import in_one_line
+from runbell.core.operate.views import RunInFull
 from runbell.core.store import states
 from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_BODY, MAX_NESTING, Draft
@@ -32,6 +33,7 @@ _IGNORED = {
     "runs",
 }
 _MOST_LINES = 60
+_SHAPE = "an example is an object with `event` and `expect`, and the payload goes in event.data"
 
 
 class _Strict(BaseModel):
@@ -66,7 +68,7 @@ class Example(_Strict):
         return {k: v for k, v in event.items() if k not in _IGNORED} if isinstance(event, dict) else event
 
     @property
-    def outcome(self) -> Item:
+    def outcome(self) -> dict[str, Any]:
         """The fields of the run that must be so. Unless it says otherwise, the run must succeed."""
         expect = self.expect
         named = isinstance(expect, dict) and expect and expect.keys() <= _OUTCOME
@@ -82,20 +84,11 @@ def read(path: Path) -> Example:
         raise ValueError("the file is empty")
     document = bodies.parse((text if path.suffix.lower() == ".json" else _as_json(text)).encode(), "json")
     if not isinstance(document, dict):
-        raise ValueError("an example is an object with `event` and `expect`")
+        raise ValueError(_SHAPE)
     try:
         return Example.model_validate(document)
     except ValidationError as error:
-        raise ValueError("; ".join(map(_mistake, error.errors()[:5]))) from None
-
-
-def _mistake(error: Any) -> str:
-    key = ".".join(map(str, error["loc"]))[:100]
-    if error["type"] == "extra_forbidden":
-        inside = len(error["loc"]) > 1
-        return f"unknown key {key} ({'the payload goes in event.data' if inside else 'use event and expect'})"
-    said = {"missing": "is missing", "model_type": "must be an object", "string_type": "must be text"}
-    return f"{key} {said.get(error['type'], error['msg'])}"
+        raise ValueError(f"{in_one_line(error.errors())} ({_SHAPE})") from None
 
 
 class _Constructor(SafeConstructor):
@@ -122,18 +115,18 @@ def _as_json(text: str) -> str:
     return "".join(pieces)
 
 
-def compare(example: Example, run: Item) -> list[str]:
+def compare(example: Example, run: RunInFull) -> list[str]:
     """The lines of a diff, or none if the run is as expected."""
     expected = example.outcome
-    actual = {name: run[name] for name in expected}
+    actual = {name: getattr(run, name) for name in expected}
     if _lines(expected) == _lines(actual):
         return []
-    if run["status"] != expected.get("status"):
-        actual |= {"status": run["status"]} | ({"reason": run["reason"]} if run["reason"] else {})
+    if run.status != expected.get("status"):
+        actual |= {"status": run.status} | ({"reason": run.reason} if run.reason else {})
     lines = list(unified_diff(_lines(expected), _lines(actual), "expected", "actual", lineterm=""))
     if (more := len(lines) - _MOST_LINES) > 0:
         lines[_MOST_LINES:] = [f"and {more:,} more lines"]
-    if run["status"] == "succeeded" and _lines(run["result"]) == _lines(example.expect):
+    if run.status == "succeeded" and _lines(run.result) == _lines(example.expect):
         lines.append(
             "This `expect` reads as the run's own fields. To mean the result, put it under `result`."
         )

@@ -9,15 +9,17 @@ from pathlib import Path
 from random import Random
 
 from runbell import config
-from runbell.aws.writes import Item, Put, key_of
+from runbell.aws.writes import Put, key_of
+from runbell.config.compiled import JobDefinition, TriggerDefinition, WorkspaceDefinition
 from runbell.config.problems import suggest
 from runbell.core.delivery import endpoints
 from runbell.core.deploy import apply
 from runbell.core.intake import events
-from runbell.core.operate import views
+from runbell.core.operate.views import RunInFull
 from runbell.core.runs import attempts
 from runbell.core.store import keys, run_items, secrets, sources
 from runbell.core.store.engine import Engine
+from runbell.core.store.records import Run
 from runbell.jobs import execution
 from runbell.parsing.draft import Draft
 from runbell.testing import cloud, example_files, modules
@@ -27,7 +29,7 @@ from runbell.testing.harness import Harness
 MAX_ATTEMPTS = 100
 """A run that is still retrying or postponing after so many is compared as it stands."""
 _LOG_LINES = 15
-_UNPACED: Item = {"cooldown": None, "debounce": None, "rate": []}
+_Chosen = list[tuple[WorkspaceDefinition, JobDefinition]]
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ def run_examples(config_path: str | PathLike[str], job: str | None = None) -> li
         return [result for workspace, each in chosen for result in bench.run_job(workspace, each)]
 
 
-def _choose(loaded: config.Config, name: str | None) -> list[tuple[Item, Item]]:
+def _choose(loaded: config.Config, name: str | None) -> _Chosen:
     jobs = [(workspace, job) for workspace in loaded.workspaces for job in workspace["jobs"].values()]
     names = [job["name"] for _, job in jobs]
     if name is not None and name not in names:
@@ -76,17 +78,18 @@ def _files(folder: Path) -> list[Path]:
 class _Bench:
     """One harness for all the examples. Before each, its table and its clock are put back."""
 
-    def __init__(self, harness: Harness, loaded: config.Config, chosen: list[tuple[Item, Item]]) -> None:
+    def __init__(self, harness: Harness, loaded: config.Config, chosen: _Chosen) -> None:
         self._harness, self._folder, self._start = harness, loaded.folder, harness.now
         for workspace in loaded.workspaces:
-            workspace["triggers"] = {name: each | _UNPACED for name, each in workspace["triggers"].items()}
+            for trigger in workspace["triggers"].values():
+                trigger.update({"cooldown": None, "debounce": None, "rate": []})
         for workspace, job in chosen:
             self._provide(workspace, job)
         apply.definitions(harness.engine, loaded.workspaces)
         self._table = cloud.backing(harness.engine.table.name)
         self._items = copy.deepcopy(self._table.items)
 
-    def _provide(self, workspace: Item, job: Item) -> None:
+    def _provide(self, workspace: WorkspaceDefinition, job: JobDefinition) -> None:
         """Stand-ins for the job's connections and endpoints, and for a trigger if it has none."""
         engine, name = self._harness.engine, workspace["name"]
         for secret in job["connections"]:
@@ -98,16 +101,17 @@ class _Bench:
         if not _triggers(workspace, job):
             spare = f"example-{keys.digest(job['name'], 8)}"
             written = {"job": job["name"], "cron": "@yearly"}
-            workspace["triggers"][spare] = config.compile_trigger(spare, written, workspace)
+            workspace["triggers"][spare] = config.compile_trigger(spare, written, dict(workspace))
 
-    def run_job(self, workspace: Item, job: Item) -> Iterator[Result]:
-        folder = self._folder / job["examples"]
+    def run_job(self, workspace: WorkspaceDefinition, job: JobDefinition) -> Iterator[Result]:
+        examples = str(job["examples"])
+        folder = self._folder / examples
         files = _files(folder)
         if problem := _unreachable(job) if files else "the folder has no .json, .yaml or .yml file":
-            yield Result(job["name"], job["examples"], False, _text([f"{job['examples']}: {problem}"]))
+            yield Result(job["name"], examples, False, _text([f"{examples}: {problem}"]))
             return
         for path in files:
-            name = Path(job["examples"], path.relative_to(folder)).as_posix()
+            name = Path(examples, path.relative_to(folder)).as_posix()
             try:
                 example = example_files.read(path)
                 trigger, draft = _aim(workspace, job, example)
@@ -117,19 +121,21 @@ class _Bench:
                 lines = _judge(example, self._run(workspace, trigger, draft, example))
             yield Result(job["name"], name, not lines, _text(lines))
 
-    def _run(self, workspace: Item, trigger: Item, draft: Draft, example: Example) -> Item:
+    def _run(
+        self, workspace: WorkspaceDefinition, trigger: TriggerDefinition, draft: Draft, example: Example
+    ) -> RunInFull:
         self._table.items = copy.deepcopy(self._items)
         self._harness.now = self._start if draft.time is None else draft.time
         engine = replace(self._harness.engine, cache={}, random=Random(0))
-        suffix = f"_{trigger['source']}" if trigger["source"] else f".{trigger['name']}"
-        event = events.build(engine, workspace["name"], suffix, draft, workspace["retention"])
+        stream = keys.stream(trigger["source"] or trigger["name"], direct=not trigger["source"])
+        event = events.build(engine, workspace["name"], stream, draft, workspace["retention"])
         new = run_items.new(engine, event, trigger, event["sk"])
         engine.table.write(Put(key_of(event), event), Put(key_of(new), new))
         with modules.importing_from(self._folder):  # Anew, so that no global lasts from one to the next.
             run = self._follow(engine, new, example.outcome.get("status") == "waiting")
-        return views.run_in_full(engine, run)
+        return RunInFull.read(engine, run)
 
-    def _follow(self, engine: Engine, run: Item, until_it_waits: bool) -> Item:
+    def _follow(self, engine: Engine, run: Run, until_it_waits: bool) -> Run:
         """Only this run is worked on: no schedule fires, and what it emits starts no other job."""
         for _ in range(MAX_ATTEMPTS):
             if "wake_at" in run:
@@ -142,14 +148,14 @@ class _Bench:
         return run
 
 
-def _model_key(job: Item, secret: str) -> str | None:
+def _model_key(job: JobDefinition, secret: str) -> str | None:
     """An agent cannot work without its real key. No other secret is ever real."""
     if job["agent"] and job["agent"]["connection"] == secret:
         return os.environ.get(secrets.variable(secret))
     return None
 
 
-def _unreachable(job: Item) -> str | None:
+def _unreachable(job: JobDefinition) -> str | None:
     agent = job["agent"]
     if job["lambda"] and not os.environ.get("AWS_ENDPOINT_URL_LAMBDA"):
         return "examples reach no AWS account: serve the function locally, and set AWS_ENDPOINT_URL_LAMBDA"
@@ -162,11 +168,13 @@ def _unreachable(job: Item) -> str | None:
     return None
 
 
-def _triggers(workspace: Item, job: Item) -> dict[str, Item]:
+def _triggers(workspace: WorkspaceDefinition, job: JobDefinition) -> dict[str, TriggerDefinition]:
     return {name: each for name, each in workspace["triggers"].items() if each["job"] == job["name"]}
 
 
-def _aim(workspace: Item, job: Item, example: Example) -> tuple[Item, Draft]:
+def _aim(
+    workspace: WorkspaceDefinition, job: JobDefinition, example: Example
+) -> tuple[TriggerDefinition, Draft]:
     """The trigger that the example names, else the job's first that wants the event, else its first."""
     triggers, event = _triggers(workspace, job), example.event
     if example.trigger is not None and example.trigger not in triggers:
@@ -175,7 +183,7 @@ def _aim(workspace: Item, job: Item, example: Example) -> tuple[Item, Draft]:
     if not there:
         raise ValueError(f"no trigger of the job has the source {event.source!r}")
 
-    def wants(trigger: Item) -> bool:
+    def wants(trigger: TriggerDefinition) -> bool:
         if not trigger["source"] or event.type == "schedule":
             return not trigger["source"] and event.type == "schedule"
         seen = event.model_dump() | {"type": event.type or "event", "source": trigger["source"]}
@@ -185,11 +193,11 @@ def _aim(workspace: Item, job: Item, example: Example) -> tuple[Item, Draft]:
     return trigger, event.draft("event" if trigger["source"] else "schedule")
 
 
-def _judge(example: Example, run: Item) -> list[str]:
+def _judge(example: Example, run: RunInFull) -> list[str]:
     lines = example_files.compare(example, run)
-    if lines and (why := run["error"] or run["note"]):
+    if lines and (why := run.error or run.note):
         lines += f"Why: {why}".splitlines()
-    if lines and run["history"] and (log := run["history"][-1]["log"]):
+    if lines and run.history and (log := run.history[-1].log):
         lines += ["Log:", *(f"  {line}" for line in log.splitlines()[-_LOG_LINES:])]
     return lines
 

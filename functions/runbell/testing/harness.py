@@ -161,7 +161,7 @@ class Harness:
         while True:
             filters = listing.Filters(trigger=trigger)
             page, cursor = listing.runs(self.engine, workspace or self.workspaces[0], filters, 500, cursor)
-            found += [views.run(self.engine, run) for run in page]
+            found += [views.Run.of(self.engine, run).model_dump() for run in page]
             if cursor is None:
                 return found[::-1]
 

@@ -2,31 +2,19 @@
 
 from functools import partial
 
+from aws_lambda_powertools.event_handler.api_gateway import Router
 from pydantic import Field
 
 from runbell.api import pages
-from runbell.api.inputs import Input
-from runbell.api.models import Answer, Time
-from runbell.api.routing import Call, Router
-from runbell.aws.writes import Item
+from runbell.api.access import Call
+from runbell.api.inputs import Input, Query
+from runbell.api.pages import Page, Paging
 from runbell.core.delivery import endpoints
+from runbell.core.operate.overviews import Endpoint
 from runbell.core.store.errors import Refused
 from runbell.parsing.times import parse_duration
 
-router = Router()
-
-
-class Endpoint(Answer):
-    id: str
-    name: str
-    created_at: Time
-    created_by: str
-    rotated_at: Time | None
-    overlap_until: Time | None = Field(description="Until when an earlier secret also signs.")
-
-
-class EndpointWithSecret(Endpoint):
-    secret: str | None = Field(None, description="Only if it was generated, and only this once.")
+router = Router()  # type: ignore[no-untyped-call]
 
 
 class Keyed(Input):
@@ -42,23 +30,23 @@ class Rotation(Keyed):
     overlap: str = Field("24h", description="How long the old secret also signs, from `0s` to `30d`.")
 
 
-@router.get("/v1/endpoints", answers=pages.Page[Endpoint])
-def list_endpoints(call: Call, query: pages.Paging) -> Item:
+@router.get("/v1/endpoints")
+def list_endpoints(call: Call, query: Query[Paging]) -> Page[Endpoint]:
     """List endpoints."""
     start = pages.position(call, query.cursor)
     found, following = endpoints.page(call.engine, call.workspace, query.limit, start)
-    return pages.page(call, found, following, partial(endpoints.view, call.engine))
+    return pages.page(call, found, following, partial(Endpoint.of, call.engine))
 
 
-@router.post("/v1/endpoints", answers=EndpointWithSecret, status=201)
-def create_endpoint(call: Call, body: NewEndpoint) -> Item:
+@router.post("/v1/endpoints", status_code=201)
+def create_endpoint(call: Call, body: NewEndpoint) -> Endpoint:
     """Register an endpoint. Its URL and secret are encrypted, and cannot be read back."""
     item, made = endpoints.create(call.engine, call.workspace, body.name, body.url, body.secret, by=call.by)
-    return endpoints.view(call.engine, item) | ({"secret": made} if made else {})
+    return Endpoint.of(call.engine, item, made)
 
 
-@router.post("/v1/endpoints/<id>/rotate", answers=EndpointWithSecret)
-def rotate_endpoint(call: Call, id: str, body: Rotation) -> Item:
+@router.post("/v1/endpoints/<id>/rotate")
+def rotate_endpoint(call: Call, id: str, body: Rotation) -> Endpoint:
     """Give an endpoint a new secret. During the overlap, deliveries are signed with the old one too."""
     try:
         overlap = parse_duration(body.overlap[:80])
@@ -66,12 +54,12 @@ def rotate_endpoint(call: Call, id: str, body: Rotation) -> Item:
         raise Refused(f"overlap: {error}") from None
     item = endpoints.get(call.engine, call.workspace, id)
     item, made = endpoints.rotate(call.engine, item, body.secret, overlap, by=call.by)
-    return endpoints.view(call.engine, item) | ({"secret": made} if made else {})
+    return Endpoint.of(call.engine, item, made)
 
 
-@router.delete("/v1/endpoints/<id>", answers=Endpoint)
-def delete_endpoint(call: Call, id: str) -> Item:
+@router.delete("/v1/endpoints/<id>")
+def delete_endpoint(call: Call, id: str) -> Endpoint:
     """Delete an endpoint. What was proposed to it is never sent, even to a new one of the same name."""
     item = endpoints.get(call.engine, call.workspace, id)
     endpoints.delete(call.engine, item, by=call.by)
-    return endpoints.view(call.engine, item)
+    return Endpoint.of(call.engine, item)

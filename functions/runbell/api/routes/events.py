@@ -1,23 +1,26 @@
 """Events: send one, list them, and match stored ones again."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+from aws_lambda_powertools.event_handler.api_gateway import Router
 from pydantic import BeforeValidator, Field
 
-from runbell.api import models, pages
-from runbell.api.inputs import Input, Instant, Text
-from runbell.api.routes.runs import Batch, outcome
-from runbell.api.routing import Call, Router
-from runbell.aws.writes import Item
+from runbell import providers
+from runbell.api import pages
+from runbell.api.access import Call, needs
+from runbell.api.inputs import Input, Instant, Query, Text
+from runbell.api.pages import Page, Paging
+from runbell.api.routes.runs import Batch, Bulk
 from runbell.core.intake import events
-from runbell.core.operate import browsing, bulk, overviews, views
-from runbell.core.store import keys, sources
+from runbell.core.operate import browsing, bulk
+from runbell.core.operate.views import Event, Run, View
+from runbell.core.store import catalog, keys, records, sources
 from runbell.parsing import bodies
 from runbell.parsing.draft import Draft
-from runbell.providers import Receipt, Request, overrides
+from runbell.providers import overrides
 from runbell.providers.table import ROWS
 
-router = Router()
+router = Router()  # type: ignore[no-untyped-call]
 
 Label = Annotated[Text, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 """Ids and versions are often numbers where they come from."""
@@ -40,13 +43,26 @@ class Arrivals(Input):
     until: Instant | None = Field(None, description="Received at or before this time.")
 
 
-class EventQuery(Arrivals, pages.Paging):
+class EventQuery(Arrivals, Paging):
     source: Text | None = Field(None, description="Default: every source in runbell.yaml.")
 
 
 class EventBatch(Arrivals, Batch):
     source: Text
     trigger: Text
+
+
+class Receipt(View):
+    id: str
+    status: Literal["accepted", "duplicate"]
+
+
+class Receipts(View):
+    events: list[Receipt]
+
+
+class EventWithRuns(Event):
+    runs: list[Run]
 
 
 def draft_of(type: str, data: Any, **fields: Any) -> Draft:
@@ -57,47 +73,48 @@ def draft_of(type: str, data: Any, **fields: Any) -> Draft:
 def _apply_exprs(call: Call, source: sources.Source, draft: Draft) -> None:
     """The source's exprs fill in only what the caller left out."""
     open_ = {name: expr for name, expr in source.definition["exprs"].items() if getattr(draft, name) is None}
-    request, version = Request("POST", call.path, call.headers, draft.body), draft.version
-    overrides.apply_exprs(Receipt([draft]), {"name": source.name, "exprs": open_}, request, ROWS["token"], [])
+    request, version = providers.Request("POST", "/v1/events", call.headers, draft.body), draft.version
+    definition = {"name": source.name, "exprs": open_}
+    overrides.apply_exprs(providers.Receipt([draft]), definition, request, ROWS["token"], [])
     draft.version = version
 
 
-@router.post("/v1/events", answers=models.Receipts, scope="emit")
-def send_event(call: Call, body: NewEvent) -> Item:
+@router.post("/v1/events", security=needs("emit"))
+def send_event(call: Call, body: NewEvent) -> Receipts:
     """Send an event to any source of the workspace."""
     source = sources.get(call.engine, call.workspace, body.source)
     given = body.model_dump(exclude={"source", "type", "data"}, exclude_none=True)
     draft = draft_of(body.type, body.data, strict=True, **given)
     _apply_exprs(call, source, draft)
     accepted = events.accept(call.engine, source, [draft], window=0 if draft.id is None else None)
-    return {"events": [{"id": each.id, "status": each.status} for each in accepted]}
+    return Receipts(events=[Receipt.model_validate(each, from_attributes=True) for each in accepted])
 
 
-@router.get("/v1/events", answers=pages.Page[models.EventWithRuns])
-def list_events(call: Call, query: EventQuery) -> Item:
+@router.get("/v1/events")
+def list_events(call: Call, query: Query[EventQuery]) -> Page[EventWithRuns]:
     """List stored events, each with its runs."""
     engine, workspace = call.engine, call.workspace
     if query.source is None:
-        names = overviews.declared(engine, workspace)["sources"]
+        names = list(catalog.workspace(engine, workspace)["sources"])
     else:
         names = [sources.get(engine, workspace, query.source, archived=True).name]
     span = browsing.Span(names, query.since, query.until, pages.position(call, query.cursor))
     found, following = browsing.stored_events(engine, workspace, span, query.limit)
     runs = browsing.runs_by_id(engine, workspace, (each for event in found for each in events.run_ids(event)))
 
-    def view(event: Item) -> Item:
-        own = [views.run(engine, runs[each]) for each in events.run_ids(event) if each in runs]
-        return views.event(engine, event) | {"runs": own}
+    def view(event: records.Event) -> EventWithRuns:
+        own = [Run.of(engine, runs[each]) for each in events.run_ids(event) if each in runs]
+        return EventWithRuns.of(engine, event, runs=own)
 
     return pages.page(call, found, following, view)
 
 
-@router.post("/v1/events/replay", answers=models.Bulk)
-def replay_events(call: Call, body: EventBatch) -> Item:
+@router.post("/v1/events/replay")
+def replay_events(call: Call, body: EventBatch) -> Bulk:
     """Match a batch of stored events that have no run on a trigger."""
     source = sources.get(call.engine, call.workspace, body.source, archived=True)
     span = browsing.Span([source.name], body.since, body.until, pages.position(call, body.cursor))
     done = bulk.replay_events(
         call.engine, call.workspace, body.trigger, span, by=call.by, dry_run=body.dry_run
     )
-    return outcome(call, done)
+    return Bulk.of(call, done)

@@ -1,23 +1,21 @@
 """Runs: read them, and replay, cancel or dismiss one or many."""
 
 from functools import partial
-from typing import Any, Literal
+from typing import Self
 
+from aws_lambda_powertools.event_handler.api_gateway import Router
 from pydantic import Field
 
-from runbell.api import models, pages
-from runbell.api.inputs import Input, Instant, Text
-from runbell.api.models import Status
-from runbell.api.routing import Call, Router
-from runbell.aws.writes import Item
-from runbell.core.delivery import proposals
-from runbell.core.operate import bulk, chains, listing, operations, views
-from runbell.core.store import run_items, states
+from runbell.api import pages
+from runbell.api.access import Call
+from runbell.api.inputs import Input, Instant, Query, Text
+from runbell.api.pages import Page, Paging
+from runbell.core.operate import bulk, chains, listing, operations
+from runbell.core.operate.views import Run, RunInFull, View, optional
+from runbell.core.store import records, run_items
+from runbell.core.store.states import Reason, Status
 
-router = Router()
-
-_REASONS = sorted({reason for reasons in states.REASONS.values() for reason in reasons if reason})
-Reason: Any = Literal[tuple(_REASONS)]
+router = Router()  # type: ignore[no-untyped-call]
 
 
 class RunFilters(Input):
@@ -34,7 +32,7 @@ class RunFilters(Input):
         return listing.Filters(**{name: getattr(self, name) for name in RunFilters.model_fields})
 
 
-class RunQuery(RunFilters, pages.Paging):
+class RunQuery(RunFilters, Paging):
     pass
 
 
@@ -47,82 +45,99 @@ class RunBatch(RunFilters, Batch):
     status: Status
 
 
-def outcome(call: Call, done: bulk.Outcome) -> Item:
-    answer = {"matched": done.matched, "done": done.done, "next": pages.cursor(call, done.following)}
-    return answer | ({"refused": done.refused[:10]} if done.refused else {})
+class PassedOver(View):
+    id: str
+    message: str
 
 
-def _run(call: Call, id: str) -> Item:
+class Bulk(View):
+    matched: int
+    done: int
+    next: str | None
+    refused: list[PassedOver] | None = optional("The first few that matched but could not be done.")
+
+    @classmethod
+    def of(cls, call: Call, outcome: bulk.Outcome) -> Self:
+        following = pages.cursor(call, outcome.following)
+        return cls.build(vars(outcome), next=following, refused=outcome.refused[:10] or None)
+
+
+class Link(Run):
+    parent_run: str | None
+
+
+class Chain(View):
+    before: list[Link] = Field(description="The runs that led to this one, the first cause first.")
+    after: list[Link] = Field(description="The runs that it set off, the nearest first.")
+    truncated: bool
+
+
+def _run(call: Call, id: str) -> records.Run:
     return run_items.get(call.engine, call.workspace, id[:120])
 
 
-def _in_bulk(call: Call, verb: str, body: RunBatch) -> Item:
+def _in_bulk(call: Call, verb: str, body: RunBatch) -> Bulk:
     start = pages.position(call, body.cursor)
     done = bulk.on_runs(
         call.engine, call.workspace, verb, body.filters(), start, by=call.by, dry_run=body.dry_run
     )
-    return outcome(call, done)
+    return Bulk.of(call, done)
 
 
-@router.get("/v1/runs", answers=pages.Page[models.Run])
-def list_runs(call: Call, query: RunQuery) -> Item:
+@router.get("/v1/runs")
+def list_runs(call: Call, query: Query[RunQuery]) -> Page[Run]:
     """List runs."""
     start = pages.position(call, query.cursor)
     found, following = listing.runs(call.engine, call.workspace, query.filters(), query.limit, start)
-    return pages.page(call, found, following, partial(views.run, call.engine))
+    return pages.page(call, found, following, partial(Run.of, call.engine))
 
 
-@router.get("/v1/runs/<id>", answers=models.RunInFull)
-def get_run(call: Call, id: str) -> Item:
+@router.get("/v1/runs/<id>")
+def get_run(call: Call, id: str) -> RunInFull:
     """Read a run with its event, attempts, actions and snapshot."""
-    run = _run(call, id)
-    return views.run_in_full(call.engine, run) | {"proposals": proposals.of_run(call.engine, run)}
+    return RunInFull.read(call.engine, _run(call, id))
 
 
-@router.get("/v1/runs/<id>/chain", answers=models.Chain)
-def get_chain(call: Call, id: str) -> Item:
+@router.get("/v1/runs/<id>/chain")
+def get_chain(call: Call, id: str) -> Chain:
     """List the runs that led to a run, and those that it set off."""
-
-    def link(run: Item) -> Item:
-        return views.run(call.engine, run) | {"parent_run": run["parent_run"]}
-
-    run = _run(call, id)
+    run, link = _run(call, id), partial(Link.of, call.engine)
     (before, earlier), (after, later) = chains.before(call.engine, run), chains.after(call.engine, run)
-    return {"before": [*map(link, before)], "after": [*map(link, after)], "truncated": earlier or later}
+    return Chain(before=[*map(link, before)], after=[*map(link, after)], truncated=earlier or later)
 
 
-@router.post("/v1/runs/<id>/replay", answers=models.Run, status=201)
-def replay_run(call: Call, id: str) -> Item:
+@router.post("/v1/runs/<id>/replay", status_code=201)
+def replay_run(call: Call, id: str) -> Run:
     """Make a new run on the event of one that has ended. With an `Idempotency-Key`, a retry makes none."""
     request = call.headers.get("idempotency-key")
-    return views.run(call.engine, operations.replay(call.engine, _run(call, id), by=call.by, request=request))
+    return Run.of(call.engine, operations.replay(call.engine, _run(call, id), by=call.by, request=request))
 
 
-@router.post("/v1/runs/<id>/cancel", answers=models.Run)
-def cancel_run(call: Call, id: str) -> Item:
+@router.post("/v1/runs/<id>/cancel")
+def cancel_run(call: Call, id: str) -> Run:
     """Cancel a run that has not ended."""
-    return views.run(call.engine, operations.cancel(call.engine, _run(call, id), by=call.by))
+    return Run.of(call.engine, operations.cancel(call.engine, _run(call, id), by=call.by))
 
 
-@router.post("/v1/runs/<id>/dismiss", answers=models.Run)
-def dismiss_run(call: Call, id: str) -> Item:
+@router.post("/v1/runs/<id>/dismiss")
+def dismiss_run(call: Call, id: str) -> Run:
     """Resolve a dead or escalated run without running it again."""
-    return views.run(call.engine, operations.dismiss(call.engine, _run(call, id), by=call.by))
+    return Run.of(call.engine, operations.dismiss(call.engine, _run(call, id), by=call.by))
 
 
-@router.post("/v1/runs/replay", answers=models.Bulk)
-def replay_runs(call: Call, body: RunBatch) -> Item:
+@router.post("/v1/runs/replay")
+def replay_runs(call: Call, body: RunBatch) -> Bulk:
     """Replay a batch of runs, passing over those already replayed, dismissed or resolved."""
     return _in_bulk(call, "replay", body)
 
 
-@router.post("/v1/runs/cancel", answers=models.Bulk)
-def cancel_runs(call: Call, body: RunBatch) -> Item:
+@router.post("/v1/runs/cancel")
+def cancel_runs(call: Call, body: RunBatch) -> Bulk:
     """Cancel a batch of runs."""
     return _in_bulk(call, "cancel", body)
 
 
-@router.post("/v1/runs/dismiss", answers=models.Bulk)
-def dismiss_runs(call: Call, body: RunBatch) -> Item:
+@router.post("/v1/runs/dismiss")
+def dismiss_runs(call: Call, body: RunBatch) -> Bulk:
     """Dismiss a batch of unresolved runs."""
     return _in_bulk(call, "dismiss", body)

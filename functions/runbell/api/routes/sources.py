@@ -1,53 +1,84 @@
-"""Sources, what they refused, and the cases of queues."""
+"""Sources, what they refused, the cases of queues, and monitors."""
 
 from functools import partial
 from operator import itemgetter
 
-from runbell.api import models, pages
-from runbell.api.routing import Call, Router
+from aws_lambda_powertools.event_handler.api_gateway import Router
+from pydantic import Field
+
+from runbell.api import pages
+from runbell.api.access import Call
+from runbell.api.inputs import Query
+from runbell.api.pages import Page, Paging
 from runbell.aws.writes import Item
+from runbell.core.checks import monitors
 from runbell.core.intake import rejections
-from runbell.core.operate import browsing, overviews, views
-from runbell.core.store import sources
+from runbell.core.operate import browsing
+from runbell.core.operate.overviews import Monitor, Source
+from runbell.core.operate.views import Event, Run, Time, View
+from runbell.core.store import catalog, keys, sources
 from runbell.core.store.errors import NotFound
+from runbell.core.store.states import Status
 
-router = Router()
-
-
-class CaseQuery(pages.Paging):
-    status: models.Status | None = None
+router = Router()  # type: ignore[no-untyped-call]
 
 
-@router.get("/v1/sources", answers=pages.Page[models.Source])
-def list_sources(call: Call, query: pages.Paging) -> Item:
+class CaseQuery(Paging):
+    status: Status | None = None
+
+
+class Case(View):
+    id: str
+    status: Status | None = Field(description="Of its latest run. Null if no trigger has taken it.")
+    event: Event
+    run: Run | None
+
+
+class Rejection(View):
+    at: Time
+    status: int
+    code: str
+    message: str
+    sender: str | None = None
+    size: int | None = None
+
+
+@router.get("/v1/sources")
+def list_sources(call: Call, query: Query[Paging]) -> Page[Source]:
     """List sources, by name."""
-    names = overviews.declared(call.engine, call.workspace)["sources"]
-    return pages.of_all(
-        call, query, names, partial(overviews.source, call.engine, call.workspace), str, reverse=False
-    )
+    names = catalog.workspace(call.engine, call.workspace)["sources"]
+    return pages.of_all(call, query, names, partial(Source.read, call.engine, call.workspace), str)
 
 
-@router.get("/v1/sources/<name>/rejections", answers=pages.Page[models.Rejection])
-def list_rejections(call: Call, name: str, query: pages.Paging) -> Item:
+@router.get("/v1/sources/<name>/rejections")
+def list_rejections(call: Call, name: str, query: Query[Paging]) -> Page[Rejection]:
     """List the latest requests that a source refused."""
     source = sources.get(call.engine, call.workspace, name, archived=True)
     kept = rejections.newest(call.engine, call.workspace, source.name)
-    return pages.of_all(call, query, kept, overviews.rejection, itemgetter("stamp"))
+
+    def view(rejection: Item) -> Rejection:
+        return Rejection.build(rejection, at=keys.time_of(rejection["stamp"]))
+
+    return pages.of_all(call, query, kept, view, itemgetter("stamp"), reverse=True)
 
 
-@router.get("/v1/queues/<name>/cases", answers=pages.Page[models.Case])
-def list_cases(call: Call, name: str, query: CaseQuery) -> Item:
+@router.get("/v1/queues/<name>/cases")
+def list_cases(call: Call, name: str, query: Query[CaseQuery]) -> Page[Case]:
     """List a queue's cases: each event with its latest run."""
     if sources.get(call.engine, call.workspace, name, archived=True).definition["kind"] != "queue":
         raise NotFound(f"the source {name!r} is not a queue")
 
-    def view(case: Item) -> Item:
-        event, run = (
-            views.event(call.engine, case["event"]),
-            case["run"] and views.run(call.engine, case["run"]),
-        )
-        return {"id": event["id"], "status": run and run["status"], "event": event, "run": run}
+    def view(case: Item) -> Case:
+        event, run = Event.of(call.engine, case["event"]), case["run"] and Run.of(call.engine, case["run"])
+        return Case(id=event.id, status=run.status if run else None, event=event, run=run)
 
     start = pages.position(call, query.cursor)
     found, following = browsing.cases(call.engine, call.workspace, name, query.status, query.limit, start)
     return pages.page(call, found, following, view)
+
+
+@router.get("/v1/monitors", tags=["monitors"])
+def list_monitors(call: Call, query: Query[Paging]) -> Page[Monitor]:
+    """List monitors, by name."""
+    watches = monitors._stored(call.engine, call.workspace).values()
+    return pages.of_all(call, query, watches, partial(Monitor.of, call.engine))

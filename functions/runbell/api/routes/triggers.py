@@ -2,29 +2,32 @@
 
 from typing import Any
 
+from aws_lambda_powertools.event_handler.api_gateway import Router
 from pydantic import Field
 
-from runbell.api import models, pages
-from runbell.api.errors import Forbidden
-from runbell.api.inputs import Fields, Input, Text
+from runbell.api import pages
+from runbell.api.access import Call, needs
+from runbell.api.inputs import Input, Query, Text
+from runbell.api.pages import Page, Paging
+from runbell.api.replies import Forbidden
 from runbell.api.routes.events import draft_of
 from runbell.api.routes.workspace import Pausing
-from runbell.api.routing import Call, Router
-from runbell.aws.writes import Item
 from runbell.core.deploy import authoring, triggers
-from runbell.core.operate import browsing, operations, overviews, views
+from runbell.core.operate import browsing, operations
+from runbell.core.operate.overviews import TriggerState, TriggerStatus
+from runbell.core.operate.views import Run, Time, View
 from runbell.core.runs import pauses, schedules
 from runbell.core.store import catalog
 from runbell.core.store.errors import Refused
-from runbell.parsing.times import format_if_set
+from runbell.parsing.times import format_time
 
-router = Router()
+router = Router()  # type: ignore[no-untyped-call]
 
 PREVIEWED = 5
 
 
-class TriggerQuery(pages.Paging):
-    status: models.TriggerStatus | None = None
+class TriggerQuery(Paging):
+    status: TriggerStatus | None = None
     cards: bool = Field(False, description="Add `recent`, `usage` and `pending_proposals`.")
 
 
@@ -33,10 +36,14 @@ class Firing(Input):
     data: Any = Field({})
 
 
-def _fire(call: Call, name: str, body: Firing, *, dry_run: bool) -> Item:
+class Preview(View):
+    times: list[Time] = Field(description="The next five occurrences. None for a trigger with a source.")
+
+
+def _fire(call: Call, name: str, body: Firing, *, dry_run: bool) -> Run:
     draft = draft_of(body.type or "manual", body.data)
     run = operations.run_now(call.engine, call.workspace, name, draft, by=call.by, dry_run=dry_run)
-    return views.run(call.engine, run)
+    return Run.of(call.engine, run)
 
 
 def _check_approval(call: Call, approval: Any) -> None:
@@ -45,8 +52,8 @@ def _check_approval(call: Call, approval: Any) -> None:
         raise Forbidden(f"the token {call.by!r} lacks the scope 'approve', which `approval: auto` needs")
 
 
-@router.get("/v1/triggers", answers=pages.Page[models.TriggerState])
-def list_triggers(call: Call, query: TriggerQuery) -> Item:
+@router.get("/v1/triggers")
+def list_triggers(call: Call, query: Query[TriggerQuery]) -> Page[TriggerState]:
     """List triggers, archived ones included."""
     found, following = browsing.stored_triggers(
         call.engine,
@@ -56,79 +63,75 @@ def list_triggers(call: Call, query: TriggerQuery) -> Item:
         pages.position(call, query.cursor),
     )
     return pages.page(
-        call, found, following, lambda each: overviews.trigger(call.engine, each["trigger"], card=query.cards)
+        call, found, following, lambda each: TriggerState.of(call.engine, each["trigger"], card=query.cards)
     )
 
 
-@router.post("/v1/triggers", answers=models.TriggerState, status=201, documents="NewTrigger")
-def create_trigger(call: Call, body: Fields) -> Item:
+@router.post("/v1/triggers", status_code=201)
+def create_trigger(call: Call, body: dict[str, Any]) -> TriggerState:
     """Make a trigger, for a job and a source that runbell.yaml declares."""
-    name = body.root.pop("name", None)
-    _check_approval(call, body.root.get("approval"))
-    return overviews.trigger(
-        call.engine, authoring.create(call.engine, call.workspace, name, body.root, by=call.by)
-    )
+    name = body.pop("name", None)
+    _check_approval(call, body.get("approval"))
+    return TriggerState.of(call.engine, authoring.create(call.engine, call.workspace, name, body, by=call.by))
 
 
-@router.post("/v1/triggers/preview", answers=models.Preview, scope="read", documents="TriggerDraft")
-def preview_trigger(call: Call, body: Fields) -> Item:
+@router.post("/v1/triggers/preview", security=needs("read"))
+def preview_trigger(call: Call, body: dict[str, Any]) -> Preview:
     """Check a trigger's fields and list its next five times. Nothing is stored."""
-    name = body.root.pop("name", None) or "preview"
-    trigger = authoring.compiled(call.engine, call.workspace, name, body.root)
-    times: list[str | None] = []
+    name = body.pop("name", None) or "preview"
+    trigger = authoring.compiled(call.engine, call.workspace, name, body)
+    times: list[str] = []
     instant = schedules.first(trigger, call.engine.now())
     while instant is not None and len(times) < PREVIEWED:
-        times.append(format_if_set(instant))
+        times.append(format_time(instant))
         instant = schedules.following(trigger, instant)
-    return {"times": times}
+    return Preview(times=times)
 
 
-@router.get("/v1/triggers/<name>", answers=models.TriggerState)
-def get_trigger(call: Call, name: str) -> Item:
+@router.get("/v1/triggers/<name>")
+def get_trigger(call: Call, name: str) -> TriggerState:
     """Read a trigger."""
-    return overviews.trigger(call.engine, catalog.get(call.engine, call.workspace, "trigger", name))
+    return TriggerState.of(call.engine, catalog.get(call.engine, call.workspace, "trigger", name))
 
 
-@router.patch("/v1/triggers/<name>", answers=models.TriggerState, documents="TriggerPatch")
-def change_trigger(call: Call, name: str, body: Fields) -> Item:
+@router.patch("/v1/triggers/<name>")
+def change_trigger(call: Call, name: str, body: dict[str, Any]) -> TriggerState:
     """Change a trigger that was made through the API."""
-    if body.root.pop("name", name) != name:
+    if body.pop("name", name) != name:
         raise Refused("name: a trigger cannot be renamed. Make another, and archive this one")
-    stored = catalog.definition(catalog.get(call.engine, call.workspace, "trigger", name))
-    _check_approval(call, body.root.get("approval", stored["approval"]))
-    return overviews.trigger(
-        call.engine, authoring.change(call.engine, call.workspace, name, body.root, by=call.by)
-    )
+    stored = catalog.trigger(call.engine, call.workspace, name)
+    _check_approval(call, body.get("approval", stored["approval"]))
+    return TriggerState.of(call.engine, authoring.change(call.engine, call.workspace, name, body, by=call.by))
 
 
-@router.delete("/v1/triggers/<name>", answers=models.TriggerState)
-def archive_trigger(call: Call, name: str) -> Item:
+@router.delete("/v1/triggers/<name>")
+def archive_trigger(call: Call, name: str) -> TriggerState:
     """Archive a trigger that was made through the API. Its runs are kept."""
-    return overviews.trigger(call.engine, authoring.archive(call.engine, call.workspace, name, by=call.by))
+    return TriggerState.of(call.engine, authoring.archive(call.engine, call.workspace, name, by=call.by))
 
 
-@router.post("/v1/triggers/<name>/run", answers=models.Run, status=201)
-def run_trigger(call: Call, name: str, body: Firing) -> Item:
+@router.post("/v1/triggers/<name>/run", status_code=201)
+def run_trigger(call: Call, name: str, body: Firing) -> Run:
     """Start a run now, under the trigger's limits."""
     return _fire(call, name, body, dry_run=False)
 
 
-@router.post("/v1/triggers/<name>/test", answers=models.Run, status=201)
-def test_trigger(call: Call, name: str, body: Firing) -> Item:
+@router.post("/v1/triggers/<name>/test", status_code=201)
+def test_trigger(call: Call, name: str, body: Firing) -> Run:
     """Record a dry run, whose result says what would happen. No job is called."""
     return _fire(call, name, body, dry_run=True)
 
 
-@router.post("/v1/triggers/<name>/pause", answers=models.TriggerState)
-def pause_trigger(call: Call, name: str, body: Pausing) -> Item:
+@router.post("/v1/triggers/<name>/pause")
+def pause_trigger(call: Call, name: str, body: Pausing) -> TriggerState:
     """Pause a trigger."""
     item = pauses.pause(call.engine, call.workspace, "trigger", name, by=call.by, reason=body.reason)
-    return overviews.trigger(call.engine, item)
+    return TriggerState.of(call.engine, item)
 
 
-@router.post("/v1/triggers/<name>/resume", answers=models.TriggerState)
-def resume_trigger(call: Call, name: str) -> Item:
+@router.post("/v1/triggers/<name>/resume")
+def resume_trigger(call: Call, name: str) -> TriggerState:
     """Resume a trigger."""
-    return overviews.trigger(
+    return TriggerState.of(
         call.engine, operations.resume(call.engine, call.workspace, "trigger", name, by=call.by)
     )

@@ -1,106 +1,132 @@
-"""The workspace as a whole: the token, pause, usage, alerts and due work."""
+"""The workspace as a whole: the token, pause, usage, alerts, due work, and starters for n8n and Zapier."""
 
-from typing import Literal
+from operator import itemgetter
+from typing import Any, Literal
 
+from aws_lambda_powertools.event_handler.api_gateway import Router
 from pydantic import Field
 
-from runbell.api import models, pages
-from runbell.api.inputs import Input
-from runbell.api.routing import Call, Router
-from runbell.aws.writes import Item
+from runbell import templates
+from runbell.api import pages
+from runbell.api.access import Call
+from runbell.api.inputs import Input, Query
+from runbell.api.pages import Page, Paging
+from runbell.core.alerting import messages
 from runbell.core.clock import ticks
-from runbell.core.operate import browsing, operations, overviews
+from runbell.core.operate import browsing, operations
+from runbell.core.operate.overviews import Alert, Usage, Workspace
+from runbell.core.operate.views import View
 from runbell.core.runs import pauses
-from runbell.core.store import catalog
-from runbell.parsing.times import format_if_set
+from runbell.core.store import catalog, keys, records
 
-router = Router()
-
-Kind = Literal[
-    "silence", "missing_result", "drift", "source_error", "rejections", "dead_run", "escalated",
-    "budget", "loop", "auto_paused", "approval", "dead_delivery", "engine",
-]  # fmt: skip
+router = Router()  # type: ignore[no-untyped-call]
 
 
 class Pausing(Input):
     reason: str | None = Field(None, max_length=1000)
 
 
-class AlertQuery(pages.Paging):
+class AlertQuery(Paging):
     state: Literal["open", "resolved"] | None = None
-    kind: Kind | None = None
+    kind: messages.Kind | None = None
 
 
-def _own(call: Call) -> Item:
-    return catalog.get(call.engine, call.workspace, "workspace", call.workspace)
+class Token(View):
+    name: str
+    scopes: list[str]
 
 
-@router.get("/v1/me", answers=models.Me)
-def get_me(call: Call) -> Item:
+class Me(Workspace, Token):
+    """The token, and then its workspace."""
+
+
+class Processed(View):
+    due: int
+
+
+class NamedUsage(Usage):
+    name: str
+
+
+class UsagePage(Page[NamedUsage]):
+    """The items are the triggers."""
+
+    workspace: NamedUsage
+
+
+class Template(View):
+    name: str
+    platform: Literal["n8n", "zapier"]
+    description: str
+    filename: str
+    content: dict[str, Any] | str = Field(description="The workflow to import, or the recipe in Markdown.")
+
+
+def _own(call: Call) -> records.Workspace:
+    own: records.Workspace = catalog.get(call.engine, call.workspace, "workspace", call.workspace)
+    return own
+
+
+def _opening(alert: records.Alert) -> str:
+    return f"{alert.get('since') or alert['opened_at']:015}#{alert['sk']}"
+
+
+@router.get("/v1/me")
+def get_me(call: Call) -> Me:
     """Read the token's name and scopes, and whether its workspace is paused."""
-    return {"name": call.by, "scopes": call.scopes, **overviews.workspace(_own(call))}
+    return Me.of(_own(call), name=call.by, scopes=call.scopes)
 
 
-@router.post("/v1/pause", answers=models.Workspace)
-def pause_workspace(call: Call, body: Pausing) -> Item:
+@router.post("/v1/pause")
+def pause_workspace(call: Call, body: Pausing) -> Workspace:
     """Pause the whole workspace. Events are still taken in."""
     name = call.workspace
-    return overviews.workspace(
-        pauses.pause(call.engine, name, "workspace", name, by=call.by, reason=body.reason)
-    )
+    return Workspace.of(pauses.pause(call.engine, name, "workspace", name, by=call.by, reason=body.reason))
 
 
-@router.post("/v1/resume", answers=models.Workspace)
-def resume_workspace(call: Call) -> Item:
+@router.post("/v1/resume")
+def resume_workspace(call: Call) -> Workspace:
     """Resume the workspace. A job or a trigger that has a pause of its own stays paused."""
-    return overviews.workspace(
+    return Workspace.of(
         operations.resume(call.engine, call.workspace, "workspace", call.workspace, by=call.by)
     )
 
 
-@router.post("/v1/process", answers=models.Processed)
-def process(call: Call) -> Item:
+@router.post("/v1/process")
+def process(call: Call) -> Processed:
     """Do the workspace's due work now, without waiting for the next tick."""
-    return {"due": ticks.process(call.engine, call.workspace)}
+    return Processed(due=ticks.process(call.engine, call.workspace))
 
 
-@router.get("/v1/usage", answers=models.UsagePage)
-def get_usage(call: Call, query: pages.Paging) -> Item:
+@router.get("/v1/usage")
+def get_usage(call: Call, query: Query[Paging]) -> UsagePage:
     """Read this hour's and this day's use and budget, for the workspace and for each trigger."""
-
-    def view(item: Item) -> Item:
-        return {"name": item["sk"], **overviews.usage(call.engine, item)}
-
     start = pages.position(call, query.cursor)
     found, following = browsing.stored_triggers(
         call.engine, call.workspace, lambda item: item["status"] != "archived", query.limit, start
     )
-    return {
-        "workspace": view(_own(call)),
-        **pages.page(call, found, following, lambda each: view(each["trigger"])),
-    }
+    page = pages.page(call, found, following, lambda each: NamedUsage.of(call.engine, each["trigger"]))
+    return UsagePage(items=page.items, next=page.next, workspace=NamedUsage.of(call.engine, _own(call)))
 
 
-@router.get("/v1/alerts", answers=pages.Page[models.Alert])
-def list_alerts(call: Call, query: AlertQuery) -> Item:
+@router.get("/v1/alerts")
+def list_alerts(call: Call, query: Query[AlertQuery]) -> Page[Alert]:
     """List alerts, the latest to open first."""
+    stored = call.engine.table.query(
+        keys.partition(call.workspace, "alert")
+    )  # One for each kind and subject.
     wanted = (
         each
-        for each in overviews.every_alert(call.engine, call.workspace)
-        if query.state in (None, each["state"]) and query.kind in (None, each["kind"])
+        for each in stored
+        if query.state in (None, each["state"])
+        and query.kind in (None, keys.pair_of(each)[0])
+        and not keys.expired(each, call.engine.now())
     )
-    return pages.of_all(
-        call,
-        query,
-        wanted,
-        lambda each: each | {name: format_if_set(each[name]) for name in ("opened_at", "resolved_at")},
-        lambda each: f"{each['opened_at']:015}#{each['kind']}#{each['subject']}",
-    )
+    return pages.of_all(call, query, wanted, Alert.of, _opening, reverse=True)
 
 
-@router.get("/v1/openapi.json", answers=None)
-def get_openapi(call: Call) -> Item:
-    """Read this document."""
-    from runbell.api import openapi  # Its imports are slow, and few calls need them.
-
-    return openapi.document()
+@router.get("/v1/templates", tags=["templates"])
+def list_templates(call: Call, query: Query[Paging]) -> Page[Template]:
+    """List n8n workflows and a Zapier recipe, which send events to this stack and receive its deliveries."""
+    every = templates.every(call.engine.settings["RUNBELL_PUBLIC_URL"])
+    return pages.of_all(call, query, every, Template.build, itemgetter("name"))

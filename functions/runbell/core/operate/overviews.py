@@ -1,135 +1,249 @@
-"""Workspaces, jobs, triggers, sources and alerts as the API shows them. `views` has runs and events."""
+"""Workspaces, jobs, triggers, sources, monitors, endpoints and alerts as the API shows them."""
 
-from collections.abc import Iterator
+from typing import Any, Literal, Self
 
-from runbell.aws.writes import Item
-from runbell.core.alerting import alerts, watches
-from runbell.core.delivery import proposals
+from pydantic import ConfigDict, Field
+
+from runbell.config.compiled import SourceDefinition, TriggerDefinition
+from runbell.core.alerting import messages, watches
+from runbell.core.checks import monitors
+from runbell.core.delivery import endpoints, proposals
 from runbell.core.deploy import triggers
 from runbell.core.intake import events
-from runbell.core.operate import browsing, views
+from runbell.core.operate import browsing
+from runbell.core.operate.views import Run, RunBrief, Time, View, optional
 from runbell.core.runs import budgets
-from runbell.core.store import catalog, keys, sources
+from runbell.core.store import catalog, keys, records, sources
 from runbell.core.store.engine import Engine
-from runbell.parsing.times import format_duration, format_if_set
+from runbell.parsing.times import format_duration
+
+TriggerStatus = Literal["active", "paused", "disabled", "archived"]
 
 RECENT = 20
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 
 
-def declared(engine: Engine, workspace: str) -> Item:
-    """The workspace's definition, in which `sources` and `jobs` are lists of names."""
-    return catalog.definition(catalog.get(engine, workspace, "workspace", workspace))
+class Pause(View):
+    by: str
+    reason: str | None = None
+    at: Time
 
 
-def pause(item: Item) -> Item:
-    state = item.get("pause")
-    if state is None:
-        return {"status": "active", "pause": None}
-    shown = {"by": state["by"], "reason": state.get("reason"), "at": format_if_set(state["at"])}
-    return {"status": "paused", "pause": shown}
+class Workspace(View):
+    workspace: str
+    status: Literal["active", "paused"]
+    pause: Pause | None = None
+
+    @classmethod
+    def of(cls, workspace: records.Workspace, **more: Any) -> Self:
+        status = "paused" if "pause" in workspace else "active"
+        return cls.build(workspace, workspace=workspace["sk"], status=status, **more)
 
 
-def workspace(item: Item) -> Item:
-    return {"workspace": item["sk"], **pause(item)}
+class Job(View):
+    name: str
+    kind: Literal["handler", "lambda", "agent"]
+    target: str = Field(description="The handler, the function's ARN, or the model.")
+    owner: str | None
+    version: str
+    role: str | None
+    connections: list[str]
+    endpoints: list[str]
+    status: Literal["active", "paused"]
+    pause: Pause | None
+
+    @classmethod
+    def of(cls, job: records.Job) -> Self:
+        own, pause = catalog.definition(job), job.get("pause")
+        kind = "agent" if own["agent"] else "handler" if own["handler"] else "lambda"
+        target = own["agent"]["model"] if own["agent"] else own["handler"] or own["lambda"]
+        return cls.build(own, kind=kind, target=target, status="paused" if pause else "active", pause=pause)
 
 
-def job(item: Item) -> Item:
-    own = catalog.definition(item)
-    kind = next(each for each in ("handler", "lambda", "agent") if own[each])
-    shown = {name: own[name] for name in ("name", "owner", "version", "role", "connections", "endpoints")}
-    return (
-        shown | {"kind": kind, "target": own[kind]["model"] if kind == "agent" else own[kind]} | pause(item)
-    )
+class Window(View):
+    runs: int | None = Field(None, description="Counted only where a budget caps them.")
+    tokens: int
+    cost_microusd: int
+    budget: dict[str, int | None] | None
+    resets_at: Time
 
 
-def usage(engine: Engine, item: Item) -> Item:
-    """Of a workspace or a trigger."""
-    scope, now = (
-        budgets.Scope(keys.workspace_of(item), keys.kind_of(item), catalog.definition(item)),
-        engine.now(),
-    )
-    return budgets.usage(scope, scope.counters(engine.table.get_many(scope.keys(now)), now), now)
+class Usage(View):
+    daily: Window
+    hourly: Window
+
+    @classmethod
+    def of(cls, engine: Engine, holder: records.Defined) -> Self:
+        """Of a workspace or a trigger."""
+        own, now = catalog.definition(holder), engine.now()
+        scope = budgets.Scope(keys.workspace_of(holder), keys.kind_of(holder), own)
+        counters = scope.counters(engine.table.get_many(scope.keys(now)), now)
+        units = [unit for unit in budgets.UNITS if unit != "runs" or budgets.counting_run(scope, now)]
+
+        def window(name: str, length: int) -> Window:
+            used = {unit: counters.get(budgets.counter(name, unit, now), 0) for unit in units}
+            budget = own["budget"] and own["budget"].get(name)
+            return Window.build(used, budget=budget, resets_at=(now // length + 1) * length)
+
+        return cls.build(own, **{name: window(name, length) for name, length in budgets.WINDOWS.items()})
 
 
-def trigger(engine: Engine, item: Item, *, card: bool = False) -> Item:
-    own, name, space = catalog.definition(item), item["sk"], keys.workspace_of(item)
-    recent = browsing.recent_runs(engine, space, name, RECENT if card else 1)
-    shown = {
-        "name": name,
-        **_as_written(own),
-        **pause(item),
-        "status": triggers.status(item),
-        "next_run_at": format_if_set(item.get("next_at")),
-        "last_run": views.run(engine, recent[0]) if recent else None,
-        "managed_by": item["managed_by"],
-        "job_version": catalog.definition(catalog.get(engine, space, "job", own["job"]))["version"],
-        "created_at": format_if_set(item["created_at"]),
-        "changed_at": format_if_set(item["changed_at"]),
-        "changed_by": item["changed_by"],
-    }
-    if card:
-        shown |= {"recent": [_brief(run) for run in recent], "usage": usage(engine, item)}
-        shown["pending_proposals"] = proposals.pending(engine, space, name)
-    return shown
+class TriggerState(View):
+    """It also has every field of a trigger in runbell.yaml, as written or as its default."""
+
+    model_config = ConfigDict(extra="allow")
+
+    name: str
+    job: str
+    status: TriggerStatus
+    next_run_at: Time | None
+    last_run: Run | None
+    managed_by: Literal["file", "api"]
+    job_version: str
+    pause: Pause | None
+    created_at: Time
+    changed_at: Time
+    changed_by: str
+    recent: list[RunBrief] | None = optional("Only with `cards`.")
+    usage: Usage | None = optional("Only with `cards`.")
+    pending_proposals: int | None = optional("Only with `cards`.")
+
+    @classmethod
+    def of(cls, engine: Engine, trigger: records.Trigger, *, card: bool = False) -> Self:
+        own, name, workspace = catalog.definition(trigger), trigger["sk"], keys.workspace_of(trigger)
+        recent = browsing.recent_runs(engine, workspace, name, RECENT if card else 1)
+        stored = ("managed_by", "pause", "created_at", "changed_at", "changed_by")
+        return cls.build(
+            _as_written(own) | {field: trigger.get(field) for field in stored},
+            status=triggers.status(trigger),
+            next_run_at=trigger.get("next_at"),
+            last_run=Run.of(engine, recent[0]) if recent else None,
+            job_version=catalog.definition(catalog.get(engine, workspace, "job", own["job"]))["version"],
+            recent=[RunBrief.build(run, id=run["sk"]) for run in recent] if card else None,
+            usage=Usage.of(engine, trigger) if card else None,
+            pending_proposals=proposals.pending(engine, workspace, name) if card else None,
+        )
 
 
-def _as_written(trigger: Item) -> Item:
+def _as_written(trigger: TriggerDefinition) -> dict[str, Any]:
     """What the user left out is its default, in a form that can be sent back."""
     retry = trigger["retry"]
     defaults = {name: value for name, value in trigger.items() if name != "written"} | {
         "late": format_duration(trigger["late"]) if trigger["cron"] else None,
         "timeout": format_duration(trigger["timeout"]),
-        "retry": retry | {name: format_duration(retry[name]) for name in ("initial", "max")},
-        "concurrency": {name: trigger["concurrency"][name] for name in ("limit", "overflow")},
+        "retry": {
+            **retry,
+            "initial": format_duration(retry["initial"]),
+            "max": format_duration(retry["max"]),
+        },
+        "concurrency": {name: value for name, value in trigger["concurrency"].items() if name != "key"},
         "rate": None,
         "expect_within": format_duration(trigger["expect_within"]),
     }
     written = {name: value for name, value in trigger["written"].items() if value is not None}
-    return defaults | written | {name: trigger[name] for name in ("job", "source")}
+    return defaults | written | {"job": trigger["job"], "source": trigger["source"]}
 
 
-def _brief(run: Item) -> Item:
-    times = {name: format_if_set(run.get(name)) for name in ("created_at", "started_at", "ended_at")}
-    return {"id": run["sk"], "status": run["status"], "reason": run.get("reason"), **times}
+class Source(View):
+    name: str
+    kind: str
+    provider: str | None
+    owner: str | None
+    url: str | None = Field(description="Where a webhook's sender posts.")
+    secrets: list[str] = Field(description="Their names.")
+    triggers: list[str]
+    created_at: Time
+    last_arrival_at: Time | None
+    heartbeat: dict[str, Any] | None
+    rejections: int = Field(description="How many requests it has refused, as far as they were recorded.")
+
+    @classmethod
+    def read(cls, engine: Engine, workspace: str, name: str) -> Self:
+        source = sources.get(engine, workspace, name, age=0, archived=True)
+        own, base = source.definition, engine.settings.get("RUNBELL_PUBLIC_URL", "").rstrip("/")
+        at = [watches.key(workspace, each, name) for each in ("silence", "rejections")]
+        found = engine.table.get_many(at)
+        silence, refusals = (found.get(each, {}) for each in at)
+        latest = events.last_arrival(engine, workspace, name) or silence.get("last")
+        return cls.build(
+            own,
+            url=f"{base}/hooks/{workspace}/{name}" if own["provider"] else None,
+            triggers=[route["name"] for route in source.routes],
+            created_at=source.created_at,
+            last_arrival_at=keys.time_of(latest) if latest else None,
+            heartbeat=own["heartbeat"] and _heartbeat(own, silent="alerting" in silence),
+            rejections=refusals.get("seq", 0),
+        )
 
 
-def source(engine: Engine, workspace: str, name: str) -> Item:
-    own = sources.get(engine, workspace, name, age=0, archived=True)
-    definition, base = own.definition, engine.settings.get("RUNBELL_PUBLIC_URL", "").rstrip("/")
-    at = [watches.key(workspace, each, name) for each in ("silence", "rejections")]
-    found = engine.table.get_many(at)
-    silence, refusals = (found.get(each, {}) for each in at)
-    latest = events.last_arrival(engine, workspace, name) or silence.get("last")
-    return {field: definition[field] for field in ("name", "kind", "provider", "owner", "secrets")} | {
-        "url": f"{base}/hooks/{workspace}/{name}" if definition["provider"] else None,
-        "triggers": [route["name"] for route in own.routes],
-        "created_at": format_if_set(own.created_at),
-        "last_arrival_at": format_if_set(keys.time_of(latest) if latest else None),
-        "heartbeat": definition["heartbeat"] and _heartbeat(definition["heartbeat"], silence),
-        "rejections": refusals.get("seq", 0),
-    }
-
-
-def _heartbeat(rule: Item, watch: Item) -> Item:
+def _heartbeat(source: SourceDefinition, *, silent: bool) -> dict[str, Any]:
+    rule = source["heartbeat"]
     active = rule["active"] and {
         "days": [_DAYS[day] for day in rule["active"]["days"]],
         "hours": "-".join(f"{minute // 60:02}:{minute % 60:02}" for minute in rule["active"]["hours"]),
         "timezone": rule["active"]["timezone"],
     }
-    return {
-        "expect_every": format_duration(rule["expect_every"]),
-        "active": active,
-        "silent": "alerting" in watch,
-    }
+    return {"expect_every": format_duration(rule["expect_every"]), "active": active, "silent": silent}
 
 
-def rejection(item: Item) -> Item:
-    shown = {name: item.get(name) for name in ("status", "code", "message", "sender", "size")}
-    return {"at": format_if_set(keys.time_of(item["stamp"])), **shown}
+class Monitor(View):
+    name: str
+    owner: str | None
+    cron: str | None
+    timezone: str | None
+    every: str | None
+    grace: str
+    status: Literal["new", "up", "running", "late", "down"]
+    expected_at: Time | None = Field(description="When the next success is due, before its grace.")
+    started_at: Time | None = Field(None, description="The start that has yet to finish.")
+    last_ping_at: Time | None
+    last_success_at: Time | None
+    last_failure_at: Time | None
+    exit_code: int | None = Field(None, description="Of the last failure, if it gave one.")
+
+    @classmethod
+    def of(cls, engine: Engine, watch: records.Watch) -> Self:
+        rule = catalog.definition(watch)
+        expected = monitors._expected(watch, rule)
+        return cls.build(
+            {**watch, **rule},
+            every=rule["every"] and format_duration(rule["every"]),
+            grace=format_duration(rule["grace"]),
+            status=monitors._status(engine, watch, rule, expected),
+            expected_at=expected,
+            last_ping_at=watch.get("pinged_at"),
+            last_success_at=watch.get("succeeded_at"),
+            last_failure_at=watch.get("failed_at"),
+        )
 
 
-def every_alert(engine: Engine, workspace: str) -> Iterator[Item]:
-    """As `alerts.view` gives them. There is at most one for each kind and subject."""
-    stored = engine.table.query(alerts.key(workspace, "", "").pk)
-    return (alerts.view(each) for each in stored if not keys.expired(each, engine.now()))
+class Endpoint(View):
+    id: str
+    name: str
+    created_at: Time
+    created_by: str
+    rotated_at: Time | None = None
+    overlap_until: Time | None = Field(description="Until when an earlier secret also signs.")
+    secret: str | None = optional("Only in the reply to the request that generated it.")
+
+    @classmethod
+    def of(cls, engine: Engine, endpoint: records.Endpoint, new_secret: str | None = None) -> Self:
+        until = max((each["until"] for each in endpoints._retiring(engine, endpoint)), default=None)
+        return cls.build(endpoint, id=endpoint["sk"], overlap_until=until, secret=new_secret)
+
+
+class Alert(View):
+    kind: messages.Kind
+    subject: str
+    state: Literal["open", "resolved"]
+    count: int
+    owner: str | None = None
+    detail: str
+    opened_at: Time
+    resolved_at: Time | None = None
+
+    @classmethod
+    def of(cls, alert: records.Alert) -> Self:
+        kind, subject = keys.pair_of(alert)
+        count, opened_at = alert.get("count") or alert["last_count"], alert.get("since") or alert["opened_at"]
+        return cls.build(alert, kind=kind, subject=subject, count=count, opened_at=opened_at)

@@ -1,92 +1,237 @@
-"""Runs and events as the API shows them."""
+"""Runs, events, actions and proposals as the API shows them. The models also make its OpenAPI document."""
 
-from runbell.aws.writes import Item, key_of
+import json
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from runbell.aws.writes import key_of
+from runbell.core.delivery import proposals
 from runbell.core.intake import events
-from runbell.core.runs import actions, meters, moves
-from runbell.core.store import blobs, catalog, keys, run_items
+from runbell.core.runs import actions, moves
+from runbell.core.store import blobs, catalog, keys, records, run_items
 from runbell.core.store.engine import Engine
-from runbell.parsing.times import format_if_set
+from runbell.core.store.states import Reason, Status
+from runbell.parsing.times import format_time
 
-_PLAIN = ("reason", "error", "note", "related", "missed", "replay_of", "replayed_by", "escalated_to")
-_WHO = ("by", "cancelled_by", "dismissed_by", "resolved_by")
-_TIMES = ("scheduled_for", "created_at", "started_at", "ended_at", "wake_at")
+Time = Annotated[
+    str,
+    BeforeValidator(lambda time: format_time(time) if isinstance(time, int) else time),
+    Field(json_schema_extra={"format": "date-time"}),
+]
+
 _LIMITS = (
     *("timeout", "retry", "late", "concurrency", "rate", "cooldown", "debounce"),
     *("max_depth", "max_runs_per_chain", "budget", "expect_within"),
 )
 
 
-def run(engine: Engine, item: Item) -> Item:
-    return {
-        "id": item["sk"],
-        "trigger": keys.name_of(item),
-        "job": item["job"],
-        "event_id": item.get("event_id", item["event"]),
-        "status": item["status"],
-        "attempts": item.get("attempts", 0),
-        "result": blobs.unpack_json(engine, item.get("result")),
-        "usage": {unit: item.get(unit, 0) for unit in meters.USAGE},
-        "unresolved": "unresolved" in item,
-        **{name: item.get(name) for name in (*_PLAIN, *_WHO)},
-        **{name: format_if_set(item.get(name)) for name in _TIMES},
-    }
+def optional(description: str) -> Any:
+    """A field that is left out when it has no value, where any other is null."""
+    return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
-def run_in_full(engine: Engine, item: Item) -> Item:
-    workspace = keys.workspace_of(item)
-    own = engine.table.get(events.key(workspace, item["event"]))
-    return run(engine, item) | {
-        "event": own and event(engine, own),
-        "event_refs": moves.references(item),
-        "history": _history(engine, item),
-        "actions": _actions(engine, item),
-        "snapshot": _snapshot(engine, item),
-    }
-
-
-def event(engine: Engine, item: Item) -> Item:
-    extras = {
-        "ref": item["sk"],
-        "received_at": format_if_set(keys.time_of(item["sk"])),
-        "parent_run": item.get("parent_run"),
-    }
-    return events.document(engine, item) | extras
-
-
-def _history(engine: Engine, item: Item) -> list[Item]:
-    entries = [entry for chunk in item.get("history", ()) for entry in blobs.unpack_json(engine, chunk)]
-    if item["status"] == "running":
-        started = format_if_set(run_items.attempt_at(item))
-        entries.append({"attempt": item["attempts"], "started_at": started, "outcome": "running"})
-    blank = {"attempt": 0, "ended_at": None, "error": None, "log": "", "transcript": None}
-    return [blank | entry for entry in entries]
-
-
-def _actions(engine: Engine, item: Item) -> list[Item]:
-    own = engine.table.query(actions.run_partition(item), index="list") if item.get("actions") else ()
-    awaited = [actions.key(keys.workspace_of(item), item["job"], name) for name in item.get("unknown", ())]
-    found = engine.table.get_many([*map(key_of, own), *awaited]).values()
-    return [action(engine, each) for each in sorted(found, key=lambda each: each["token"])]
-
-
-def action(engine: Engine, item: Item) -> Item:
-    state = {"done": "happened", "undone": "did_not_happen"}.get(item["state"])
-    return {
-        "key": item["key"],
-        "state": state or ("running" if actions.is_live(engine, item) else "unknown"),
-        "run": item["run"],
-        "at": format_if_set(item["at"]),
-        "result": "[redacted]" if "secret" in item else blobs.unpack_json(engine, item.get("result")),
-        "settled_by": item.get("settled_by"),
-    }
-
-
-def _snapshot(engine: Engine, item: Item) -> Item | None:
-    if "versions" not in item:
-        return None
-    job, trigger = (
-        catalog.version(engine, keys.workspace_of(item), name) for name in item["versions"].split()
+class View(BaseModel):
+    model_config = ConfigDict(
+        defer_build=True, hide_input_in_errors=True, json_schema_serialization_defaults_required=True
     )
+
+    @classmethod
+    def build(cls, record: Mapping[str, Any], /, **computed: Any) -> Self:
+        """A field that is not `computed` is the record's of the same name. The rest of it is not shown."""
+        return cls.model_validate({**record, **computed})
+
+
+class Bulky(View):
+    omitted: list[str] | None = optional("Fields that are null only because the reply was too large.")
+
+
+class RunUsage(View):
+    tokens: int = 0
+    cost_microusd: int = 0
+    actions: int = 0
+    external_calls: int = 0
+
+
+class RunBrief(View):
+    id: str
+    status: Status
+    reason: Reason | None = None
+    created_at: Time
+    started_at: Time | None = None
+    ended_at: Time | None = None
+
+
+class Run(Bulky, RunBrief):
+    trigger: str
+    job: str
+    event_id: str
+    attempts: int = 0
+    result: Any
+    error: str | None = None
+    note: str | None = Field(None, description="Why it waits or was skipped, in words.")
+    usage: RunUsage
+    unresolved: bool = False
+    scheduled_for: Time | None = None
+    wake_at: Time | None = None
+    related: str | None = Field(None, description="The run on account of which this one was skipped.")
+    missed: int | None = None
+    replay_of: str | None = None
+    replayed_by: str | None = None
+    resolved_by: str | None = None
+    escalated_to: str | None = None
+    by: str | None = Field(None, description="The token that started it, if one did.")
+    cancelled_by: str | None = None
+    dismissed_by: str | None = None
+
+    @classmethod
+    def of(cls, engine: Engine, run: records.Run, **more: Any) -> Self:
+        named = {"id": run["sk"], "trigger": keys.name_of(run), "event_id": run.get("event_id", run["event"])}
+        return cls.build(run, **named, result=blobs.unpack_json(engine, run.get("result")), usage=run, **more)
+
+
+class Event(Bulky):
+    id: str
+    source: str
+    type: str
+    version: str | None
+    time: Time
+    entity: str | None
+    fingerprint: str
+    origin: str | None
+    correlation_id: str
+    causation_id: str | None
+    depth: int
+    data: Any
+    ref: str = Field(description="Unique to this arrival, where `id` may recur.")
+    received_at: Time
+    parent_run: str | None = None
+
+    @classmethod
+    def of(cls, engine: Engine, event: records.Event, **more: Any) -> Self:
+        ref = event["sk"]
+        return cls.build(
+            event, **events.document(engine, event), ref=ref, received_at=keys.time_of(ref), **more
+        )
+
+
+class Attempt(Bulky):
+    attempt: int = 0
+    started_at: Time
+    ended_at: Time | None = None
+    outcome: str
+    error: str | None = None
+    log: str | None = ""
+    transcript: Any = None
+
+
+class Action(Bulky):
+    key: str
+    state: Literal["happened", "did_not_happen", "running", "unknown"]
+    run: str
+    at: Time
+    result: Any
+    settled_by: str | None = None
+
+    @classmethod
+    def of(cls, engine: Engine, action: records.Action) -> Self:
+        settled = {"done": "happened", "undone": "did_not_happen"}.get(action["state"])
+        state = settled or ("running" if actions.is_live(engine, action) else "unknown")
+        result = "[redacted]" if "secret" in action else blobs.unpack_json(engine, action.get("result"))
+        return cls.build(action, state=state, result=result)
+
+
+class Proposal(Bulky):
+    id: str = Field(description="Also the `webhook-id` of its delivery.")
+    status: records.ProposalStatus
+    run_id: str
+    trigger: str
+    job: str
+    endpoint: str
+    endpoint_id: str
+    payload_hash: str = Field(description="The SHA-256 of `body`, in hex.")
+    size: int
+    attempts: int
+    approved_by: str | None = None
+    rejected_by: str | None = None
+    retried_by: str | None = None
+    dismissed_by: str | None = None
+    reason: str | None = Field(None, description="Why it was approved or rejected.")
+    error: str | None = None
+    last_status: int | None = Field(None, description="The endpoint's HTTP status on the latest try.")
+    payload: Any
+    body: str | None = Field(description="The very text that is sent, for parsers that round numbers.")
+    policy: dict[str, Any]
+    created_at: Time
+    expires_at: Time | None = None
+    approved_at: Time | None = None
+    rejected_at: Time | None = None
+    attempted_at: Time | None = None
+    wake_at: Time | None = Field(None, description="When the next try is due.")
+    ended_at: Time | None = None
+
+    @classmethod
+    def of(cls, engine: Engine, proposal: records.Proposal, *, payload: bool = True) -> Self:
+        body = blobs.unpack(engine, proposal["body"]).decode() if payload else None
+        parsed = {"payload": body and json.loads(body), "policy": json.loads(proposal["policy"])}
+        return cls.build(proposal, id=proposal["sk"], body=body, **parsed)
+
+
+class RunInFull(Run):
+    event: Event | None
+    event_refs: list[str]
+    history: list[Attempt]
+    actions: list[Action]
+    snapshot: dict[str, Any] | None
+    proposals: list[Proposal]
+
+    @classmethod
+    def read(cls, engine: Engine, run: records.Run) -> Self:
+        event = events.get(engine, keys.workspace_of(run), run["event"])
+        return cls.of(
+            engine,
+            run,
+            event=event and Event.of(engine, event),
+            event_refs=moves.references(run),
+            history=_history(engine, run),
+            actions=_actions(engine, run),
+            snapshot=_snapshot(engine, run) if "versions" in run else None,
+            proposals=_proposals(engine, run) if run["status"] == "succeeded" else [],
+        )
+
+
+def run_in_full(engine: Engine, run: records.Run) -> dict[str, Any]:
+    return RunInFull.read(engine, run).model_dump()
+
+
+def _history(engine: Engine, run: records.Run) -> list[Attempt]:
+    past = [
+        Attempt(**entry) for chunk in run.get("history", ()) for entry in blobs.unpack_json(engine, chunk)
+    ]
+    if run["status"] != "running":
+        return past
+    started = format_time(run_items.attempt_at(run))
+    return [*past, Attempt(attempt=run["attempts"], started_at=started, outcome="running")]
+
+
+def _actions(engine: Engine, run: records.Run) -> list[Action]:
+    own = engine.table.query(actions.run_partition(run), index="list") if run.get("actions") else ()
+    awaited = [actions.key(keys.workspace_of(run), run["job"], name) for name in run.get("unknown", ())]
+    found = engine.table.get_many([*map(key_of, own), *awaited]).values()
+    return [Action.of(engine, each) for each in sorted(found, key=lambda each: each["token"])]
+
+
+def _proposals(engine: Engine, run: records.Run) -> list[Proposal]:
+    """In the order in which they were made, without their payloads if those are too much for one reply."""
+    entries = engine.table.query(proposals._of_run(keys.workspace_of(run), run["sk"]), index="trigger_state")
+    found = sorted(proposals._read(engine, entries), key=lambda each: each["position"])
+    fits = sum(each["size"] for each in found) <= proposals.MAX_PAYLOAD
+    return [Proposal.of(engine, each, payload=fits) for each in found]
+
+
+def _snapshot(engine: Engine, run: records.Run) -> dict[str, Any]:
+    job, trigger = (catalog.version(engine, keys.workspace_of(run), name) for name in run["versions"].split())
     return {
         "job_version": job["version"],
         "handler": job["handler"] or job["lambda"],
