@@ -30,6 +30,9 @@ def work(run):
     data = run.event.data if isinstance(run.event.data, dict) else {}
     if data.get("fail") and not run.memory.get("mended"):
         raise Fail("broken")
+    if "say" in data:
+        print(data["say"])
+        raise Fail(data["say"])
     if "mend" in data:
         run.memory["mended"] = True
     if "once" in data:
@@ -43,7 +46,7 @@ def work(run):
 
 
 class Client:
-    """Expects a status of each call, and holds each answer to the model that OpenAPI gives it."""
+    """Expects a status of each call, and holds each reply to the model that OpenAPI gives it."""
 
     def __init__(self, harness):
         self.h = harness
@@ -51,12 +54,12 @@ class Client:
     def __call__(self, method, path, body=None, status=200, **options):
         response = self.h.api(method, f"/v1{path}", body, **options)
         assert response.status == status, response.text
-        answer = response.json()
+        reply = response.json()
         model = Failure if status >= 400 else self._model(method, f"/v1{path}".partition("?")[0])
         if path != "/openapi.json":
-            shown = model.model_validate(answer, strict=True, extra=None if "/triggers" in path else "forbid")
-            assert shown.model_dump() == answer
-        return answer["error"]["message"] if status >= 400 else answer
+            shown = model.model_validate(reply, strict=True, extra=None if "/triggers" in path else "forbid")
+            assert shown.model_dump() == reply
+        return reply["error"]["message"] if status >= 400 else reply
 
     def _model(self, method, path):
         route = next(each for each in ROUTES if each.method == method and each.rule.match(path))

@@ -162,6 +162,12 @@ def test_odd_data_is_returned_as_it_was_sent(api, h):
     [event] = api.all("/events")
     run = api.get(f"/runs/{event['runs'][0]['id']}")
     assert event["data"]["result"] == run["event"]["data"]["result"] == run["result"] == odd
+    h.send("orders", "x", {"say": "a\ud800b"})
+    h.drain()
+    [dead] = api.all("/runs?status=dead")
+    [attempt] = api.get(f"/runs/{dead['id']}")["history"]
+    assert (attempt["error"], attempt["log"], dead["error"]) == ("a\ud800b", "a\ud800b\n", "a\\ud800b")
+    assert [alert["kind"] for alert in api.all("/alerts")] == ["dead_run"]
 
 
 def test_openapi_describes_every_route(api):
