@@ -1,11 +1,9 @@
 """Each route of the API, and what its lists read as the history grows."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from unittest.mock import patch
 
-from runbell.api import app
 from tests.api import conftest as api_tests
 from tests.api.test_cost import LISTS, store
 from tests.benchmarks import sample
@@ -69,9 +67,8 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
 
 def _label(method: str, path: str) -> str:
     bare, mark, query = f"/v1{path}".partition("?")
-    rules = (route.rule for route in app.routes() if route.method == method)
-    rule = next(rule for rule in rules if re.fullmatch(re.sub("<.+?>", "[^/]+", rule), bare))
-    return f"{method} {rule.replace('<', '{').replace('>', '}')}{mark}{query}"
+    route = next(each for each in api_tests.ROUTES if each.method == method and each.rule.match(bare))
+    return f"{method} {route.openapi_path}{mark}{query}"
 
 
 def _measure(scale: int, rounds: int) -> dict[str, Usage]:
@@ -96,7 +93,7 @@ def routes() -> Iterator[Row]:
             f"`{label}`", usage.cpu, "ms", note=f"{amount(large[label].cpu, 'ms')} at ten times; {calls}"
         )
     timed = {label.partition("?")[0] for label in usual}
-    yield Row("Routes timed", len(timed), exactly=len(list(app.routes())))
+    yield Row("Routes timed", len(timed), exactly=len(api_tests.ROUTES))
 
 
 def pages() -> Iterator[Row]:

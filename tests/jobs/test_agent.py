@@ -10,7 +10,6 @@ import pytest
 
 from runbell.core.delivery import endpoints, proposals
 from runbell.core.operate import views
-from runbell.core.store import run_items
 from runbell.jobs.agents import metering
 from tests.jobs.loopback import Model, Raw, Say, call, serving
 
@@ -87,7 +86,7 @@ def agent(app, tmp_path):
 
 
 def latest(h):
-    return views.run_in_full(h.engine, run_items.get(h.engine, "default", h.runs("t")[-1]["id"]))
+    return h.api("GET", f"/v1/runs/{h.runs('t')[-1]['id']}").json()
 
 
 def ending(run):
@@ -298,7 +297,7 @@ def test_memory_emits_and_proposals_take_effect_with_success(agent):
     assert [each["data"] for each in a.h.api("GET", "/v1/events?source=out").json()["items"]] == [{"n": 1}]
     assert a.h.api("GET", "/v1/events?source=hook").json()["items"] == []
     (made,), _ = proposals.page(a.h.engine, "default", "proposed", 10)
-    assert proposals.view(a.h.engine, made)["payload"] == {"note": "hi"}
+    assert views.Proposal.of(a.h.engine, made).payload == {"note": "hi"}
     a.h.send("in", "order.placed", 2)
     a.h.drain()
     assert said(latest(a.h), "tool")[0]["result"] == "[1]"

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from runbell import providers
-from runbell.providers import Refusal, Request
+from runbell.providers import Rejected, Request
 
 NOW = 1_798_761_600_000
 SECONDS = NOW // 1000
@@ -37,7 +37,7 @@ def only(name, made, **options):
 
 
 def refusal(name, made, **options):
-    with pytest.raises(Refusal) as caught:
+    with pytest.raises(Rejected) as caught:
         receive(name, made, **options)
     return caught.value
 

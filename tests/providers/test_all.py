@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from runbell.parsing import bodies
-from runbell.providers import NAMES, Refusal
+from runbell.providers import NAMES, Rejected
 from tests.providers.support import (
     NOW,
     SECRET,
@@ -145,7 +145,7 @@ def test_any_request_gives_a_sound_receipt_or_a_refusal(name):
         made, exprs = odd_request(rng, name), rng.choice([{}, {"id": "data.id", "entity": "abs(data.time)"}])
         try:
             receipt = receive(name, made, exprs=exprs)
-        except Refusal as refused:
+        except Rejected as refused:
             assert refused.status in (400, 401, 405)
             continue
         for draft in receipt.drafts:

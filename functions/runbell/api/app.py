@@ -24,7 +24,7 @@ class Api(APIGatewayHttpResolver):
         self.context.clear()  # A router brings the context of the last resolver, which may be in use.
         self.get("/v1/openapi.json", tags=["workspace"])(get_openapi)
         self.routes = self._static_routes + self._dynamic_routes
-        validate = OpenAPIRequestValidationMiddleware()  # type: ignore[no-untyped-call]
+        validate = OpenAPIRequestValidationMiddleware()
         for route in self.routes:
             route.middlewares = [access.authorize, inputs.check_names, validate]
         self.get("/health", include_in_schema=False)(lambda: {"status": "ok"})

@@ -13,7 +13,7 @@ with uncollected():
     from runbell.core.store.errors import Refused
     from runbell.core.store.telemetry import log_failure
     from runbell.handlers import Payload
-    from runbell.providers import Refusal, Reply, Request
+    from runbell.providers import Rejected, Reply, Request
 
 _JSON = {"content-type": "application/json"}
 
@@ -26,7 +26,7 @@ def handler(event: Payload, context: Any) -> Payload:
         return _outcomes(aws_sources.receive(engine, event["workspace"], event["source"], event["event"]))
     try:
         reply = _route(engine, event)
-    except (Refusal, Refused) as refusal:
+    except (Rejected, Refused) as refusal:
         reply = _error(refusal.status, refusal.code, getattr(refusal, "message", str(refusal)))
     except Exception:
         log_failure("taking in a request")

@@ -9,10 +9,10 @@ from runbell.parsing.bodies import BodyError
 from runbell.parsing.draft import MAX_BODY, Draft
 from runbell.providers import fields, overrides
 from runbell.providers.base import Provider
-from runbell.providers.messages import Receipt, Refusal, Reply, Request
+from runbell.providers.messages import Receipt, Rejected, Reply, Request
 from runbell.providers.table import ROWS
 
-__all__ = ["NAMES", "Receipt", "Refusal", "Reply", "Request", "describe", "receive", "sign"]
+__all__ = ["NAMES", "Receipt", "Rejected", "Reply", "Request", "describe", "receive", "sign"]
 
 # Each is loaded on first use, and defines PROVIDER.
 _MODULES = (
@@ -34,21 +34,21 @@ MAX_PROBLEMS = 100
 
 
 def receive(source: Mapping[str, Any], request: Request, secrets: list[str], now: int) -> Receipt:
-    """Verify a request against any of the source's secrets, and read it. Raises only `Refusal`."""
+    """Verify a request against any of the source's secrets, and read it. Raises only `Rejected`."""
     provider = _provider(source)
     if len(request.body) > MAX_BODY:
-        raise Refusal(413, "too_large", f"the body is over {MAX_BODY >> 20} MB")
+        raise Rejected(413, "too_large", f"the body is over {MAX_BODY >> 20} MB")
     secrets = [secret for secret in secrets if secret]  # Anyone can sign with an empty key.
     if reply := provider.handshake(request, secrets):
         return Receipt(reply=reply)
     if request.method not in provider.methods:
-        raise Refusal(405, "method_not_allowed", f"this source takes {' or '.join(provider.methods)}")
+        raise Rejected(405, "method_not_allowed", f"this source takes {' or '.join(provider.methods)}")
     if not secrets:
-        raise Refusal(503, "secret_missing", "this source's secret is not set: run `runbell secret set`")
+        raise Rejected(503, "secret_missing", "this source's secret is not set: run `runbell secret set`")
     try:
         receipt = provider.receive(request, secrets, now)
     except BodyError as error:
-        raise Refusal(400, "bad_body", str(error)) from None
+        raise Rejected(400, "bad_body", str(error)) from None
     overrides.follow_chain(receipt, request)
     overrides.apply_exprs(receipt, source, request, provider, secrets)
     if (more := len(receipt.problems) - MAX_PROBLEMS) > 0:

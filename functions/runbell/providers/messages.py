@@ -33,7 +33,7 @@ class Request:
         return value if isinstance(value, str) else None
 
 
-class Refusal(Exception):
+class Rejected(Exception):
     """The message is shown to the caller and logged, so it quotes nothing from the request."""
 
     def __init__(self, status: int, code: str, message: str) -> None:
@@ -56,8 +56,8 @@ class Receipt:
     problems: list[str] = field(default_factory=list)
 
 
-def not_authentic(message: str) -> Refusal:
-    return Refusal(401, "not_authentic", message)
+def not_authentic(message: str) -> Rejected:
+    return Rejected(401, "not_authentic", message)
 
 
 def plain(text: str = "") -> Reply:

@@ -7,7 +7,7 @@ import pytest
 
 from runbell.core.alerting import alerts
 from runbell.core.delivery import proposals
-from runbell.core.store import run_items, tokens
+from runbell.core.store import tokens
 from tests.core.delivery.support import act, approve, listed, propose, read, register, signed_by
 from tests.support import config, counting, expire, send, states, told
 
@@ -28,7 +28,7 @@ def test_a_proposal_waits_for_approval_and_then_its_very_bytes_are_sent(bank):
     }
     assert proposal.items() >= expected.items()
     assert (proposal["policy"]["approval"], proposal["policy"]["endpoints"]) == ("required", ["bank"])
-    assert proposals.of_run(h.engine, run_items.get(h.engine, "default", run["id"])) == [proposal]
+    assert h.api("GET", f"/v1/runs/{run['id']}").json()["proposals"] == [proposal]
     h.advance("10m")
     [alert] = h.alerts()
     assert (alert["kind"], alert["subject"], alert["owner"]) == ("approval", "t", "ops@example.com")

@@ -14,7 +14,7 @@ from runbell.core.operate.overviews import Endpoint
 from runbell.core.store.errors import Refused
 from runbell.parsing.times import parse_duration
 
-router = Router()  # type: ignore[no-untyped-call]
+router = Router()
 
 
 class Keyed(Input):

@@ -20,7 +20,7 @@ from runbell.parsing.draft import Draft
 from runbell.providers import overrides
 from runbell.providers.table import ROWS
 
-router = Router()  # type: ignore[no-untyped-call]
+router = Router()
 
 Label = Annotated[Text, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
 """Ids and versions are often numbers where they come from."""

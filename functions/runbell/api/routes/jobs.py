@@ -16,7 +16,7 @@ from runbell.core.operate.views import Action
 from runbell.core.runs import actions, pauses
 from runbell.core.store import catalog
 
-router = Router()  # type: ignore[no-untyped-call]
+router = Router()
 
 
 class Settlement(Input):

@@ -13,7 +13,7 @@ from runbell.core.delivery import proposals
 from runbell.core.operate.views import Proposal
 from runbell.core.store import records
 
-router = Router()  # type: ignore[no-untyped-call]
+router = Router()
 
 
 class ProposalQuery(Paging):

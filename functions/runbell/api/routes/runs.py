@@ -15,7 +15,7 @@ from runbell.core.operate.views import Run, RunInFull, View, optional
 from runbell.core.store import records, run_items
 from runbell.core.store.states import Reason, Status
 
-router = Router()  # type: ignore[no-untyped-call]
+router = Router()
 
 
 class RunFilters(Input):

@@ -20,7 +20,7 @@ from runbell.core.store import catalog, keys, sources
 from runbell.core.store.errors import NotFound
 from runbell.core.store.states import Status
 
-router = Router()  # type: ignore[no-untyped-call]
+router = Router()
 
 
 class CaseQuery(Paging):
@@ -80,5 +80,5 @@ def list_cases(call: Call, name: str, query: Query[CaseQuery]) -> Page[Case]:
 @router.get("/v1/monitors", tags=["monitors"])
 def list_monitors(call: Call, query: Query[Paging]) -> Page[Monitor]:
     """List monitors, by name."""
-    watches = monitors._stored(call.engine, call.workspace).values()
+    watches = monitors.every(call.engine, call.workspace).values()
     return pages.of_all(call, query, watches, partial(Monitor.of, call.engine))

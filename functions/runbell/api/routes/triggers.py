@@ -21,7 +21,7 @@ from runbell.core.store import catalog
 from runbell.core.store.errors import Refused
 from runbell.parsing.times import format_time
 
-router = Router()  # type: ignore[no-untyped-call]
+router = Router()
 
 PREVIEWED = 5
 

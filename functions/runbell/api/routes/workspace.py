@@ -19,7 +19,7 @@ from runbell.core.operate.views import View
 from runbell.core.runs import pauses
 from runbell.core.store import catalog, keys, records
 
-router = Router()  # type: ignore[no-untyped-call]
+router = Router()
 
 
 class Pausing(Input):
@@ -112,9 +112,7 @@ def get_usage(call: Call, query: Query[Paging]) -> UsagePage:
 @router.get("/v1/alerts")
 def list_alerts(call: Call, query: Query[AlertQuery]) -> Page[Alert]:
     """List alerts, the latest to open first."""
-    stored = call.engine.table.query(
-        keys.partition(call.workspace, "alert")
-    )  # One for each kind and subject.
+    stored = call.engine.table.query(keys.partition(call.workspace, "alert"))
     wanted = (
         each
         for each in stored

@@ -176,18 +176,3 @@ def _publish(engine: Engine, item: Alert, reason: str, ok: bool = False) -> None
     message = messages.Message(workspace, kind, subject, item.get("owner"), reason, ok, count, None, commands)
     messages.publish(engine, message)
     log("alert", workspace=workspace, kind=kind, subject=subject, state=item["state"])
-
-
-def view(item: Any) -> Any:
-    """Times are left as instants."""
-    kind, subject = item["sk"].split("#")
-    return {
-        "kind": kind,
-        "subject": subject,
-        "state": item["state"],
-        "count": item.get("count") or item["last_count"],
-        "owner": item.get("owner"),
-        "detail": item["detail"],
-        "opened_at": item.get("since") or item["opened_at"],
-        "resolved_at": item.get("resolved_at"),
-    }

@@ -1,6 +1,6 @@
 """Monitors watch jobs that run elsewhere. A monitor is one watch, on which `pings` notes what it hears."""
 
-from typing import Any, Final
+from typing import Final
 
 from runbell.aws.writes import ABSENT
 from runbell.config.compiled import MonitorDefinition, WorkspaceDefinition
@@ -16,13 +16,13 @@ _TIMING: Final = ("cron", "timezone", "every")
 _COMMANDS = ["monitors"]
 
 
-def _stored(engine: Engine, workspace: str) -> dict[str, Watch]:
+def every(engine: Engine, workspace: str) -> dict[str, Watch]:
     return {each["sk"]: each for each in engine.table.query(keys.partition(workspace, "watch", "monitor"))}
 
 
 def keep(engine: Engine, workspace: WorkspaceDefinition) -> None:
     """Create, change and drop the workspace's monitors."""
-    name, stored = workspace["name"], _stored(engine, workspace["name"])
+    name, stored = workspace["name"], every(engine, workspace["name"])
     for monitor in workspace["monitors"].values():
         watch = stored.pop(monitor["name"], None)
         if watch and catalog.definition(watch) == monitor:
@@ -39,7 +39,7 @@ def keep(engine: Engine, workspace: WorkspaceDefinition) -> None:
         watches.drop(engine, name, "monitor", dropped)
 
 
-def _expected(watch: Watch, rule: MonitorDefinition) -> int | None:
+def expected_at(watch: Watch, rule: MonitorDefinition) -> int | None:
     """When the next success is due, before its grace."""
     since: int = max(watch["since"], watch.get("changed_at", 0), watch.get("succeeded_at", 0))
     return (
@@ -57,7 +57,7 @@ def judge(engine: Engine, watch: Watch, rule: MonitorDefinition) -> Verdict:
         problem = f"{name} reported {how} at {format_time(watch['failed_at'])}."
         again = None if "failing" in watch else now
         return Verdict(problem, again, remember={"told": watch["failures"]}, commands=_COMMANDS)
-    expected, started = _expected(watch, rule), watch.get("started_at")
+    expected, started = expected_at(watch, rule), watch.get("started_at")
     first = min((each for each in (expected, started) if each is not None), default=None)
     if first is None or now < first + grace:
         return Verdict(again=first and first + grace)
@@ -71,32 +71,7 @@ def judge(engine: Engine, watch: Watch, rule: MonitorDefinition) -> Verdict:
     return Verdict(f"{problem} within its grace of {format_duration(grace)}. {seen}", commands=_COMMANDS)
 
 
-def every(engine: Engine, workspace: str) -> list[Any]:
-    """The workspace's monitors by name, as the API shows them."""
-    return [_view(engine, watch) for watch in _stored(engine, workspace).values()]
-
-
-def _view(engine: Engine, watch: Watch) -> Any:
-    rule = catalog.definition(watch)
-    expected = _expected(watch, rule)
-    instants = {
-        "expected_at": expected,
-        "started_at": watch.get("started_at"),
-        "last_ping_at": watch.get("pinged_at"),
-        "last_success_at": watch.get("succeeded_at"),
-        "last_failure_at": watch.get("failed_at"),
-    }
-    return {
-        **{field: rule[field] for field in ("name", "owner", "cron", "timezone")},
-        "every": rule["every"] and format_duration(rule["every"]),
-        "grace": format_duration(rule["grace"]),
-        "status": _status(engine, watch, rule, expected),
-        "exit_code": watch.get("exit_code"),
-        **{field: instant and format_time(instant) for field, instant in instants.items()},
-    }
-
-
-def _status(engine: Engine, watch: Watch, rule: MonitorDefinition, expected: int | None) -> str:
+def status(engine: Engine, watch: Watch, rule: MonitorDefinition, expected: int | None) -> str:
     if judge(engine, watch | {"told": watch.get("failures", ABSENT)}, rule).problem:
         return "down"
     if "started_at" in watch:

@@ -7,7 +7,7 @@ from runbell.aws.writes import EXISTS, Update
 from runbell.core.alerting import watches
 from runbell.core.store import catalog, due, keys, secrets, sources
 from runbell.core.store.engine import Engine
-from runbell.providers import Refusal
+from runbell.providers import Rejected
 from runbell.providers.messages import not_authentic
 from runbell.providers.signatures import matches
 
@@ -20,14 +20,14 @@ def receive(engine: Engine, method: str, path: str) -> str:
     parts = _PATH.fullmatch(path)
     if parts is None:
         shape = "/ping/{workspace}/{monitor}/{secret}, then optionally /start, /fail or /{exit code}"
-        raise Refusal(404, "not_found", f"a ping's path is {shape}")
+        raise Rejected(404, "not_found", f"a ping's path is {shape}")
     if method not in _METHODS:
-        raise Refusal(405, "method_not_allowed", f"a ping is a {' or '.join(_METHODS)}")
+        raise Rejected(405, "method_not_allowed", f"a ping is a {' or '.join(_METHODS)}")
     workspace, name, offered, suffix = parts.groups()
     at, now = watches.key(workspace, "monitor", name), engine.now()
     watch = engine.table.get(at)
     if watch is None:
-        raise Refusal(404, "not_found", "there is no such monitor in this workspace")
+        raise Rejected(404, "not_found", "there is no such monitor in this workspace")
     _verify(engine, workspace, catalog.definition(watch)["secret"], unquote(offered))
     code = int(suffix) if suffix not in (None, "start", "fail") else None
     changes = {"pinged_at": now, **due.at(due.WATCH, at, now)}
@@ -51,5 +51,5 @@ def _verify(engine: Engine, workspace: str, name: str, offered: str) -> None:
         if matches([offered], known):
             return
     if not known:
-        raise Refusal(503, "secret_missing", "this monitor's secret is not set: run `runbell secret set`")
+        raise Rejected(503, "secret_missing", "this monitor's secret is not set: run `runbell secret set`")
     raise not_authentic("the path does not hold this monitor's secret")

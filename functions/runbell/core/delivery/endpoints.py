@@ -14,7 +14,7 @@ from runbell.core.store.errors import Conflict, NotFound, Refused
 from runbell.core.store.paging import Page
 from runbell.core.store.records import Endpoint
 from runbell.core.store.telemetry import log
-from runbell.parsing.times import DAY, format_if_set
+from runbell.parsing.times import DAY
 
 MAX_SECRET = 1024
 MAX_OVERLAP = 30 * DAY
@@ -73,7 +73,7 @@ def rotate(
     if overlap > MAX_OVERLAP:
         raise Refused("the overlap may be at most 30d")
     at, now = key_of(item), engine.now()
-    earlier = [{"secret": item["secret"], "until": now + overlap}, *_retiring(engine, item)]
+    earlier = [{"secret": item["secret"], "until": now + overlap}, *still_signing(engine, item)]
     retiring = [each | {"until": min(each["until"], now + overlap)} for each in earlier if overlap]
     if len(retiring) > MAX_RETIRING:
         raise Conflict(f"{MAX_RETIRING} earlier secrets still sign: wait, or rotate with an overlap of 0s")
@@ -93,27 +93,16 @@ def delete(engine: Engine, item: Endpoint, *, by: str) -> None:
     log("endpoint", workspace=workspace, endpoint=item["name"], id=item["sk"], did="deleted", by=by)
 
 
-def view(engine: Engine, item: Endpoint) -> Any:
-    return {
-        "id": item["sk"],
-        "name": item["name"],
-        "created_at": format_if_set(item["created_at"]),
-        "created_by": item["created_by"],
-        "rotated_at": format_if_set(item.get("rotated_at")),
-        "overlap_until": format_if_set(
-            max((each["until"] for each in _retiring(engine, item)), default=None)
-        ),
-    }
-
-
 def reveal(engine: Engine, item: Endpoint) -> tuple[str, list[str]]:
     """The URL, and the secrets that sign now, newest first."""
     at = key_of(item)
-    signing = [_decrypt(engine, at, "secret", each["secret"]) for each in (item, *_retiring(engine, item))]
+    signing = [
+        _decrypt(engine, at, "secret", each["secret"]) for each in (item, *still_signing(engine, item))
+    ]
     return _decrypt(engine, at, "url", item["url"]), signing
 
 
-def _retiring(engine: Engine, item: Endpoint) -> list[dict[str, Any]]:
+def still_signing(engine: Engine, item: Endpoint) -> list[dict[str, Any]]:
     return [each for each in item.get("retiring", ()) if each["until"] > engine.now()]
 
 

@@ -26,16 +26,11 @@ from runbell.core.store.records import Effect, Proposal, ProposalStatus, Row, Ru
 from runbell.core.store.telemetry import log, recoverable
 from runbell.errors import Fail
 from runbell.parsing import bodies
-from runbell.parsing.times import DAY, SECOND, format_if_set
+from runbell.parsing.times import DAY, SECOND
 
-Status = ProposalStatus
 LIFETIME = 7 * DAY
 MAX_PAYLOAD = 256 * 1024
 MAX_COUNTED = 1000
-
-_PLAIN = ("run_id", "trigger", "job", "endpoint", "endpoint_id", "payload_hash", "size", "attempts")
-_OUTCOME = ("approved_by", "rejected_by", "retried_by", "dismissed_by", "reason", "error", "last_status")
-_TIMES = ("created_at", "expires_at", "approved_at", "rejected_at", "attempted_at", "wake_at", "ended_at")
 
 
 def key(workspace: str, id: str) -> Key:
@@ -64,8 +59,9 @@ def becoming(item: Proposal, status: ProposalStatus) -> Proposal:
 
 def ending(item: Proposal, status: ProposalStatus, at: int) -> Proposal:
     kept = ABSENT if status == "dead" else keys.ttl(at + item["retention"])
-    changes: Proposal = due.CLEAR
-    return changes | becoming(item, status) | {"ended_at": at, "ttl": kept}
+    ended: Proposal = {"ended_at": at, "ttl": kept}
+    ended |= due.CLEAR
+    return becoming(item, status) | ended
 
 
 def _queueing(engine: Engine, item: Proposal) -> Proposal:
@@ -261,14 +257,12 @@ def pending(engine: Engine, workspace: str, trigger: str) -> int:
     return sum(each["expires_at"] > engine.now() for each in islice(markers, MAX_COUNTED))
 
 
-def of_run(engine: Engine, run: Run) -> list[Any]:
-    """In the order in which they were made, without their payloads if those are too much for one reply."""
+def of_run(engine: Engine, run: Run) -> list[Proposal]:
+    """In the order in which they were made."""
     if run["status"] != "succeeded":
         return []
     entries = engine.table.query(_of_run(keys.workspace_of(run), run["sk"]), index="trigger_state")
-    items = sorted(_read(engine, entries), key=lambda each: each["position"])
-    fits = sum(each["size"] for each in items) <= MAX_PAYLOAD
-    return [view(engine, each, payload=fits) for each in items]
+    return sorted(_read(engine, entries), key=lambda each: each["position"])
 
 
 def _read(engine: Engine, entries: Iterable[Row]) -> list[Proposal]:
@@ -303,17 +297,3 @@ def _candidates(
         old = min(below, keys.floor(engine.now() - LIFETIME + SECOND))
         streams.append(newest(_state(workspace, "proposed")["state_key"], "state", old))
     return (next(same) for _, same in groupby(heapq.merge(*streams, key=key_of, reverse=True), key_of))
-
-
-def view(engine: Engine, item: Any, *, payload: bool = True) -> Any:
-    """`body` is the very text that is hashed and sent, for readers whose JSON parser rounds numbers."""
-    body = blobs.unpack(engine, item["body"]).decode() if payload else None
-    return {
-        "id": item["sk"],
-        "status": item["status"],
-        **{name: item.get(name) for name in (*_PLAIN, *_OUTCOME)},
-        "payload": body and json.loads(body),
-        "body": body,
-        "policy": json.loads(item["policy"]),
-        **{name: format_if_set(item.get(name)) for name in _TIMES},
-    }

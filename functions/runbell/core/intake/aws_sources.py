@@ -13,7 +13,7 @@ from runbell.core.store.errors import NotFound
 from runbell.core.store.sources import Source
 from runbell.parsing import bodies
 from runbell.parsing.draft import Draft
-from runbell.providers import Refusal, fields, overrides
+from runbell.providers import Rejected, fields, overrides
 
 AwsEvent = dict[str, Any]
 """As EventBridge sends it."""
@@ -75,7 +75,7 @@ def _mail(engine: Engine, source: Source, event: AwsEvent) -> Draft | None:
         return None
     try:
         data = inboxes.read(engine, source, stored["key"])
-    except Refusal as refusal:
+    except Rejected as refusal:
         message = f"{refusal.message}. The mail is s3://{stored['bucket']}/{stored['key']}"
         rejections.record(engine, source, refusal.status, refusal.code, message, size=stored["size"])
         return None

@@ -10,7 +10,7 @@ from runbell.core.store.engine import Engine
 from runbell.core.store.sources import Source
 from runbell.errors import Fail
 from runbell.parsing import mail
-from runbell.providers import Refusal
+from runbell.providers import Rejected
 
 MAX_MAIL = 41 * 1024 * 1024
 """SES stores 40 MB at most, and adds its headers."""
@@ -20,7 +20,7 @@ ANYONE = "*"
 
 
 def read(engine: Engine, source: Source, key: str) -> dict[str, Any]:
-    """The event's data. Raises `Refusal`, having read only the headers."""
+    """The event's data. Raises `Rejected`, having read only the headers."""
     inbox = source.definition["email"]
     raw = _fetch(engine, inbox["bucket"], key)
     headers = mail.headers(raw)
@@ -62,7 +62,7 @@ def _fetch(engine: Engine, bucket: str, key: str) -> bytes:
     reply = engine.clients("s3").get_object(Bucket=bucket, Key=key)
     if reply["ContentLength"] > MAX_MAIL:
         reply["Body"].close()
-        raise Refusal(413, "too_large", "the mail is over 40 MB")
+        raise Rejected(413, "too_large", "the mail is over 40 MB")
     return bytes(reply["Body"].read())
 
 
@@ -72,18 +72,18 @@ def _screen(headers: mail.Headers, allowed: list[str]) -> str:
     trusted = list(takewhile(lambda header: header[0] != "x-ses-receipt", headers))
     results = mail.first(trusted, "authentication-results").lower()
     if not re.match(r"amazonses\.com\s*;", results):
-        raise Refusal(401, "not_authentic", "SES's verdicts are not there: turn off the rule's encryption")
+        raise Rejected(401, "not_authentic", "SES's verdicts are not there: turn off the rule's encryption")
     virus = mail.first(trusted, "x-ses-virus-verdict").upper()
     if virus != "PASS":
         unscanned = "SES did not scan it for viruses: turn on the receipt rule's ScanEnabled"
-        raise Refusal(403, "virus", f"the virus scan's verdict is {virus[:20]!r}" if virus else unscanned)
+        raise Rejected(403, "virus", f"the virus scan's verdict is {virus[:20]!r}" if virus else unscanned)
     # The header also quotes the envelope, where a sender can write a verdict but not remove SES's own.
     verdicts = re.findall(r";\s*dmarc=(\w+)(?:[^;]*?\sheader\.from=([^\s;]+))?", results)
     if any(verdict == "fail" for verdict, _ in verdicts):
-        raise Refusal(401, "dmarc", "it failed DMARC")
+        raise Rejected(401, "dmarc", "it failed DMARC")
     senders = mail.addresses(headers, "from")
     if len(senders) != 1 or sum(name == "from" for name, _ in headers) != 1:
-        raise Refusal(400, "bad_sender", "it does not have exactly one From address")
+        raise Rejected(400, "bad_sender", "it does not have exactly one From address")
     if ANYONE not in allowed:
         _check_sender(senders[0].lower(), allowed, verdicts)
     return senders[0]
@@ -92,8 +92,8 @@ def _screen(headers: mail.Headers, allowed: list[str]) -> str:
 def _check_sender(sender: str, allowed: list[str], verdicts: list[tuple[str, str]]) -> None:
     domain = sender.rpartition("@")[2]
     if not allowed:
-        raise Refusal(403, "not_allowed", 'allow_from is empty: list the senders, or "*" for anyone')
+        raise Rejected(403, "not_allowed", 'allow_from is empty: list the senders, or "*" for anyone')
     if not {sender, domain, f"@{domain}", f"*@{domain}"} & {each.lower() for each in allowed}:
-        raise Refusal(403, "not_allowed", f"{sender[:100]!r} is not in allow_from")
+        raise Rejected(403, "not_allowed", f"{sender[:100]!r} is not in allow_from")
     if verdicts not in ([("pass", domain)], [("pass", "")]):
-        raise Refusal(401, "dmarc", f"DMARC did not pass, so anyone could have written {sender[:100]!r}")
+        raise Rejected(401, "dmarc", f"DMARC did not pass, so anyone could have written {sender[:100]!r}")

@@ -6,7 +6,7 @@ from runbell.core.store import secrets, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound
 from runbell.core.store.sources import Source
-from runbell.providers import Receipt, Refusal, Reply, Request
+from runbell.providers import Receipt, Rejected, Reply, Request
 
 
 def receive(
@@ -20,7 +20,7 @@ def receive(
     try:
         receipt = _verify(engine, source, request)
         accepted = events.accept(engine, source, receipt.drafts)
-    except (Refusal, Conflict) as refusal:
+    except (Rejected, Conflict) as refusal:
         message = getattr(refusal, "message", str(refusal))
         rejections.record(engine, source, refusal.status, refusal.code, message, **details)
         raise
@@ -36,7 +36,7 @@ def _verify(engine: Engine, source: Source, request: Request) -> Receipt:
     known = read(secrets.MAX_AGE)
     try:
         return providers.receive(source.definition, request, known, engine.now())
-    except Refusal as refusal:
+    except Rejected as refusal:
         # The secret may just have been set or changed. The age bounds what forgers can make us read.
         if refusal.status not in (401, 503) or (fresh := read(sources.MAX_AGE)) == known:
             raise

@@ -204,12 +204,12 @@ class Monitor(View):
     @classmethod
     def of(cls, engine: Engine, watch: records.Watch) -> Self:
         rule = catalog.definition(watch)
-        expected = monitors._expected(watch, rule)
+        expected = monitors.expected_at(watch, rule)
         return cls.build(
             {**watch, **rule},
             every=rule["every"] and format_duration(rule["every"]),
             grace=format_duration(rule["grace"]),
-            status=monitors._status(engine, watch, rule, expected),
+            status=monitors.status(engine, watch, rule, expected),
             expected_at=expected,
             last_ping_at=watch.get("pinged_at"),
             last_success_at=watch.get("succeeded_at"),
@@ -228,7 +228,7 @@ class Endpoint(View):
 
     @classmethod
     def of(cls, engine: Engine, endpoint: records.Endpoint, new_secret: str | None = None) -> Self:
-        until = max((each["until"] for each in endpoints._retiring(engine, endpoint)), default=None)
+        until = max((each["until"] for each in endpoints.still_signing(engine, endpoint)), default=None)
         return cls.build(endpoint, id=endpoint["sk"], overlap_until=until, secret=new_secret)
 
 

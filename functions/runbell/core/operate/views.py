@@ -197,12 +197,8 @@ class RunInFull(Run):
             history=_history(engine, run),
             actions=_actions(engine, run),
             snapshot=_snapshot(engine, run) if "versions" in run else None,
-            proposals=_proposals(engine, run) if run["status"] == "succeeded" else [],
+            proposals=_proposals(engine, run),
         )
-
-
-def run_in_full(engine: Engine, run: records.Run) -> dict[str, Any]:
-    return RunInFull.read(engine, run).model_dump()
 
 
 def _history(engine: Engine, run: records.Run) -> list[Attempt]:
@@ -223,9 +219,8 @@ def _actions(engine: Engine, run: records.Run) -> list[Action]:
 
 
 def _proposals(engine: Engine, run: records.Run) -> list[Proposal]:
-    """In the order in which they were made, without their payloads if those are too much for one reply."""
-    entries = engine.table.query(proposals._of_run(keys.workspace_of(run), run["sk"]), index="trigger_state")
-    found = sorted(proposals._read(engine, entries), key=lambda each: each["position"])
+    """Without their payloads, if those are too much for one reply."""
+    found = proposals.of_run(engine, run)
     fits = sum(each["size"] for each in found) <= proposals.MAX_PAYLOAD
     return [Proposal.of(engine, each, payload=fits) for each in found]
 

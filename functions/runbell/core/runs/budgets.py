@@ -114,16 +114,5 @@ def counting_run(scope: Scope, now: int) -> list[Update]:
     return [update]
 
 
-def usage(scope: Scope, item: Counters, now: int) -> Any:
-    """For each window, what is used and what is allowed. Runs are None where they are not counted."""
-    budget: Any = scope.definition["budget"] or {}
-    counted = [unit for unit in UNITS if unit != "runs" or counting_run(scope, now)]
-    return {
-        window: {unit: item.get(counter(window, unit, now), 0) if unit in counted else None for unit in UNITS}
-        | {"budget": budget.get(window), "resets_at": format_time((now // length + 1) * length)}
-        for window, length in WINDOWS.items()
-    }
-
-
 def run_caps(trigger: TriggerDefinition) -> Caps:
     return (trigger["budget"]["run"] if trigger["budget"] else None) or {}

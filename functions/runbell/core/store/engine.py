@@ -93,7 +93,7 @@ def current() -> Engine:
 
 
 def use(engine: Engine | None) -> Engine | None:
-    """Make the handlers use `engine`, and answer the one that they used before."""
+    """Make the handlers use `engine`, and return the one that they used before."""
     global _current
     previous, _current = _current, engine
     return previous
