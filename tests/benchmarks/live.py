@@ -18,7 +18,7 @@ from runbell.aws.clients import Clients
 from runbell.aws.table import Table
 from runbell.core.runs import gates
 from runbell.core.store import keys, states
-from runbell.dev.pump import Pump
+from runbell.dev.queues import Consumer
 from runbell.dev.stack import Stack
 from tests.dev.client import Client, eventually
 
@@ -121,10 +121,10 @@ class Live(Client):
         return table.get(gates.key("default", keys.GateId("trigger", trigger)))["used"]
 
     def hints(self):
-        return Pump(self.aws("sqs"), self.stack.variables["RUNBELL_RUNS_QUEUE"]).backlog()
+        return Consumer(self.aws("sqs"), self.stack.variables["RUNBELL_RUNS_QUEUE"]).backlog()
 
     def purge(self):
-        """Lose every message of the runs queue. Answers how many were waiting."""
+        """Lose every message of the runs queue. Returns how many were waiting."""
         waiting = self.hints()
         self.aws("sqs").purge_queue(QueueUrl=self.stack.variables["RUNBELL_RUNS_QUEUE"])
         return waiting

@@ -59,7 +59,15 @@ def processes():
 class Dev(Client):
     def __init__(self, folder):
         self.folder, self.output = folder, folder / "output.log"
-        command = ["-m", "runbell.dev", "--config", write_app(folder), "--port=0", "--workers=2", "--json"]
+        command = [
+            "-m",
+            "runbell",
+            "dev",
+            f"--config={write_app(folder)}",
+            "--port=0",
+            "--workers=2",
+            "--json",
+        ]
         environ = os.environ | ENVIRON | {"RUNBELL_TOKEN": ""}
         with self.output.open("w") as output:
             self.process = subprocess.Popen([sys.executable, *command], env=environ, stdout=output)

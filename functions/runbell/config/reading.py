@@ -1,6 +1,5 @@
 """Turns the bytes of a YAML file into plain data that remembers its lines."""
 
-import json
 import re
 import warnings
 from collections.abc import Mapping
@@ -15,6 +14,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from runbell.config.problems import ConfigError, Invalid, KeyPath, Place, problem, show
+from runbell.parsing.text import decode
 
 LARGEST_FILE = 4 * 1024 * 1024
 DEEPEST = 32
@@ -46,7 +46,7 @@ def read_text(path: Path, limit: int) -> str:
     if len(raw) > limit:
         raise Invalid(f"{path.name} is larger than {limit // 1024} KB", "shorten it")
     try:
-        return re.sub(r"\r\n?", "\n", raw.decode(json.detect_encoding(raw)))
+        return decode(raw)
     except UnicodeDecodeError as error:
         raise Undecodable(raw.count(b"\n", 0, error.start) + 1) from None
 

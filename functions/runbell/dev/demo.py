@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
-import urllib3
+import httpx2
 
 from runbell.dev.stack import DevError, Entry, Stack
 from runbell.parsing.times import SECOND, format_time, parse_time
@@ -27,7 +27,7 @@ class Unseen(Exception):
 
 
 def demo(json_output: bool = False) -> int:
-    """Answers the exit code. With `json_output`, each step is one line of JSON."""
+    """Returns the exit code. With `json_output`, each step is one line of JSON."""
     secret = secrets.token_hex(16)
     environ = {name: value for name, value in os.environ.items() if not name.startswith("RUNBELL_")}
     if not json_output:
@@ -36,8 +36,11 @@ def demo(json_output: bool = False) -> int:
         )
     missed = []
     try:
-        with Stack(CONFIG, workers=2, environ=environ | {"RUNBELL_SECRET_GITHUB": secret}) as stack:
-            for step, seen, detail in _Tour(stack, secret).steps():
+        with (
+            Stack(CONFIG, workers=2, environ=environ | {"RUNBELL_SECRET_GITHUB": secret}) as stack,
+            httpx2.Client(base_url=stack.url, timeout=15, trust_env=False) as http,
+        ):
+            for step, seen, detail in _Tour(stack, http, secret).steps():
                 line = f"{'ok' if seen else 'NOT SEEN':8} {step:12} {detail}"
                 fields = {"step": step, "seen": seen, "detail": detail}
                 print(json.dumps(fields) if json_output else line, flush=True)
@@ -53,39 +56,31 @@ def demo(json_output: bool = False) -> int:
 
 
 class _Tour:
-    def __init__(self, stack: Stack, secret: str) -> None:
-        self._stack, self._secret = stack, secret
+    def __init__(self, stack: Stack, http: httpx2.Client, secret: str) -> None:
+        self._stack, self._http, self._secret = stack, http, secret
         self._deadline = time.monotonic() + PATIENCE
 
     def steps(self) -> Iterator[tuple[str, bool, str]]:
-        for step in (
-            self.webhook,
-            self.duplicate,
-            self.forgery,
-            self.schedule,
-            self.dead_letter,
-            self.silence,
-        ):
-            name = step.__name__.replace("_", "-")
+        for name in ("webhook", "duplicate", "forgery", "schedule", "dead-letter", "silence"):
             try:
-                yield name, True, step()
-            except (Unseen, urllib3.exceptions.HTTPError) as error:
+                yield name, True, getattr(self, name.replace("-", "_"))()
+            except (Unseen, httpx2.HTTPError) as error:
                 yield name, False, self._stack.failure or str(error)
 
     def webhook(self) -> str:
-        status = _expect(self._hook("delivery-1", self._secret), 200).json()["events"][0]["status"]
+        status = self._hook("delivery-1", self._secret, 200)["events"][0]["status"]
         run = self._run("review-prs", "succeeded")
         return f"A signed GitHub webhook was {status}, and its run succeeded: {run['result']}."
 
     def duplicate(self) -> str:
-        status = _expect(self._hook("delivery-1", self._secret), 200).json()["events"][0]["status"]
+        status = self._hook("delivery-1", self._secret, 200)["events"][0]["status"]
         if status != "duplicate":
             raise Unseen(f"The same delivery again was {status}.")
         return f"The same delivery again was answered as a {status}. {self._still_one_run()}"
 
     def forgery(self) -> str:
-        reply = _expect(self._hook("delivery-2", "a guess"), 401)
-        return f"One signed with the wrong key was refused with {reply.status}. {self._still_one_run()}"
+        self._hook("delivery-2", "a guess", 401)
+        return f"One signed with the wrong key was refused with 401. {self._still_one_run()}"
 
     def schedule(self) -> str:
         at = format_time((int(time.time()) + 2) * SECOND)
@@ -110,18 +105,20 @@ class _Tour:
         alert = self._until(alarms, "No missing-heartbeat alert came from SNS.")[0]
         return f"A missing heartbeat was read back from SNS, for {alert['owner']}: {alert['NewStateReason']}"
 
-    def _hook(self, delivery: str, key: str) -> urllib3.BaseHTTPResponse:
+    def _hook(self, delivery: str, key: str, status: int) -> Any:
         headers = {
             "Content-Type": "application/json",
             "X-GitHub-Event": "pull_request",
             "X-GitHub-Delivery": delivery,
             "X-Hub-Signature-256": "sha256=" + hmac.new(key.encode(), _PULL_REQUEST, "sha256").hexdigest(),
         }
-        return _request("POST", f"{self._stack.url}/hooks/default/github", headers, body=_PULL_REQUEST)
+        return _expect(
+            self._http.post("/hooks/default/github", headers=headers, content=_PULL_REQUEST), status
+        )
 
     def _api(self, method: str, path: str, body: Any = None) -> Any:
         headers = {"Authorization": f"Bearer {self._stack.token}"}
-        return _expect(_request(method, self._stack.url + path, headers, json=body), 200, 201).json()
+        return _expect(self._http.request(method, path, headers=headers, json=body), 200, 201)
 
     def _runs(self, trigger: str) -> list[Entry]:
         return list(self._api("GET", f"/v1/runs?trigger={trigger}")["items"])
@@ -144,8 +141,8 @@ class _Tour:
         variables = self._stack.variables
         headers = {"X-Amz-Target": "AmazonSQS.ReceiveMessage", "Content-Type": "application/x-amz-json-1.0"}
         asked = {"QueueUrl": variables["RUNBELL_DEAD_QUEUE"], "MaxNumberOfMessages": 10}
-        reply = _expect(_request("POST", variables["AWS_ENDPOINT_URL"], headers, json=asked), 200)
-        return [json.loads(message["Body"])["run"] for message in reply.json().get("Messages", ())]
+        reply = _expect(self._http.post(variables["AWS_ENDPOINT_URL"], headers=headers, json=asked), 200)
+        return [json.loads(message["Body"])["run"] for message in reply.get("Messages", ())]
 
     def _until(self, look: Callable[[], T], otherwise: str) -> T:
         while not (found := look()):
@@ -155,11 +152,7 @@ class _Tour:
         return found
 
 
-def _request(method: str, url: str, headers: dict[str, str], **content: Any) -> urllib3.BaseHTTPResponse:
-    return urllib3.request(method, url, headers=headers, retries=False, timeout=15, **content)
-
-
-def _expect(reply: urllib3.BaseHTTPResponse, *statuses: int) -> urllib3.BaseHTTPResponse:
-    if reply.status not in statuses:
-        raise Unseen(f"The answer was {reply.status}, not {statuses[0]}: {reply.data[:200]!r}")
-    return reply
+def _expect(reply: httpx2.Response, *statuses: int) -> Any:
+    if reply.status_code not in statuses:
+        raise Unseen(f"The answer was {reply.status_code}, not {statuses[0]}: {reply.content[:200]!r}")
+    return reply.json()

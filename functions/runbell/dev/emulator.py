@@ -9,6 +9,17 @@ from collections.abc import Mapping
 from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
+REGION = "us-east-1"
+NO_ACCOUNT = {
+    "AWS_ACCESS_KEY_ID": "test",
+    "AWS_SECRET_ACCESS_KEY": "test",
+    "AWS_REGION": REGION,
+    "AWS_DEFAULT_REGION": REGION,
+    "AWS_CONFIG_FILE": os.devnull,
+    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
+"""Added to `without_aws`, these leave an SDK no way to find the user's own account."""
 _START_SECONDS = 60
 
 
@@ -21,6 +32,7 @@ class Emulator:
         with socket.create_server((LOOPBACK, 0)) as free:
             self.port: int = free.getsockname()[1]
         self.url = f"http://{LOOPBACK}:{self.port}"
+        self.variables = NO_ACCOUNT | {"AWS_ENDPOINT_URL": self.url}
         self.log = scratch / "emulator.log"
         # Built from nothing: a user's own ministack settings could persist state or open other ports.
         environ = {name: os.environ[name] for name in ("PATH", "PYTHONPATH") if name in os.environ} | {
@@ -53,19 +65,6 @@ class Emulator:
                     return
             time.sleep(0.02)
         raise RuntimeError(f"The emulator did not start:\n{self.log.read_text()[-2000:]}")
-
-    @property
-    def variables(self) -> dict[str, str]:
-        return {
-            "AWS_ENDPOINT_URL": self.url,
-            "AWS_ACCESS_KEY_ID": "test",
-            "AWS_SECRET_ACCESS_KEY": "test",
-            "AWS_REGION": "us-east-1",
-            "AWS_DEFAULT_REGION": "us-east-1",
-            "AWS_CONFIG_FILE": os.devnull,
-            "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-            "AWS_EC2_METADATA_DISABLED": "true",
-        }
 
 
 def without_aws(environ: Mapping[str, str]) -> dict[str, str]:

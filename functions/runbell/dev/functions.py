@@ -1,6 +1,5 @@
 """Runs the real handlers against the emulator, wired as template.yaml wires them."""
 
-import json
 import logging
 import os
 import socket
@@ -21,7 +20,7 @@ from runbell.dev.emulator import Emulator
 from runbell.dev.gateway import gateway
 from runbell.dev.invocations import Context, Event
 from runbell.dev.provision import provision
-from runbell.dev.pump import Pump, forever
+from runbell.dev.queues import AlertInbox, Consumer, forever
 from runbell.dev.workers import Worker, preload, print_logs
 from runbell.project.template import resources
 
@@ -30,10 +29,10 @@ _THREADS = 4
 
 
 class Functions:
-    def __init__(self, emulator: Emulator, scratch: Path, tell: Callable[[str, Any], None]) -> None:
+    def __init__(self, emulator: Emulator, scratch: Path, report: Callable[[str, Any], None]) -> None:
         preload()
         print_logs()
-        self._tell = tell
+        self._report = report
         self._handlers = {
             name: import_module(f"runbell.handlers.{name}").handler
             for name in ("ingest", "admin", "tick", "heartbeat", "deliver")
@@ -46,26 +45,32 @@ class Functions:
         self._variables["RUNBELL_NOTES"] = str(scratch / "notes")
 
     def start(
-        self, listener: socket.socket, variables: Item, workspaces: list[Item], token: str, workers: int
+        self,
+        listener: socket.socket,
+        variables: dict[str, str],
+        workspaces: list[Item],
+        token: str,
+        workers: int,
     ) -> None:
         self._variables |= variables
         os.environ.update(self._variables)
-        self._workers = [Worker(self._variables, self._tell_workers) for _ in range(workers)]
+        self._workers = [Worker(self._variables, self._report_pids) for _ in range(workers)]
         self._apply(workspaces)
         tokens.create(current(), workspaces[0]["name"], "dev", tokens.SCOPES, value=token)
-        self._pump_alerts()
-        self._pump_queues()
+        inbox = AlertInbox(self._clients, self._variables["RUNBELL_TOPIC"])
+        forever("reading alerts", partial(inbox.read, partial(self._report, "alert")))
+        self._consume_queues()
         forever("running tick", self._tick, _TICK_SECONDS)
         forever("running heartbeat", partial(self._invoke, "heartbeat", {}), _HEARTBEAT_SECONDS)
         forever("serving HTTP", gateway(listener, self._invoke).serve_forever)
-        self._tell_workers()
-        self._tell("ready", self._variables)
+        self._report_pids()
+        self._report("ready", self._variables)
 
     def reload(self, workspaces: list[Item]) -> None:
         for worker in self._workers:
             worker.stale = True
         self._apply(workspaces)
-        self._tell("ready", self._variables)
+        self._report("ready", self._variables)
 
     def _apply(self, workspaces: list[Item]) -> None:
         engine = current()
@@ -89,36 +94,23 @@ class Functions:
             self._ticked = time.monotonic()
             self._invoke("tick", {})
 
-    def _pump_queues(self) -> None:
+    def _consume_queues(self) -> None:
         sqs = self._clients.make("sqs", max_pool_connections=len(self._workers) + _THREADS + 2)
-        runs = Pump(sqs, self._variables["RUNBELL_RUNS_QUEUE"])
+        runs = Consumer(sqs, self._variables["RUNBELL_RUNS_QUEUE"])
         for worker in self._workers:
             worker.report()
             forever("running a worker", partial(_work, runs, worker))
-        self._timers = Pump(sqs, self._variables["RUNBELL_TIMERS_QUEUE"], batch=10)
-        deliveries = Pump(sqs, self._variables["RUNBELL_DELIVERIES_QUEUE"])
+        self._timers = Consumer(sqs, self._variables["RUNBELL_TIMERS_QUEUE"], batch=10)
+        deliveries = Consumer(sqs, self._variables["RUNBELL_DELIVERIES_QUEUE"])
         # A batch of timers is ten threads already, and more would starve the workers of the emulator's time.
-        for name, pump, threads in (("tick", self._timers, 1), ("deliver", deliveries, _THREADS)):
+        for name, queue, threads in (("tick", self._timers, 1), ("deliver", deliveries, _THREADS)):
             for _ in range(threads):
-                forever(f"running {name}", partial(pump.hand_to, partial(self._invoke, name)))
+                forever(f"running {name}", partial(queue.hand_to, partial(self._invoke, name)))
 
-    def _pump_alerts(self) -> None:
-        sqs = self._clients("sqs")
-        url = sqs.create_queue(QueueName="alerts")["QueueUrl"]
-        arn = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
-        self._clients("sns").subscribe(
-            TopicArn=self._variables["RUNBELL_TOPIC"], Protocol="sqs", Endpoint=arn
-        )
-
-        def tell(event: Event) -> None:
-            self._tell("alert", json.loads(json.loads(event["Records"][0]["body"])["Message"]))
-
-        forever("reading alerts", partial(Pump(sqs, url).hand_to, tell))
-
-    def _tell_workers(self) -> None:
-        self._tell("workers", [worker.process.pid for worker in self._workers])
+    def _report_pids(self) -> None:
+        self._report("workers", [worker.process.pid for worker in self._workers])
 
 
-def _work(runs: Pump, worker: Worker) -> None:
+def _work(runs: Consumer, worker: Worker) -> None:
     worker.renew()
     runs.hand_to(worker.invoke, wait=1)

@@ -22,16 +22,16 @@ def gateway(listener: socket.socket, invoke: Callable[[str, Event], Event]) -> B
         # Reading stops at the limit without an error, which also bounds a chunked body.
         request.max_content_length = MAX_BODY + 1
         if (request.content_length or 0) > MAX_BODY or len(request.get_data()) > MAX_BODY:
-            return _refusal(413, "Request Entity Too Large")
+            return _error(413, "Request Entity Too Large")
         headers = dict(request.headers) | {"X-Forwarded-For": LOOPBACK, "X-Forwarded-Proto": "http"}
         routed = http_event(request.method, request.environ["RAW_URI"], headers, request.get_data())
         if not routed:
-            return _refusal(404, "Not Found")
+            return _error(404, "Not Found")
         try:
             return _response(invoke(*routed))
         except Exception:
             log_failure(f"answering a request to {routed[0]}")
-            return _refusal(500, "Internal Server Error")
+            return _error(500, "Internal Server Error")
 
     logging.getLogger("werkzeug").disabled = True  # Its request log would show the secrets in ping URLs.
     listener.listen(1024)
@@ -46,5 +46,5 @@ def _response(reply: Event) -> Response:
     return response
 
 
-def _refusal(status: int, message: str) -> Response:
+def _error(status: int, message: str) -> Response:
     return Response(json.dumps({"message": message}), status, mimetype="application/json")

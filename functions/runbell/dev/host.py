@@ -23,7 +23,7 @@ def main() -> None:
     orders: SimpleQueue[dict[str, Any]] = SimpleQueue()
     sending = threading.Lock()
 
-    def tell(kind: str, value: Any) -> None:
+    def report(kind: str, value: Any) -> None:
         with sending:
             channel.send((kind, value))
 
@@ -40,7 +40,9 @@ def main() -> None:
 
     def watch(emulator: Emulator) -> None:
         try:
-            tell("failed", f"The emulator ended with code {emulator.process.wait()}, and its state is gone.")
+            report(
+                "failed", f"The emulator ended with code {emulator.process.wait()}, and its state is gone."
+            )
         finally:
             end()
 
@@ -50,12 +52,12 @@ def main() -> None:
         os.environ.update(emulator.variables)
         from runbell.dev.functions import Functions  # Slow, so it loads while the emulator starts.
 
-        functions = Functions(emulator, scratch, tell)
+        functions = Functions(emulator, scratch, report)
         threading.Thread(target=watch, args=(emulator,), daemon=True).start()
         functions.start(listener, **orders.get())
         while True:
             functions.reload(**orders.get())
     except Exception:
-        tell("failed", traceback.format_exc())
+        report("failed", traceback.format_exc())
     finally:
         end()

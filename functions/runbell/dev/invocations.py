@@ -5,8 +5,9 @@ import re
 import time
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
-from urllib.parse import parse_qsl, unquote
+from urllib.parse import parse_qs, unquote
 
 from runbell.project.template import resources
 
@@ -56,9 +57,10 @@ def http_event(method: str, target: str, headers: Mapping[str, str], body: bytes
         return None
     lowered = {name.lower(): value for name, value in headers.items()}
     cookies = lowered.pop("cookie", "")
+    parameters = parse_qs(query, keep_blank_values=True)
     optional = {
         "cookies": [cookie.strip() for cookie in cookies.split(";") if cookie.strip()],
-        "queryStringParameters": _joined(parse_qsl(query, keep_blank_values=True)),
+        "queryStringParameters": {name: ",".join(values) for name, values in parameters.items()},
         "pathParameters": {name: unquote(value) for name, value in matched.groupdict().items()},
     }
     event = {
@@ -72,13 +74,6 @@ def http_event(method: str, target: str, headers: Mapping[str, str], body: bytes
         **_body(body, lowered.get("content-type", "")),
     }
     return route["Target"]["Fn::Sub"].split("${")[1].removesuffix("Integration}").lower(), event
-
-
-def _joined(pairs: list[tuple[str, str]]) -> dict[str, str]:
-    values: dict[str, list[str]] = {}
-    for name, value in pairs:
-        values.setdefault(name, []).append(value)
-    return {name: ",".join(each) for name, each in values.items()}
 
 
 def _request_context(route: str, method: str, path: str, headers: Mapping[str, str]) -> Event:
@@ -103,9 +98,7 @@ def _request_context(route: str, method: str, path: str, headers: Mapping[str, s
 def _body(body: bytes, content_type: str) -> Event:
     if not body:
         return {"isBase64Encoded": False}
-    try:
-        if _TEXT.match(content_type):
+    if _TEXT.match(content_type):
+        with suppress(UnicodeDecodeError):
             return {"body": body.decode(), "isBase64Encoded": False}
-    except UnicodeDecodeError:
-        pass
     return {"body": base64.b64encode(body).decode(), "isBase64Encoded": True}

@@ -42,7 +42,11 @@ def _queues(sqs: Any, stack: str) -> dict[str, str]:
         attributes = {key: str(value) for key, value in described[name].items()}
         if redrive := described[name].get("RedrivePolicy"):
             target = urls[redrive["deadLetterTargetArn"]["Fn::GetAtt"].removesuffix(".Arn")]
-            arn = sqs.get_queue_attributes(QueueUrl=target, AttributeNames=["QueueArn"])["Attributes"]
-            attributes["RedrivePolicy"] = json.dumps(redrive | {"deadLetterTargetArn": arn["QueueArn"]})
+            arn = queue_attribute(sqs, target, "QueueArn")
+            attributes["RedrivePolicy"] = json.dumps(redrive | {"deadLetterTargetArn": arn})
         urls[name] = sqs.create_queue(QueueName=f"{stack}-{name}", Attributes=attributes)["QueueUrl"]
     return urls
+
+
+def queue_attribute(sqs: Any, url: str, name: str) -> str:
+    return str(sqs.get_queue_attributes(QueueUrl=url, AttributeNames=[name])["Attributes"][name])

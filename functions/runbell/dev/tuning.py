@@ -1,6 +1,6 @@
 """`python -m runbell.dev.tuning` is ministack, made to scale as the real services do.
 
-As it comes, a query judges every item of its partition, a long poll looks ten times a second, and one
+As it comes, a query reads every item of its partition, a long poll looks ten times a second, and one
 tenant's flood delays every other. These changes reach into ministack, so its version is pinned.
 """
 
@@ -28,7 +28,7 @@ Json = dict[str, Any]
 _CONDITION = re.compile(r"#\w+ = (:\w+)(?: AND #\w+ (?:BETWEEN (:\w+) AND (:\w+)|>= (:\w+)|<= (:\w+)))?")
 _DIRECT = {"DynamoDB_20120810": dynamodb, "AmazonSQS": sqs}
 _VIEW = "runbell-view"
-_LOOK_SECONDS = 0.25  # SNS fills a queue without a word.
+_LOOK_SECONDS = 0.25  # A message from SNS wakes no receiver.
 
 _query, _collect, _receive = dynamodb._query, sqs._collect_msgs, sqs._HANDLERS["ReceiveMessage"]
 _served: dict[str | None, float] = defaultdict(float)
@@ -91,7 +91,7 @@ def collect(queue: Json, most: int, visibility: int) -> list[Json]:
 
 
 async def receive(request: Json, url: str) -> Any:
-    """Answers as soon as a message is sent or its delay is over."""
+    """Returns as soon as a message is sent or its delay is over."""
     deadline = time.time() + request.get("WaitTimeSeconds", 0)
     while not (reply := await _receive(request | {"WaitTimeSeconds": 0}, url)) and time.time() < deadline:
         delayed = (message["visible_at"] for message in sqs._get_q(url)["messages"])

@@ -1,4 +1,12 @@
-"""Users' text on its way to a terminal."""
+"""Users' text: from the bytes that they saved, and on its way to a terminal."""
+
+import io
+import json
+
+
+def decode(raw: bytes, errors: str = "strict", newline: str | None = None) -> str:
+    """Reads UTF-8, UTF-16 or UTF-32, with or without a byte order mark. The options are `open`'s."""
+    return io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw), errors, newline).read()
 
 
 def printable(text: str) -> str:

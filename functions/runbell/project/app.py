@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from importlib.metadata import distribution, version
 from pathlib import Path
 
+from runbell.parsing.text import decode
+
 SCAFFOLD = Path(__file__).with_name("scaffold")
 SCHEMA = "runbell.schema.json"
 _STAMPED = ("template.yaml", "runbell.mk")
@@ -113,7 +115,7 @@ def _schema() -> str:
 
 def _read(path: Path) -> str:
     # A byte-order mark or CRLF, added by an editor or by git, is not an edit.
-    return path.read_text(encoding=json.detect_encoding(path.read_bytes()), errors="surrogateescape")
+    return decode(path.read_bytes(), "surrogateescape")
 
 
 def _write(path: Path, text: str) -> None:

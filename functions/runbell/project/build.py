@@ -1,7 +1,6 @@
 """Builds one artifact of template.yaml. `sam build` runs this through runbell.mk."""
 
 import argparse
-import json
 import os
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import runbell
 from runbell import config as definitions
+from runbell.parsing import bodies
 from runbell.project import slim
 from runbell.project.app import ProjectError
 
@@ -73,7 +73,7 @@ def _write_layer(target: Path, config: definitions.Config) -> None:
     folder = target / "python" / "runbell_compiled"
     folder.mkdir(parents=True)
     compiled = {"worker_timeout": config.worker_seconds, "workspaces": config.workspaces}
-    (folder / "definitions.json").write_text(json.dumps(compiled))
+    (folder / "definitions.json").write_bytes(bodies.encode(compiled))
 
 
 def _locked(agent: bool = False) -> str:

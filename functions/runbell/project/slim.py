@@ -10,6 +10,8 @@ from typing import Any
 
 from botocore import xform_name
 
+from runbell.parsing import bodies
+
 
 def keep_services(data: Path, services: Collection[str]) -> None:
     """Remove every other service, from the models and from the table of endpoints."""
@@ -70,4 +72,4 @@ def _take(path: Path) -> Any:
 
 
 def _write(path: Path, value: Any) -> None:
-    path.write_text(json.dumps(value, separators=(",", ":")))
+    path.write_bytes(bodies.encode(value))

@@ -22,18 +22,8 @@ from moto.kms.utils import generate_private_key
 from moto.sqs.models import sqs_backends
 
 from runbell.aws.clients import Clients
-from runbell.aws.writes import Item
+from runbell.dev.emulator import NO_ACCOUNT, REGION, without_aws
 
-REGION = "us-east-1"
-_ENVIRONMENT = {
-    "AWS_DEFAULT_REGION": REGION,
-    "AWS_EC2_METADATA_DISABLED": "true",
-    "AWS_CONFIG_FILE": os.devnull,
-    "AWS_SHARED_CREDENTIALS_FILE": os.devnull,
-}
-# Any of these would send a call past moto.
-_UNSET = ["AWS_PROFILE", "AWS_DEFAULT_PROFILE", "AWS_ENDPOINT_URL", "AWS_SESSION_TOKEN"]
-_UNSET += [f"AWS_ENDPOINT_URL_{each}" for each in ("DYNAMODB", "SQS", "SNS", "S3", "SSM", "KMS", "STS")]
 _private_key = cache(generate_private_key)  # moto makes an RSA key even for a symmetric one.
 _loader = cache(botocore.loaders.create_loader)
 
@@ -46,11 +36,11 @@ def emulate(now: Callable[[], int]) -> Iterator[Clients]:
         with lock:
             return respond(*args, **kwargs)
 
+    # The user sets this one to serve a `lambda` job's function locally.
+    local = {name: url for name, url in os.environ.items() if name == "AWS_ENDPOINT_URL_LAMBDA"}
     with ExitStack() as stack:
-        stack.enter_context(patch.dict(os.environ, _ENVIRONMENT))
-        for name in _UNSET:
-            os.environ.pop(name, None)
         for patcher in (
+            patch.dict(os.environ, without_aws(os.environ) | NO_ACCOUNT | local, clear=True),
             mock_aws(config={"core": {"reset_boto3_session": True}}),
             patch.object(BotocoreStubber, "__call__", atomic),
             patch("moto.sqs.models.unix_time", lambda *_: now() / 1000),
@@ -61,9 +51,8 @@ def emulate(now: Callable[[], int]) -> Iterator[Clients]:
         ):
             stack.enter_context(patcher)
         clients = Clients(region_name=REGION, aws_access_key_id="testing", aws_secret_access_key="testing")
-        clients.session.register_component(
-            "data_loader", _loader()
-        )  # Reading the models is most of a client.
+        # Reading the models is most of the time that making a client takes.
+        clients.session.register_component("data_loader", _loader())
         yield clients
 
 
@@ -90,13 +79,13 @@ def _items(table: Any) -> Iterator[Any]:
         yield from each.values() if table.range_key_attr else [each]
 
 
-def _transact(backend: Any, writes: list[Item]) -> None:
+def _transact(backend: Any, writes: list[Any]) -> None:
     """moto copies the whole table for each write, in case it must roll back. Copy only what is touched."""
     saved = []
     for write in (each for wrapped in writes for each in wrapped.values()):
         table = backend.get_table(write["TableName"])
-        item = backend.get_item(table.name, key := write.get("Key") or _key(table, write["Item"]))
-        saved.append((table, backend.get_keys_value(table, key), copy.deepcopy(item)))
+        key = backend.get_keys_value(table, write.get("Key") or write["Item"])
+        saved.append((table, key, copy.deepcopy(table.get_item(*key))))
     keep_tables = SimpleNamespace(
         deepcopy=lambda each: each if isinstance(each, Table) else copy.deepcopy(each)
     )
@@ -111,10 +100,6 @@ def _transact(backend: Any, writes: list[Item]) -> None:
             within.pop(at, None)
             within.update({} if item is None else {at: item})
         raise
-
-
-def _key(table: Any, item: Item) -> Item:
-    return {name: item[name] for name in (table.hash_key_attr, table.range_key_attr) if name}
 
 
 def backing(name: str) -> Any:

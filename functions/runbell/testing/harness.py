@@ -1,12 +1,12 @@
 """The harness: the real handlers on moto, in this process."""
 
 import json as json_
+import os
 import random
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib import import_module
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +22,7 @@ from runbell.core.store import secrets as secrets_
 from runbell.core.store import tokens
 from runbell.dev.invocations import Context, http_event, sqs_event
 from runbell.dev.provision import provision
+from runbell.dev.queues import AlertInbox
 from runbell.parsing.times import MINUTE, parse_time, to_duration
 from runbell.testing import cloud, modules, network
 
@@ -45,7 +46,7 @@ class Harness:
 
     def __init__(
         self,
-        config_path: str | PathLike[str],
+        config_path: str | os.PathLike[str],
         now: str = "2027-01-01T00:00:00Z",
         secrets: Mapping[str, str] | None = None,
     ) -> None:
@@ -57,12 +58,14 @@ class Harness:
         self._idle: dict[tuple[str, str], int] = {}
         self._engine: engines.Engine | None = None
         self.receiver: network.Receiver = network.accept
-        """Answers each delivery, in place of its endpoint."""
+        """Receives each delivery, in place of its endpoint."""
         self.resolver = network.resolve
-        """Answers each lookup of an endpoint's host, in place of DNS."""
+        """Looks up an endpoint's host, in place of DNS."""
         self._network = network.InProcess(lambda *at: self.resolver(*at), lambda sent: self.receiver(sent))
 
     def __enter__(self) -> Self:
+        # Jobs cannot see these, but the file may name one, as in `${AWS_ACCOUNT_ID}`.
+        self._hidden = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
         loaded = config.load(self._path)
         with ExitStack() as stack:
             clients = stack.enter_context(cloud.emulate(lambda: self.now))
@@ -75,7 +78,7 @@ class Harness:
             self._engine.network = self._network
             stack.callback(setattr, self, "_engine", None)
             stack.callback(engines.use, engines.use(self._engine))
-            self._inbox = self._subscribe()
+            self._inbox = AlertInbox(clients, settings["RUNBELL_TOPIC"])
             self._apply(loaded)
             for workspace in self.workspaces:
                 for name, value in self._secrets.items():
@@ -95,7 +98,7 @@ class Harness:
 
     def deploy(self) -> None:
         """Apply the file again, as `sam deploy` would."""
-        self._apply(config.load(self._path))
+        self._apply(config.load(self._path, environ=os.environ | self._hidden))
 
     def set_secret(self, name: str, value: str, workspace: str | None = None) -> None:
         secrets_.write(self.engine, workspace or self.workspaces[0], name, value)
@@ -148,7 +151,7 @@ class Harness:
             before = cloud.due_items(self.engine.table.name)
             stops = {key: self._stop(key, *times) for key, times in before.items()}
             stop = min(max(min(stops.values(), default=end), self.now + 1), end)
-            if stop - self.now > MINUTE:  # The idle beats between are taken as made.
+            if stop - self.now > MINUTE:  # The idle heartbeats between are taken as made.
                 self._mark_heartbeat(stop - MINUTE)
             self.now = stop
             self._drain()
@@ -167,7 +170,8 @@ class Harness:
 
     def alerts(self) -> list[Item]:
         """The JSON messages published to SNS, oldest first."""
-        self._read_inbox()
+        while cloud.has_messages(self._inbox.url):
+            self._inbox.read(self._alerts.append, wait=0)
         return list(self._alerts)
 
     def deliveries(self) -> list[network.Delivery]:
@@ -177,7 +181,9 @@ class Harness:
     def deliver(self, queue: str) -> bool:
         """Hand the visible messages of `timers`, `runs` or `deliveries` to their handler. False if none."""
         url, sqs = self.engine.queue(queue).url, self.engine.clients("sqs")
-        messages = self._receive(url)
+        if not cloud.has_messages(url):
+            return False
+        messages = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=10).get("Messages", ())
         for message in messages:
             if not self.invoke(_CONSUMERS[queue], sqs_event([message]))["batchItemFailures"]:
                 sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
@@ -193,7 +199,7 @@ class Harness:
             while any([self.deliver(queue) for queue in _CONSUMERS]):  # noqa: C419 - each gets its turn
                 pass
             self.invoke("heartbeat")
-            self._read_inbox()
+            self.alerts()  # Read them now, before the clock moves past the queue's retention.
             if all(at > self.now for at, _ in cloud.due_items(self.engine.table.name).values()):
                 return
         raise RuntimeError("there is always more to do at this instant: see the `runbell` log for the cause")
@@ -211,25 +217,3 @@ class Harness:
 
     def _mark_heartbeat(self, at: int) -> None:
         self.engine.table.write(Update(watchdog.MARK, {"at": at}, default={"first_at": at}))
-
-    def _subscribe(self) -> str:
-        sqs, sns = self.engine.clients("sqs"), self.engine.clients("sns")
-        url = sqs.create_queue(QueueName="harness-alerts")["QueueUrl"]
-        arn = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])["Attributes"]["QueueArn"]
-        topic, raw = self.engine.settings["RUNBELL_TOPIC"], {"RawMessageDelivery": "true"}
-        sns.subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn, Attributes=raw)
-        return str(url)
-
-    def _receive(self, url: str) -> list[Item]:
-        if not cloud.has_messages(url):
-            return []
-        reply = self.engine.clients("sqs").receive_message(QueueUrl=url, MaxNumberOfMessages=10)
-        return list(reply.get("Messages", ()))
-
-    def _read_inbox(self) -> None:
-        while messages := self._receive(self._inbox):
-            for message in messages:
-                self._alerts.append(json_.loads(message["Body"]))
-                self.engine.clients("sqs").delete_message(
-                    QueueUrl=self._inbox, ReceiptHandle=message["ReceiptHandle"]
-                )

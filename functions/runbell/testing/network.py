@@ -27,7 +27,7 @@ class Delivery:
 
 
 Receiver = Callable[[Delivery], int | tuple[int, Mapping[str, str]]]
-"""Answers a status, or a status and headers. To give no answer, it raises `OSError`."""
+"""Returns a status, or a status and headers. To give no answer, it raises `OSError`."""
 
 
 def accept(delivery: Delivery) -> int:

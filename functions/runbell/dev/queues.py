@@ -1,5 +1,6 @@
 """Stands in for an event source mapping: takes a queue's messages to a handler."""
 
+import json
 import threading
 import time
 from collections.abc import Callable
@@ -7,33 +8,31 @@ from typing import Any
 
 from runbell.core.store.telemetry import recoverable
 from runbell.dev.invocations import Event, sqs_event
+from runbell.dev.provision import queue_attribute
 
 _RETRY_SECONDS = 1  # The queue's own visibility timeout is far too long to watch.
 
 
-def forever(doing: str, step: Callable[[], object], beat: float = 0) -> None:
-    """Repeat `step` on a thread of its own, whatever it raises: at once, or on each `beat` of the clock."""
+def forever(doing: str, step: Callable[[], object], every: float = 0) -> None:
+    """Repeat `step` on a thread of its own, whatever it raises: at once, or `every` so many seconds."""
 
     def loop() -> None:
         while True:
             rest: float = _RETRY_SECONDS
             with recoverable(doing):
                 step()
-                rest = beat and -time.time() % beat
+                rest = every and -time.time() % every
             time.sleep(rest)
 
     threading.Thread(target=loop, name=doing, daemon=True).start()
 
 
-class Pump:
+class Consumer:
     def __init__(self, sqs: Any, url: str, batch: int = 1) -> None:
-        self._sqs, self._url, self._batch = sqs, url, batch
+        self._sqs, self.url, self._batch = sqs, url, batch
 
     def backlog(self) -> int:
-        name = "ApproximateNumberOfMessages"
-        return int(
-            self._sqs.get_queue_attributes(QueueUrl=self._url, AttributeNames=[name])["Attributes"][name]
-        )
+        return int(queue_attribute(self._sqs, self.url, "ApproximateNumberOfMessages"))
 
     def hand_to(self, invoke: Callable[[Event], Any], wait: int = 5) -> None:
         """Give the next batch to `invoke`, if one comes within `wait` seconds.
@@ -41,7 +40,7 @@ class Pump:
         Nothing is fetched ahead, so no message waits behind a long job while another's turn has come.
         """
         messages = self._sqs.receive_message(
-            QueueUrl=self._url, MaxNumberOfMessages=self._batch, WaitTimeSeconds=wait, AttributeNames=["All"]
+            QueueUrl=self.url, MaxNumberOfMessages=self._batch, WaitTimeSeconds=wait, AttributeNames=["All"]
         ).get("Messages")
         if not messages:
             return
@@ -55,6 +54,18 @@ class Pump:
     def _settle(self, messages: list[Event], failed: set[str]) -> None:
         entries = [{"Id": each["MessageId"], "ReceiptHandle": each["ReceiptHandle"]} for each in messages]
         if done := [entry for entry in entries if entry["Id"] not in failed]:
-            self._sqs.delete_message_batch(QueueUrl=self._url, Entries=done)
+            self._sqs.delete_message_batch(QueueUrl=self.url, Entries=done)
         if again := [e | {"VisibilityTimeout": _RETRY_SECONDS} for e in entries if e["Id"] in failed]:
-            self._sqs.change_message_visibility_batch(QueueUrl=self._url, Entries=again)
+            self._sqs.change_message_visibility_batch(QueueUrl=self.url, Entries=again)
+
+
+class AlertInbox(Consumer):
+    """A queue that is subscribed to the stack's topic, so that alerts are seen as a subscriber sees them."""
+
+    def __init__(self, clients: Callable[[str], Any], topic: str) -> None:
+        super().__init__(clients("sqs"), clients("sqs").create_queue(QueueName="alerts")["QueueUrl"])
+        arn, raw = queue_attribute(self._sqs, self.url, "QueueArn"), {"RawMessageDelivery": "true"}
+        clients("sns").subscribe(TopicArn=topic, Protocol="sqs", Endpoint=arn, Attributes=raw)
+
+    def read(self, on_alert: Callable[[Any], None], wait: int = 5) -> None:
+        self.hand_to(lambda event: on_alert(json.loads(event["Records"][0]["body"])), wait)
