@@ -43,7 +43,7 @@ def test_a_server_that_is_not_there(runbell, monkeypatch, closed_port):
     ],
 )
 def test_a_token_never_goes_over_plain_http_to_another_machine(runbell, monkeypatch, url):
-    monkeypatch.setattr("runbell.cli.http._pool", lambda host: pytest.fail("a request was made"))
+    monkeypatch.setattr("runbell.cli.http._client", lambda *_: pytest.fail("a request was made"))
     monkeypatch.setenv("RUNBELL_URL", url)
     monkeypatch.setenv("RUNBELL_TOKEN", "t")
     assert "https" in refused(runbell, "runs", 2)

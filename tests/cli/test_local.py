@@ -73,7 +73,7 @@ def test_every_command_takes_json():
 
 
 def test_help_loads_nothing_slow():
-    slow = "{'boto3', 'botocore', 'pydantic', 'rich', 'croniter', 'urllib3', 'ruamel'}"
+    slow = "{'boto3', 'botocore', 'pydantic', 'rich', 'croniter', 'urllib3', 'httpx2', 'ruamel'}"
     check = f"import atexit, sys; atexit.register(lambda: print({slow} & set(sys.modules)))"
     done = python(f"{check}; from runbell.cli import main; main()", "--help")
     assert "doctor" in done.stdout

@@ -9,11 +9,10 @@ from botocore import exceptions
 
 from runbell.aws.clients import Clients, error_code
 from runbell.aws.writes import Item
-from runbell.cli.errors import Code, Failure
+from runbell.cli.errors import Denied, Failure, NotFound, Unreachable, UsageError
 from runbell.core.alerting import watches
-from runbell.core.store import catalog, sources
+from runbell.core.store import catalog, errors, sources
 from runbell.core.store.engine import Engine
-from runbell.core.store.errors import NotFound, Refused
 
 _SETTINGS = {"RUNBELL_TABLE": "Table", "RUNBELL_TOPIC": "Topic", "RUNBELL_SECRETS": "SecretsPrefix"}
 _SIGN_IN = "Sign in (as with `aws sso login`), or set AWS_PROFILE."
@@ -25,25 +24,22 @@ def explained() -> Iterator[None]:
     """Turns what AWS and the core refuse into failures."""
     try:
         yield
-    except Refused as error:
-        raise Failure(str(error), Code.NOT_FOUND if isinstance(error, NotFound) else Code.FAILED) from None
+    except errors.Refused as error:
+        raise (NotFound if isinstance(error, errors.NotFound) else Failure)(str(error)) from None
     except exceptions.NoRegionError:
-        raise Failure("No AWS region is set. Set AWS_REGION to the stack's.", Code.USAGE) from None
+        raise UsageError("No AWS region is set. Set AWS_REGION to the stack's.") from None
     except exceptions.NoCredentialsError:
-        raise Failure(
-            f"--stack needs AWS credentials, and none were found. {_SIGN_IN}", Code.DENIED
-        ) from None
+        raise Denied(f"--stack needs AWS credentials, and none were found. {_SIGN_IN}") from None
     except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
-        raise Failure(f"Cannot reach AWS: {error}", Code.UNREACHABLE) from None
+        raise Unreachable(f"Cannot reach AWS: {error}") from None
     except exceptions.BotoCoreError as error:
-        raise Failure(f"{str(error).strip().rstrip('.')}. {_SIGN_IN}", Code.DENIED) from None
+        raise Denied(f"{str(error).strip().rstrip('.')}. {_SIGN_IN}") from None
     except exceptions.ClientError as error:
         code = error_code(error)
         said = f"AWS refused {error.operation_name}: {error.response['Error'].get('Message') or code}"
         if code.startswith(_NOT_SIGNED_IN):
-            raise Failure(f"{said.rstrip('.')}. {_SIGN_IN}", Code.DENIED) from None
-        denied = code.startswith(("AccessDenied", "Authorization"))
-        raise Failure(said, Code.DENIED if denied else Code.FAILED) from None
+            raise Denied(f"{said.rstrip('.')}. {_SIGN_IN}") from None
+        raise (Denied if code.startswith(("AccessDenied", "Authorization")) else Failure)(said) from None
 
 
 class Account:
@@ -64,11 +60,11 @@ class Account:
             if error_code(error) != "ValidationError":
                 raise
             where = f"{cloudformation.meta.region_name}. Check the name, AWS_REGION and AWS_PROFILE."
-            raise Failure(f"There is no stack {self.stack!r} in {where}", Code.NOT_FOUND) from None
+            raise NotFound(f"There is no stack {self.stack!r} in {where}") from None
         outputs = {each["OutputKey"]: each["OutputValue"] for each in described.get("Outputs", ())}
         if not {"Url", *_SETTINGS.values()} <= outputs.keys():
             state = described["StackStatus"]
-            raise Failure(f"The stack {self.stack!r} ({state}) lacks Runbell's outputs.", Code.NOT_FOUND)
+            raise NotFound(f"The stack {self.stack!r} ({state}) lacks Runbell's outputs.")
         return outputs
 
     @cached_property
@@ -82,7 +78,7 @@ class Account:
         chosen = self._workspace or (names[0] if len(names) == 1 else "default")
         if chosen not in names:
             choice = f"Choose one with --workspace: {', '.join(names) or 'it has none'}."
-            raise Failure(f"The stack {self.stack} has no workspace {chosen!r}. {choice}", Code.NOT_FOUND)
+            raise NotFound(f"The stack {self.stack} has no workspace {chosen!r}. {choice}")
         return chosen
 
     @cached_property

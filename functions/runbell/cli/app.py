@@ -1,4 +1,4 @@
-"""Every command, in the order of `runbell --help`."""
+"""Every command, in the order of `runbell --help`. A command's name is the first word of its function's."""
 
 from collections.abc import Callable
 from functools import cache
@@ -11,90 +11,21 @@ from runbell.cli.commands import AnyKey, ListByDefault, command
 
 Function = Callable[..., None]
 
-_COMMANDS: dict[str, Function] = {
-    "init": local.init,
-    "validate": local.validate,
-    "test": local.test,
-    "dev": local.dev,
-    "demo": local.demo,
-    "next": local.next_,
-    "upgrade": local.upgrade,
-    "send": send.send,
-    "doctor": doctor.doctor,
-    "alerts": lists.alerts,
-    "runs": runs.runs,
-    "replay": operations.replay,
-    "cancel": operations.cancel,
-    "dismiss": operations.dismiss,
-    "settle": operations.settle,
-    "pause": operations.pause,
-    "resume": operations.resume,
-    "process": operations.process,
-    "jobs": lists.jobs,
-    "cases": lists.cases,
-    "monitors": lists.monitors,
-    "usage": lists.usage,
-    "templates": lists.templates,
-    "whoami": lists.whoami,
-    "openapi": lists.openapi,
-}
-_GROUPS: dict[str, tuple[str, dict[str, Function]]] = {
-    "triggers": (
-        "List, show, make, change, run and test triggers.",
-        {
-            "list": triggers.list_,
-            "show": triggers.show,
-            "create": triggers.create,
-            "update": triggers.update,
-            "archive": triggers.archive,
-            "run": triggers.run,
-            "test": triggers.test,
-        },
-    ),
-    "events": (
-        "List stored events, or match them again.",
-        {"list": lists.events, "replay": lists.replay_events},
-    ),
-    "sources": (
-        "List sources, and what they refused.",
-        {"list": lists.sources, "rejections": lists.rejections},
-    ),
-    "proposals": (
-        "List, approve, reject and retry deliveries.",
-        {
-            "list": deliveries.proposals,
-            "show": deliveries.show,
-            "approve": deliveries.approve,
-            "reject": deliveries.reject,
-            "retry": deliveries.retry,
-            "dismiss": deliveries.dismiss,
-        },
-    ),
-    "endpoints": (
-        "List, add, remove and rotate endpoints.",
-        {
-            "list": deliveries.endpoints,
-            "add": deliveries.add,
-            "remove": deliveries.remove,
-            "rotate": deliveries.rotate,
-        },
-    ),
-    "secret": (
-        "Set, list and delete a stack's secrets.",
-        {
-            "set": credentials.set_secret,
-            "list": credentials.list_secrets,
-            "delete": credentials.delete_secret,
-        },
-    ),
-    "token": (
-        "Create, list and revoke a stack's API tokens.",
-        {
-            "create": credentials.create_token,
-            "list": credentials.list_tokens,
-            "revoke": credentials.revoke_token,
-        },
-    ),
+_COMMANDS: tuple[Function, ...] = (
+    *(local.init, local.validate, local.test, local.dev, local.demo, local.next_, local.upgrade),
+    *(send.send, doctor.doctor, lists.alerts, runs.runs),
+    *(operations.replay, operations.cancel, operations.dismiss, operations.settle),
+    *(operations.pause, operations.resume, operations.process),
+    *(lists.jobs, lists.cases, lists.monitors, lists.usage, lists.templates, lists.whoami, lists.openapi),
+)
+_GROUPS: dict[str, tuple[str, tuple[Function, ...]]] = {
+    "triggers": ("List, show, make, change, run and test triggers.", triggers.COMMANDS),
+    "events": ("List stored events, or match them again.", (lists.list_events, lists.replay_events)),
+    "sources": ("List sources, and what they refused.", (lists.list_sources, lists.rejections)),
+    "proposals": ("List, approve, reject and retry deliveries.", deliveries.PROPOSAL_COMMANDS),
+    "endpoints": ("List, add, remove and rotate endpoints.", deliveries.ENDPOINT_COMMANDS),
+    "secret": ("Set, list and delete a stack's secrets.", credentials.SECRET_COMMANDS),
+    "token": ("Create, list and revoke a stack's API tokens.", credentials.TOKEN_COMMANDS),
 }
 _PARSING: dict[Function, dict[str, Any]] = {
     operations.settle: {"cls": AnyKey},
@@ -109,17 +40,18 @@ Every command takes --json.
 
 @cache
 def build() -> Any:
-    app = _holding(_COMMANDS, help=_ABOUT, no_args_is_help=True)
+    app = _group(_COMMANDS, help=_ABOUT, no_args_is_help=True)
     for name, (about, functions) in _GROUPS.items():
-        app.add_typer(_holding(functions, help=about, cls=ListByDefault), name=name)
+        app.add_typer(_group(functions, help=about, cls=ListByDefault), name=name)
     return typer.main.get_command(app)
 
 
-def _holding(functions: dict[str, Function], **settings: Any) -> typer.Typer:
+def _group(functions: tuple[Function, ...], **settings: Any) -> typer.Typer:
     # Plain help, as loading rich would double the time that it takes.
     app = typer.Typer(
         rich_markup_mode=None, context_settings={"help_option_names": ["--help", "-h"]}, **settings
     )
-    for name, function in functions.items():
+    for function in functions:
+        name = function.__name__.partition("_")[0]
         app.command(name, **_PARSING.get(function, {}))(command(function))
     return app

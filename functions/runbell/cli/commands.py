@@ -5,51 +5,42 @@ import io
 import os
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Exit, Option
+from typer import Exit
 from typer.core import TyperCommand, TyperGroup
 
-from runbell.cli.errors import Code, Failure
+from runbell.cli.errors import Failure
+from runbell.cli.options import RunFilters
 from runbell.cli.output import Output
 from runbell.cli.target import Target
 
-
-def _option(name: str, annotation: Any, default: Any) -> inspect.Parameter:
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
-
-
-_JSON = _option("as_json", Annotated[bool, Option("--json", help="Print JSON, for scripts.")], False)
-_STACK = Option(metavar="NAME", help="A deployed stack. Default: RUNBELL_URL, or `runbell dev`.")
-_WORKSPACE = Option(metavar="NAME", help="Default: the token's, the only one, or `default`.")
-_AIM = [
-    _option("stack", Annotated[str | None, _STACK], None),
-    _option("workspace", Annotated[str | None, _WORKSPACE], None),
-]
+_CLOSED_PIPE = 141
+_SHARED = {kind: inspect.signature(kind).parameters for kind in (RunFilters, Target, Output)}
 
 
 def command(function: Callable[..., None]) -> Callable[..., None]:
-    """The function's `out` is filled from `--json`, and `target` from `--stack` and `--workspace`."""
+    """A parameter of a shared type, such as `Target`, is made from the options of that type's constructor."""
     own = inspect.signature(function).parameters
+    shared = {name: kind for name, each in own.items() for kind in _SHARED if each.annotation is kind}
 
-    def run(*, as_json: bool, **given: Any) -> None:
-        out = Output(as_json)
+    def run(**given: Any) -> None:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")
         try:
-            if "target" in own:
-                given["target"] = Target(given.pop("stack"), given.pop("workspace"))
-            function(out=out, **given)
+            for name, kind in shared.items():
+                given[name] = kind(**{option: given.pop(option) for option in _SHARED[kind]})
+            function(**given)
             sys.stdout.flush()
         except Failure as failure:
-            out.note(f"Error: {failure}")
+            Output().note(f"Error: {failure}")
             raise Exit(failure.code) from None
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
-            raise Exit(Code.CLOSED_PIPE) from None
+            raise Exit(_CLOSED_PIPE) from None
 
-    parameters = [each for each in own.values() if each.name not in ("out", "target")]
-    parameters += [*(_AIM if "target" in own else ()), _JSON]
+    parameters = [each for name, each in own.items() if name not in shared]
+    parameters += [each for kind in _SHARED if kind in shared.values() for each in _SHARED[kind].values()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     run.__doc__ = function.__doc__

@@ -2,18 +2,19 @@
 
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Context, Option
+from typer import Context, Option
 
 from runbell.cli import options
-from runbell.cli.errors import Code, Failure
-from runbell.cli.output import Item, Output, when
+from runbell.cli.errors import NotFound, UsageError
+from runbell.cli.output import Item, Output, time_or
 from runbell.cli.target import Target
 from runbell.parsing.times import format_time, from_datetime
 
 if TYPE_CHECKING:
     from runbell.cli.account import Account
 
-Name = Annotated[str, Argument(metavar="NAME")]
+_SCOPES = "Out of read, emit, operate, approve. Default: read."
+Scopes = Annotated[list[str] | None, Option("--scope", "--scopes", metavar="S,S", help=_SCOPES)]
 _STANDARD_PARAMETER = 4096
 
 
@@ -21,29 +22,26 @@ def _check_secret(target: Target, name: str) -> None:
     from runbell.core.store import keys, secrets
 
     if not keys.is_name(name):  # It is not quoted, as it may be the value.
-        raise Failure("A secret's name has only lower-case letters, digits, - and _.", Code.USAGE)
+        raise UsageError("A secret's name has only lower-case letters, digits, - and _.")
     if target.stack is None:
-        raise Failure(
-            f"This needs --stack NAME. Under `runbell dev`, set {secrets.variable(name)}.", Code.USAGE
-        )
+        raise UsageError(f"This needs --stack NAME. Under `runbell dev`, set {secrets.variable(name)}.")
 
 
-def set_secret(out: Output, target: Target, context: Context, name: Name) -> None:
+def set_secret(out: Output, target: Target, context: Context, name: options.Name) -> None:
     """Store a secret from a hidden prompt or stdin."""
     from runbell.core.store import secrets
 
     if context.args:  # The usual error for an extra argument would repeat it.
-        raise Failure("Arguments are not secret. Type the value at the prompt, or pipe it in.", Code.USAGE)
+        raise UsageError("Arguments are not secret. Type the value at the prompt, or pipe it in.")
     _check_secret(target, name)
     with target.aws() as account:
         parameter = secrets.parameter(account.engine, account.workspace, name)
         text = options.read_secret(f"Value of {name}")
         if len(text.encode()) > _STANDARD_PARAMETER:
-            raise Failure(f"A secret can be at most {_STANDARD_PARAMETER:,} bytes.", Code.USAGE)
+            raise UsageError(f"A secret can be at most {_STANDARD_PARAMETER:,} bytes.")
         secrets.write(account.engine, account.workspace, name, text)
-    out.result(
-        {"name": name, "parameter": parameter}, f"Stored {parameter}. It takes effect within a minute."
-    )
+    out.result({"name": name, "parameter": parameter})
+    out.line(f"Stored {parameter}. It takes effect within a minute.")
 
 
 def secrets_of(account: "Account") -> list[Item]:
@@ -53,18 +51,13 @@ def secrets_of(account: "Account") -> list[Item]:
     needed = secrets.needed(account.definitions)
     folder = secrets.parameter(account.engine, account.workspace, "").rstrip("/")
     pages = account.clients("ssm").get_paginator("get_parameters_by_path").paginate(Path=folder)
-    changed = {
+    times = {
         each["Name"].rpartition("/")[2]: format_time(from_datetime(each["LastModifiedDate"]))
         for each in pages.search("Parameters[]")
     }
     return [
-        {
-            "name": name,
-            "set": name in changed,
-            "changed_at": changed.get(name),
-            "used_by": needed.get(name, []),
-        }
-        for name in sorted({*needed, *changed})
+        {"name": name, "set": name in times, "changed_at": times.get(name), "used_by": needed.get(name, [])}
+        for name in sorted({*needed, *times})
     ]
 
 
@@ -72,15 +65,10 @@ def list_secrets(out: Output, target: Target) -> None:
     """List the secrets that are stored or needed, without values."""
     with target.aws() as account:
         page = {"items": secrets_of(account), "next": None}
-    out.listing(
-        page,
-        "secrets",
-        ("name", "changed", "used by"),
-        lambda each: (each["name"], when(each["changed_at"]) or "missing", each["used_by"]),
-    )
+    out.listing(page, "secrets", name="name", changed=time_or("changed_at", "missing"), used_by="used_by")
 
 
-def delete_secret(out: Output, target: Target, name: Name) -> None:
+def delete_secret(out: Output, target: Target, name: options.Name) -> None:
     """Delete a secret."""
     from runbell.core.store import secrets
 
@@ -90,21 +78,11 @@ def delete_secret(out: Output, target: Target, name: Name) -> None:
         try:
             ssm.delete_parameter(Name=parameter)
         except ssm.exceptions.ParameterNotFound:
-            raise Failure(f"There is no secret {parameter}.", Code.NOT_FOUND) from None
+            raise NotFound(f"There is no secret {parameter}.") from None
     out.result({"name": name, "parameter": parameter}, f"Deleted {parameter}.")
 
 
-def create_token(
-    out: Output,
-    target: Target,
-    name: Name,
-    scope: Annotated[
-        list[str] | None,
-        Option(
-            "--scope", "--scopes", metavar="S,S", help="Out of read, emit, operate, approve. Default: read."
-        ),
-    ] = None,
-) -> None:
+def create_token(out: Output, target: Target, name: options.Name, scope: Scopes = None) -> None:
     """Make a token and print it, once."""
     from runbell.core.store import tokens
 
@@ -122,18 +100,17 @@ def list_tokens(out: Output, target: Target) -> None:
     with target.aws() as account:
         stored = tokens.every(account.engine, account.workspace)
     items = [each | {"created_at": format_time(each["created_at"])} for each in stored]
-    out.listing(
-        {"items": items, "next": None},
-        "tokens",
-        ("name", "created", "scopes"),
-        lambda each: (each["name"], when(each["created_at"]), each["scopes"]),
-    )
+    out.listing({"items": items, "next": None}, "tokens", name="name", created="created_at", scopes="scopes")
 
 
-def revoke_token(out: Output, target: Target, name: Name) -> None:
+def revoke_token(out: Output, target: Target, name: options.Name) -> None:
     """Stop a token from working, at once."""
     from runbell.core.store import tokens
 
     with target.aws() as account:
         tokens.revoke(account.engine, account.workspace, name)
     out.result({"name": name, "revoked": True}, f"Revoked {name}.")
+
+
+SECRET_COMMANDS = (set_secret, list_secrets, delete_secret)
+TOKEN_COMMANDS = (create_token, list_tokens, revoke_token)

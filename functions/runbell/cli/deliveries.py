@@ -2,14 +2,15 @@
 
 import hashlib
 import sys
-from typing import Annotated, Any
+from contextlib import redirect_stdout
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from runbell.cli import options
-from runbell.cli.errors import Code, Failure
-from runbell.cli.output import Item, Output, when
+from runbell.cli.errors import NotFound, UsageError
+from runbell.cli.output import Item, Output
 from runbell.cli.target import Target, given, path
 
 Endpoint = Annotated[str, Argument(metavar="NAME", help="Its name or id.")]
@@ -17,60 +18,41 @@ OwnSecret = Annotated[
     bool, Option("--ask-secret", help="Take the secret from a hidden prompt or stdin. Default: make one.")
 ]
 Id = Annotated[str, Argument(metavar="ID")]
-Reason = Annotated[str | None, Option(metavar="TEXT", help="Kept with your name.")]
+Url = Annotated[str, Argument(metavar="URL", help="https, or - to give it at a hidden prompt or on stdin.")]
+Overlap = Annotated[str | None, Option(metavar="DURATION", help="How long the old one also signs.")]
+Hash = Annotated[str | None, Option(metavar="HASH", help="Do not ask, if this is its hash.")]
 
 
-def endpoints(out: Output, target: Target, limit: options.Limit = 0) -> None:
+def list_endpoints(out: Output, target: Target, limit: options.Limit = 0) -> None:
     """List endpoints. Their URLs and secrets are never shown."""
-    out.listing(
-        target.page("endpoints", limit),
-        "endpoints",
-        ("endpoint", "id", "added", "rotated", "by"),
-        lambda each: (
-            each["name"],
-            each["id"],
-            when(each["created_at"]),
-            when(each["rotated_at"]),
-            each["created_by"],
-        ),
-    )
+    columns = {"endpoint": "name", "id": "id", "added": "created_at", "rotated": "rotated_at"}
+    out.listing(target.page("endpoints", limit), "endpoints", **columns, by="created_by")
 
 
 def _id_of(target: Target, name: str) -> str:
     for endpoint in target.items("endpoints"):
         if name in (endpoint["name"], endpoint["id"]):
             return str(endpoint["id"])
-    raise Failure(f"There is no endpoint {name!r}.", Code.NOT_FOUND)
+    raise NotFound(f"There is no endpoint {name!r}.")
 
 
-def _secret(ask: bool) -> Item:
+def _secret(ask: bool) -> dict[str, str]:
     return {"secret": options.read_secret("Signing secret")} if ask else {}
 
 
-def _say(out: Output, endpoint: Item, did: str) -> None:
-    made = (
-        f"\nIts signing secret, which cannot be shown again:\n{endpoint['secret']}"
-        if endpoint.get("secret")
-        else ""
-    )
-    out.result(endpoint, lambda: out.block(did + made))
+def _show_secret(out: Output, secret: str | None) -> None:
+    if secret:
+        out.block(f"Its signing secret, which cannot be shown again:\n{secret}")
 
 
-def add(
-    out: Output,
-    target: Target,
-    name: Annotated[str, Argument(metavar="NAME")],
-    url: Annotated[
-        str, Argument(metavar="URL", help="https, or - to give it at a hidden prompt or on stdin.")
-    ],
-    ask_secret: OwnSecret = False,
-) -> None:
+def add(out: Output, target: Target, name: options.Name, url: Url, ask_secret: OwnSecret = False) -> None:
     """Register where deliveries go."""
     if url == "-" and ask_secret and not sys.stdin.isatty():
-        raise Failure("Only one of the URL and the secret can come from stdin.", Code.USAGE)
+        raise UsageError("Only one of the URL and the secret can come from stdin.")
     body = {"name": name, "url": options.read_secret("URL") if url == "-" else url} | _secret(ask_secret)
     endpoint = target.post("endpoints", body)
-    _say(out, endpoint, f"Added {name} ({endpoint['id']}).")
+    out.result(endpoint, f"Added {name} ({endpoint['id']}).")
+    _show_secret(out, endpoint.get("secret"))
 
 
 def remove(out: Output, target: Target, name: Endpoint) -> None:
@@ -79,48 +61,32 @@ def remove(out: Output, target: Target, name: Endpoint) -> None:
 
 
 def rotate(
-    out: Output,
-    target: Target,
-    name: Endpoint,
-    overlap: Annotated[
-        str | None, Option(metavar="DURATION", help="How long the old one also signs.")
-    ] = None,
-    ask_secret: OwnSecret = False,
+    out: Output, target: Target, name: Endpoint, overlap: Overlap = None, ask_secret: OwnSecret = False
 ) -> None:
     """Give an endpoint a new signing secret."""
     route = path("endpoints", _id_of(target, name), "rotate")
     endpoint = target.post(route, given(overlap=overlap) | _secret(ask_secret))
     until = endpoint["overlap_until"]
-    _say(out, endpoint, f"Rotated {name}." + (f" The old secret also signs until {until}." if until else ""))
+    also = f" The old secret also signs until {until}." if until else ""
+    out.result(endpoint, f"Rotated {name}.{also}")
+    _show_secret(out, endpoint.get("secret"))
 
 
-def proposals(
-    out: Output,
-    target: Target,
-    status: Annotated[
-        str | None,
-        Option(metavar="S", help="proposed, rejected, expired, queued, retrying, delivered or dead."),
-    ] = None,
-    limit: options.Limit = 20,
-) -> None:
+def list_proposals(out: Output, target: Target, status: str | None = None, limit: options.Limit = 20) -> None:
     """List proposals."""
-
-    def row(each: Item) -> tuple[Any, ...]:
-        about = f"dismissed by {each['dismissed_by']}" if each["dismissed_by"] else each["error"]
-        return (
-            each["id"],
-            each["status"],
-            each["endpoint"],
-            when(each["created_at"]),
-            about or f"from {each['trigger']}",
-        )
-
     page = target.page("proposals", limit, status=status)
-    out.listing(page, "proposals", ("proposal", "status", "to", "made", "about"), row)
+    columns = {"proposal": "id", "status": "status", "to": "endpoint", "made": "created_at"}
+    out.listing(page, "proposals", **columns, about=_about)
     verb = {"proposed": "approve", "dead": "retry"}.get(status or "")
     waiting = [each["id"] for each in page["items"] if not each["dismissed_by"]]
-    if verb and waiting and not out.as_json:
+    if verb and waiting:
         out.suggest(*(target.command("proposals", each, waiting[0]) for each in ("show", verb)))
+
+
+def _about(proposal: Item) -> str:
+    if proposal["dismissed_by"]:
+        return f"dismissed by {proposal['dismissed_by']}"
+    return proposal["error"] or f"from {proposal['trigger']}"
 
 
 def _show(out: Output, proposal: Item) -> None:
@@ -132,7 +98,8 @@ def _show(out: Output, proposal: Item) -> None:
 def show(out: Output, target: Target, id: Id) -> None:
     """Show a proposal with its exact payload."""
     proposal = target.get(path("proposals", id))
-    out.result(proposal, lambda: _show(out, proposal))
+    out.result(proposal)
+    _show(out, proposal)
 
 
 def approve(
@@ -140,20 +107,16 @@ def approve(
     target: Target,
     id: Id,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
-    payload_hash: Annotated[
-        str | None, Option("--payload-hash", metavar="HASH", help="Do not ask, if this is its hash.")
-    ] = None,
-    reason: Reason = None,
+    payload_hash: Hash = None,
+    reason: options.Note = None,
 ) -> None:
     """Show a proposal's payload, and approve that."""
     proposal = target.get(path("proposals", id))
-    with out.aside():
-        _show(out, proposal)
+    with redirect_stdout(sys.stderr if out.as_json else sys.stdout):  # A person must see it either way.
+        _show(Output(), proposal)
     if not (yes or payload_hash) and proposal["status"] == "proposed":
         if not sys.stdin.isatty():
-            raise Failure(
-                "Nothing was approved. Without a terminal, add --yes or --payload-hash.", Code.USAGE
-            )
+            raise UsageError("Nothing was approved. Without a terminal, add --yes or --payload-hash.")
         typer.confirm("Send it?", abort=True, err=True)
     # Of the bytes that were shown, so that nothing else can be what is approved.
     shown = hashlib.sha256(proposal["body"].encode()).hexdigest()
@@ -161,7 +124,7 @@ def approve(
     out.result(target.post(path("proposals", id, "approve"), body), f"Approved {id}.")
 
 
-def reject(out: Output, target: Target, id: Id, reason: Reason = None) -> None:
+def reject(out: Output, target: Target, id: Id, reason: options.Note = None) -> None:
     """Refuse a proposal."""
     out.result(target.post(path("proposals", id, "reject"), given(reason=reason)), f"Rejected {id}.")
 
@@ -174,3 +137,7 @@ def retry(out: Output, target: Target, id: Id) -> None:
 def dismiss(out: Output, target: Target, id: Id) -> None:
     """Give up on a dead delivery."""
     out.result(target.post(path("proposals", id, "dismiss")), f"Dismissed {id}.")
+
+
+ENDPOINT_COMMANDS = (list_endpoints, add, remove, rotate)
+PROPOSAL_COMMANDS = (list_proposals, show, approve, reject, retry, dismiss)

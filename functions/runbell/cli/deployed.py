@@ -1,22 +1,19 @@
 """The doctor's checks that look at AWS itself. They work when the stack's own functions do not."""
 
 import json
-import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 from runbell.aws.writes import Item, Key
 from runbell.cli.account import Account, explained
 from runbell.cli.credentials import secrets_of
 from runbell.cli.errors import Failure
-from runbell.cli.findings import Finding, ok, problem, unchecked, warning
+from runbell.cli.findings import Check, Finding, ok, problem, unchecked, warning
 from runbell.cli.output import plural, when
 from runbell.cli.target import Target
 from runbell.core.clock import ticks, watchdog
 from runbell.core.deploy import eventbridge_rules, subscriptions
 from runbell.parsing.times import format_time
-
-Check = Callable[[Account, Target], Iterator[Finding]]
 
 _HINTS = "The tick replaces them. Find the cause in the log, then purge the queue."
 _DEAD_LETTERS = {
@@ -27,18 +24,18 @@ _DEAD_LETTERS = {
 }
 
 
-def _fresh(mark: Key, otherwise: str, account: Account, target: Target) -> Iterator[Finding]:
-    last = account.engine.table.get(mark)
+def _fresh(mark: Key, otherwise: str, target: Target) -> Iterator[Finding]:
+    last = target.account.engine.table.get(mark)
     if last is None:
         yield problem(f"It has never run, so {otherwise}. On a new stack, allow it a minute.")
-    elif account.engine.now() - last["at"] > watchdog.STALE:
+    elif target.account.engine.now() - last["at"] > watchdog.STALE:
         yield problem(f"It last ran {when(format_time(last['at']))}, so {otherwise}.")
     else:
         yield ok(f"It last ran {when(format_time(last['at']))}.")
 
 
-def _subscribers(account: Account, target: Target) -> Iterator[Finding]:
-    sns, topic = account.clients("sns"), account.outputs["Topic"]
+def _subscribers(target: Target) -> Iterator[Finding]:
+    sns, topic = target.account.clients("sns"), target.account.outputs["Topic"]
     pages = sns.get_paginator("list_subscriptions_by_topic").paginate(TopicArn=topic)
     listed = list(pages.search("Subscriptions[]"))
     filters = [
@@ -53,19 +50,7 @@ def _subscribers(account: Account, target: Target) -> Iterator[Finding]:
         for each in listed
         if each["SubscriptionArn"] == "PendingConfirmation" and each["Protocol"] == "email"
     ]
-    fix = shlex.join(
-        [
-            "aws",
-            "sns",
-            "subscribe",
-            "--topic-arn",
-            topic,
-            "--protocol",
-            "email",
-            "--notification-endpoint",
-            "ADDRESS",
-        ]
-    )
+    fix = f"aws sns subscribe --topic-arn {topic} --protocol email --notification-endpoint ADDRESS"
     if not filters:
         yield problem(
             "The topic has no confirmed subscriber, so alerts reach nobody.", None if pending else fix
@@ -79,18 +64,18 @@ def _subscribers(account: Account, target: Target) -> Iterator[Finding]:
     if pending:
         yield warning(f"Yet to confirm the email from SNS: {', '.join(pending)}.")
     emails = {each["Endpoint"] for each in listed if each["SubscriptionArn"] != "Deleted"}
-    if absent := sorted(subscriptions.wanted(account.engine, "").keys() - emails):
+    if absent := sorted(subscriptions.wanted(target.account.engine, "").keys() - emails):
         yield warning(f"Named in runbell.yaml but not subscribed: {', '.join(absent)}.")
 
 
-def _queues(account: Account, target: Target) -> Iterator[Finding]:
+def _queues(target: Target) -> Iterator[Finding]:
     held = {}
     for name, advice in _DEAD_LETTERS.items():
-        resource = account.clients("cloudformation").describe_stack_resource(
-            StackName=account.stack, LogicalResourceId=name
+        resource = target.account.clients("cloudformation").describe_stack_resource(
+            StackName=target.stack, LogicalResourceId=name
         )
         url, depth = resource["StackResourceDetail"]["PhysicalResourceId"], "ApproximateNumberOfMessages"
-        reply = account.clients("sqs").get_queue_attributes(QueueUrl=url, AttributeNames=[depth])
+        reply = target.account.clients("sqs").get_queue_attributes(QueueUrl=url, AttributeNames=[depth])
         held[name] = int(reply["Attributes"][depth])
         if held[name]:
             yield problem(f"{name} holds {plural(held[name], 'dead letter')}. {advice}")
@@ -98,16 +83,16 @@ def _queues(account: Account, target: Target) -> Iterator[Finding]:
         yield ok("The engine's dead-letter queues are empty.")
 
 
-def _grants(account: Account, target: Target) -> Iterator[Finding]:
-    missing = account.outputs["NotGranted"]
+def _grants(target: Target) -> Iterator[Finding]:
+    missing = target.account.outputs["NotGranted"]
     if missing == "nothing":
         yield ok("The parameters grant every role, function and inbox that runbell.yaml names.")
     else:
         yield problem(f"{missing}. Deploy with these in the parameters.")
 
 
-def _secrets(account: Account, target: Target) -> Iterator[Finding]:
-    needed = [each for each in secrets_of(account) if each["used_by"]]
+def _secrets(target: Target) -> Iterator[Finding]:
+    needed = [each for each in secrets_of(target.account) if each["used_by"]]
     for each in needed:
         if not each["set"]:
             fix = target.command("secret", "set", each["name"])
@@ -116,14 +101,13 @@ def _secrets(account: Account, target: Target) -> Iterator[Finding]:
         yield ok(f"{plural(len(needed), 'secret')} needed and set. No value was tried.")
 
 
-def _sources(account: Account, target: Target) -> Iterator[Finding]:
-    fed = [
-        each for each in account.definitions["sources"].values() if each["kind"] in eventbridge_rules.KINDS
-    ]
+def _sources(target: Target) -> Iterator[Finding]:
+    sources = target.account.definitions["sources"].values()
+    fed = [each for each in sources if each["kind"] in eventbridge_rules.KINDS]
     for source in fed:
         try:
             with explained():
-                yield from _wiring(account, source)
+                yield from _wiring(target.account, source)
         except Failure as failure:
             yield unchecked(f"{source['name']}: {failure}")
     if not fed:
@@ -162,12 +146,10 @@ def _bucket_fault(account: Account, place: Item | None) -> str | None:
         return f"there is no bucket {bucket}."
     if "EventBridgeConfiguration" not in notifications:
         return f"the bucket {bucket} does not send events. Turn on its EventBridge notifications."
-    region = s3.head_bucket(Bucket=bucket).get("BucketRegion", s3.meta.region_name)
-    return (
-        None
-        if region == s3.meta.region_name
-        else f"the bucket {bucket} is in {region}, not the stack's region."
-    )
+    region = s3.head_bucket(Bucket=bucket).get("BucketRegion")
+    if region not in (None, s3.meta.region_name):
+        return f"the bucket {bucket} is in {region}, not the stack's region."
+    return None
 
 
 OF_STACK: dict[str, Check] = {

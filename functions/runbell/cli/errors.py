@@ -1,18 +1,29 @@
 """How a command fails: one line, and an exit code that a script can act on."""
 
-from enum import IntEnum
-
-
-class Code(IntEnum):
-    FAILED = 1
-    USAGE = 2
-    UNREACHABLE = 3
-    DENIED = 4
-    NOT_FOUND = 5
-    CLOSED_PIPE = 141
-
 
 class Failure(Exception):
-    def __init__(self, message: str, code: Code = Code.FAILED) -> None:
-        super().__init__(message)
-        self.code = code
+    code = 1
+
+
+class UsageError(Failure):
+    code = 2
+
+
+class Unreachable(Failure):
+    code = 3
+
+
+class Denied(Failure):
+    code = 4
+
+
+class Unauthorized(Denied):
+    """HTTP 401: the token or signature was not accepted."""
+
+
+class Forbidden(Denied):
+    """HTTP 403: the token lacks a scope."""
+
+
+class NotFound(Failure):
+    code = 5

@@ -1,7 +1,10 @@
 """What one of the doctor's checks can find."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+
+from runbell.cli.target import Target
 
 
 @dataclass(frozen=True)
@@ -12,6 +15,7 @@ class Finding:
     """A command."""
 
 
+Check = Callable[[Target], Iterator[Finding]]
 ok = partial(Finding, "ok")
 warning = partial(Finding, "warning")
 problem = partial(Finding, "problem")

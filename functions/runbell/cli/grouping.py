@@ -26,12 +26,7 @@ _PARTS = "|".join(f"(?P<{name}>{pattern})" for name, pattern in ({"kept": _KEPT}
 
 def normalise(error: str) -> str:
     first = error[:_READ].strip().partition("\n")[0].strip()
-    return re.sub(
-        _PARTS,
-        lambda found: found[0] if found["kept"] else f"<{found.lastgroup}>",
-        first,
-        flags=re.IGNORECASE,
-    )
+    return re.sub(_PARTS, lambda found: found["kept"] or f"<{found.lastgroup}>", first, flags=re.IGNORECASE)
 
 
 def group(runs: Iterable[Item], by: str) -> list[Item]:
@@ -41,15 +36,9 @@ def group(runs: Iterable[Item], by: str) -> list[Item]:
         if by == "error" and not run["error"] and run["status"] not in ("dead", "escalated"):
             continue
         value = normalise(run["error"] or run["note"] or "") if by == "error" else run[by]
-        blank = {
-            "status": run["status"],
-            "reason": run["reason"],
-            by: value,
-            "count": 0,
-            "triggers": Counter(),
-        }
-        blank |= {"sample": run["id"], "sample_error": run["error"], "last_at": run["created_at"]}
-        found = groups.setdefault((state(run), value), blank)
+        blank = {"status": run["status"], "reason": run["reason"], by: value, "count": 0}
+        latest = {"sample": run["id"], "sample_error": run["error"], "last_at": run["created_at"]}
+        found = groups.setdefault((state(run), value), blank | {"triggers": Counter()} | latest)
         found["count"] += 1
         found["triggers"][run["trigger"]] += 1
         found["first_at"] = run["created_at"]

@@ -1,115 +1,80 @@
 """Requests to a Runbell. A credential goes only over https or to loopback, and never follows a redirect."""
 
 import ipaddress
-import json
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
-from typing import Any
-from urllib.parse import unquote
+from urllib.request import getproxies, proxy_bypass
 
-import urllib3
+import httpx2
 
-from runbell.cli.errors import Code, Failure
+from runbell.cli.errors import Failure, Forbidden, NotFound, Unauthorized, Unreachable, UsageError
 
-_TIMEOUT = urllib3.Timeout(connect=5, read=40)  # API Gateway gives up after 30 s.
-_REPEATS = urllib3.Retry(
-    total=3,
-    connect=0,
-    read=False,
-    other=0,
-    status_forcelist=(429, 502, 503, 504),
-    allowed_methods=None,
-    backoff_factor=0.25,
-    raise_on_status=False,
-    respect_retry_after_header=False,
-)
-_CODES = {401: Code.DENIED, 403: Code.DENIED, 404: Code.NOT_FOUND, 429: Code.UNREACHABLE}
+_TIMEOUT = httpx2.Timeout(40, connect=5)  # API Gateway gives up after 30 s.
+_BUSY = (429, 502, 503, 504)
+_RETRY_SECONDS = (0, 0.5, 1)
+_ERRORS = {401: Unauthorized, 403: Forbidden, 404: NotFound, 429: Unreachable}
 
 
-class Refusal(Failure):
-    """An answer other than success."""
-
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message, Code.UNREACHABLE if status >= 500 else _CODES.get(status, Code.FAILED))
-        self.status = status
-
-
-def base_url(url: str) -> str:
-    try:
-        parts = urllib3.util.parse_url(url.strip())
-    except ValueError:
-        parts = urllib3.util.Url()
-    if parts.scheme not in ("http", "https") or not parts.host or parts.auth or parts.query or parts.fragment:
-        raise Failure("RUNBELL_URL must be like https://HOST or http://127.0.0.1:8080.", Code.USAGE)
-    if parts.scheme == "http" and not _is_loopback(parts.host):
-        raise Failure(
-            f"Nothing was sent: {parts.url} is plain http to another machine. Use https.", Code.USAGE
-        )
-    return parts.url.rstrip("/")
+def base_url(text: str) -> str:
+    url = httpx2.URL()
+    with suppress(httpx2.InvalidURL, ValueError):
+        url = httpx2.URL(text.strip())
+    malformed = url.userinfo or url.query or url.fragment or (url.port or 0) > 65535
+    if url.scheme not in ("http", "https") or not url.host or malformed:
+        raise UsageError("RUNBELL_URL must be like https://HOST or http://127.0.0.1:8080.")
+    if url.scheme == "http" and not _is_loopback(url.host):
+        raise UsageError(f"Nothing was sent: {url} is plain http to another machine. Use https.")
+    return str(url).rstrip("/")
 
 
 def _is_loopback(host: str) -> bool:
     with suppress(ValueError):
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
+        return ipaddress.ip_address(host).is_loopback
     return host == "localhost"
 
 
 @cache
-def _pool(host: str) -> urllib3.PoolManager:
-    from urllib.request import getproxies, proxy_bypass
-
+def _client(scheme: str, host: str) -> httpx2.Client:
+    # Left to choose, httpx would send plain http for loopback, token and all, through HTTP_PROXY.
     proxy = None if _is_loopback(host) or proxy_bypass(host) else getproxies().get("https")
-    if not proxy:
-        return urllib3.PoolManager()
-    login = urllib3.util.parse_url(proxy).auth
-    return urllib3.ProxyManager(
-        proxy, proxy_headers=urllib3.make_headers(proxy_basic_auth=login and unquote(login))
-    )
+    # Loading the certificate authorities is slow, and plain http has no use for them.
+    transport = httpx2.HTTPTransport(proxy=proxy, verify=scheme != "http")
+    return httpx2.Client(transport=transport, timeout=_TIMEOUT)
 
 
 def request(
     method: str, url: str, headers: Mapping[str, str], body: bytes | None, repeatable: bool = False
-) -> bytes:
-    """The body of a successful answer. A `repeatable` request is tried again while the server is busy."""
-    parts = urllib3.util.parse_url(url)
-    server = f"{parts.scheme}://{parts.netloc}"
+) -> httpx2.Response:
+    """Returns a successful reply. A `repeatable` request is tried again while the server is busy."""
+    to, fields = httpx2.URL(url), httpx2.Headers(headers, encoding="latin-1")
+    server = f"{to.scheme}://{to.netloc.decode()}"
     try:
-        reply = _pool(parts.host).request(
-            method,
-            url,
-            body=body,
-            headers=headers,
-            timeout=_TIMEOUT,
-            redirect=False,
-            retries=_REPEATS if repeatable else False,
-        )
-    except urllib3.exceptions.HTTPError as error:
-        raise Failure(_unreachable(server, error, repeatable), Code.UNREACHABLE) from None
-    if not 200 <= reply.status < 300:
-        raise Refusal(*_refusal(server, reply.status, reply.data))
-    return reply.data
+        for wait in (*_RETRY_SECONDS, None):
+            reply = _client(to.scheme, to.host).request(method, to, headers=fields, content=body)
+            if wait is None or not repeatable or reply.status_code not in _BUSY:
+                break
+            time.sleep(wait)
+    except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
+        cause = str(error).split("] ", 1)[-1]  # Less its `[Errno 111]`.
+        fix = " Start `runbell dev`, or aim with --stack or RUNBELL_URL." if to.scheme == "http" else ""
+        raise Unreachable(f"Cannot reach {server}: {cause}.{fix}") from None
+    except httpx2.HTTPError:
+        fix = "Try again." if repeatable else "It may have done the work: look first."
+        raise Unreachable(f"{server} did not answer. {fix}") from None
+    if not reply.is_success:
+        raise _failure(server, reply)
+    return reply
 
 
-def _unreachable(server: str, error: Exception, repeatable: bool) -> str:
-    if isinstance(error, urllib3.exceptions.MaxRetryError) and error.reason:
-        error = error.reason
-    if isinstance(error, urllib3.exceptions.ReadTimeoutError | urllib3.exceptions.ProtocolError):
-        return f"{server} did not answer. " + (
-            "Try again." if repeatable else "It may have done the work: look first."
-        )
-    cause = getattr(error.__cause__, "strerror", None) or error.__cause__ or error
-    local = " Start `runbell dev`, or aim with --stack or RUNBELL_URL." if server.startswith("http:") else ""
-    return f"Cannot reach {server}: {cause}.{local}"
-
-
-def _refusal(server: str, status: int, body: bytes) -> tuple[int, str]:
-    document: Any = None
+def _failure(server: str, reply: httpx2.Response) -> Failure:
+    status = reply.status_code
+    error = Unreachable if status >= 500 else _ERRORS.get(status, Failure)
     with suppress(ValueError, RecursionError):
-        document = json.loads(body)
-    match document:
-        case {"error": {"message": str(message)}} if status < 500:
-            return status, message
-        case {"error": {"message": str(message)}} | {"message": str(message)}:
-            return status, f"{server} answered {status}: {message[:300]}"
-    return max(status, 500), f"{server} answered {status}, and not as Runbell does. Check the URL."
+        match reply.json():
+            case {"error": {"message": str(message)}} if status < 500:
+                return error(message)
+            case {"error": {"message": str(message)}} | {"message": str(message)}:
+                return error(f"{server} answered {status}: {message[:300]}")
+    return Unreachable(f"{server} answered {status}, and not as Runbell does. Check the URL.")

@@ -1,18 +1,18 @@
 """What a workspace holds besides runs and triggers."""
 
 import json
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 from runbell.cli import operations, options
-from runbell.cli.errors import Code, Failure
-from runbell.cli.output import Item, Output, dollars, paused, plural, shorten, state, when
-from runbell.cli.runs import Status
+from runbell.cli.errors import NotFound, UsageError
+from runbell.cli.output import Item, Output, dollars, paused, plural, shorten, state, time_or, when
 from runbell.cli.target import Target, path
+from runbell.core.store import states
 
 
-def events(
+def list_events(
     out: Output,
     target: Target,
     source: Annotated[str | None, Option(metavar="NAME", help="Only this source.")] = None,
@@ -21,13 +21,14 @@ def events(
     limit: options.Limit = 20,
 ) -> None:
     """List stored events, with their runs."""
-
-    def row(event: Item) -> tuple[Any, ...]:
-        runs = [f"{run['id']} ({state(run)})" for run in event["runs"]]
-        return event["id"], shorten(event["type"], 40), when(event["received_at"]), runs or "no run"
-
-    page = target.page("events", limit, source=source, **options.span(since, until))
-    out.listing(page, "events", ("event", "type", "came", "runs"), row)
+    out.listing(
+        target.page("events", limit, source=source, **options.span(since, until)),
+        "events",
+        event="id",
+        type=lambda event: shorten(event["type"], 40),
+        came="received_at",
+        runs=lambda event: [f"{run['id']} ({state(run)})" for run in event["runs"]] or "no run",
+    )
 
 
 def replay_events(
@@ -41,75 +42,65 @@ def replay_events(
 ) -> None:
     """Make runs of stored events that have none on a trigger."""
     if not (source := source or target.get(path("triggers", trigger))["source"]):
-        raise Failure(f"The trigger {trigger} has a schedule, not a source.", Code.USAGE)
+        raise UsageError(f"The trigger {trigger} has a schedule, not a source.")
     body = {"source": source, "trigger": trigger, "dry_run": dry_run, **options.span(since, until)}
     total = operations.in_bulk(out, target, "events/replay", body, "made")
     would = f"Would make {plural(total['matched'], 'run')}. Nothing was changed."
     out.result(total, would if dry_run else f"Made {plural(total['done'], 'run')}.")
 
 
-def sources(out: Output, target: Target, limit: options.Limit = 0) -> None:
+def list_sources(out: Output, target: Target, limit: options.Limit = 0) -> None:
     """List sources, with their last arrival."""
-
-    def row(source: Item) -> tuple[Any, ...]:
-        heard = when(source["last_arrival_at"]) or "never"
-        silent = source["heartbeat"] and source["heartbeat"]["silent"]
-        heard = f"silent: {heard}" if silent else heard
-        return (
-            source["name"],
-            source["provider"] or source["kind"],
-            heard,
-            source["rejections"],
-            source["url"],
-        )
-
     out.listing(
-        target.page("sources", limit), "sources", ("source", "kind", "last event", "refused", "url"), row
+        target.page("sources", limit),
+        "sources",
+        source="name",
+        kind=lambda source: source["provider"] or source["kind"],
+        last_event=_last_event,
+        refused="rejections",
+        url="url",
     )
+
+
+def _last_event(source: Item) -> str:
+    heard = when(source["last_arrival_at"]) or "never"
+    return f"silent: {heard}" if source["heartbeat"] and source["heartbeat"]["silent"] else heard
 
 
 def rejections(
     out: Output, target: Target, source: Annotated[str, Argument(metavar="SOURCE")], limit: options.Limit = 20
 ) -> None:
     """List the latest requests that a source refused."""
-    out.listing(
-        target.page(path("sources", source, "rejections"), limit),
-        "refusals",
-        ("when", "status", "code", "sender", "why"),
-        lambda each: (when(each["at"]), each["status"], each["code"], each["sender"], each["message"]),
-    )
+    page = target.page(path("sources", source, "rejections"), limit)
+    out.listing(page, "refusals", when="at", status="status", code="code", sender="sender", why="message")
 
 
 def cases(
     out: Output,
     target: Target,
     queue: Annotated[str, Argument(metavar="QUEUE")],
-    status: Status = None,
+    status: states.Status | None = None,
     limit: options.Limit = 20,
 ) -> None:
     """List a queue's cases, each with its latest run."""
-
-    def row(case: Item) -> tuple[Any, ...]:
-        run = case["run"]
-        return (
-            case["id"],
-            state(run) if run else "no run",
-            when(case["event"]["received_at"]),
-            run and run["id"],
-        )
-
-    page = target.page(path("queues", queue, "cases"), limit, status=status)
-    out.listing(page, "cases", ("case", "status", "came", "latest run"), row)
+    out.listing(
+        target.page(path("queues", queue, "cases"), limit, status=status),
+        "cases",
+        case="id",
+        status=lambda case: state(case["run"]) if case["run"] else "no run",
+        came=lambda case: when(case["event"]["received_at"]),
+        latest_run=lambda case: case["run"] and case["run"]["id"],
+    )
 
 
 def jobs(out: Output, target: Target, limit: options.Limit = 0) -> None:
     """List jobs."""
+    page = target.page("jobs", limit)
+    out.listing(page, "jobs", job="name", status="status", kind="kind", version="version", runs=_runs)
 
-    def row(job: Item) -> tuple[Any, ...]:
-        about = ", ".join(filter(None, (job["target"], paused(job["pause"]))))
-        return job["name"], job["status"], job["kind"], job["version"], about
 
-    out.listing(target.page("jobs", limit), "jobs", ("job", "status", "kind", "version", "runs"), row)
+def _runs(job: Item) -> str:
+    return ", ".join(filter(None, (job["target"], paused(job["pause"]))))
 
 
 def usage(out: Output, target: Target, limit: options.Limit = 0) -> None:
@@ -121,56 +112,43 @@ def usage(out: Output, target: Target, limit: options.Limit = 0) -> None:
         shown = [dollars(n) if unit == "cost_microusd" else f"{n:,}" for n in amounts if n is not None]
         return "/".join(shown) or None
 
-    def show() -> None:
-        scopes = [page["workspace"] | {"name": "(workspace)"}, *page["items"]]
-        rows = [
-            (scope["name"], label, *(used(window, unit) for unit in ("runs", "tokens", "cost_microusd")))
-            for scope in scopes
-            for label, window in (("hour", scope["hourly"]), ("day", scope["daily"]))
-            if scope is scopes[0] or window["budget"] or window["tokens"] or window["cost_microusd"]
-        ]
-        out.table(("trigger", "this", "runs", "tokens", "cost"), rows)
-        resets = [when(page["workspace"][window]["resets_at"]) for window in ("hourly", "daily")]
-        out.block(f"\nAmounts are used/budget. The UTC hour ends {resets[0]}, and the day {resets[1]}.")
-
-    out.result(page, show)
+    scopes = [page["workspace"] | {"name": "(workspace)"}, *page["items"]]
+    rows = [
+        (scope["name"], label, *(used(window, unit) for unit in ("runs", "tokens", "cost_microusd")))
+        for scope in scopes
+        for label, window in (("hour", scope["hourly"]), ("day", scope["daily"]))
+        if scope is scopes[0] or window["budget"] or window["tokens"] or window["cost_microusd"]
+    ]
+    out.result(page)
+    out.table(("trigger", "this", "runs", "tokens", "cost"), rows)
+    resets = [when(page["workspace"][window]["resets_at"]) for window in ("hourly", "daily")]
+    out.block(f"\nAmounts are used/budget. The UTC hour ends {resets[0]}, and the day {resets[1]}.")
 
 
 def alerts(
     out: Output,
     target: Target,
-    state: Annotated[str | None, Option(metavar="S", help="open or resolved.")] = None,
+    state: Literal["open", "resolved"] | None = None,
     kind: Annotated[str | None, Option(metavar="K", help="Such as dead_run.")] = None,
     limit: options.Limit = 20,
 ) -> None:
     """List alerts."""
-    out.listing(
-        target.page("alerts", limit, state=state, kind=kind),
-        "alerts",
-        ("kind", "subject", "state", "count", "opened", "detail"),
-        lambda each: (
-            *(each[name] for name in ("kind", "subject", "state", "count")),
-            when(each["opened_at"]),
-            each["detail"],
-        ),
-    )
+    page = target.page("alerts", limit, state=state, kind=kind)
+    columns = {name: name for name in ("kind", "subject", "state", "count")}
+    out.listing(page, "alerts", **columns, opened="opened_at", detail="detail")
 
 
 def monitors(out: Output, target: Target, limit: options.Limit = 0) -> None:
     """List the monitors of jobs that run elsewhere."""
-
-    def row(each: Item) -> tuple[Any, ...]:
-        schedule = f"{each['cron']} ({each['timezone']})" if each["cron"] else f"every {each['every']}"
-        return (
-            each["name"],
-            each["status"],
-            when(each["last_success_at"]) or "never",
-            when(each["expected_at"]),
-            schedule,
-        )
-
-    headers = ("monitor", "status", "last success", "due", "schedule")
-    out.listing(target.page("monitors", limit), "monitors", headers, row)
+    out.listing(
+        target.page("monitors", limit),
+        "monitors",
+        monitor="name",
+        status="status",
+        last_success=time_or("last_success_at", "never"),
+        due="expected_at",
+        schedule=lambda row: f"{row['cron']} ({row['timezone']})" if row["cron"] else f"every {row['every']}",
+    )
 
 
 def templates(
@@ -181,24 +159,23 @@ def templates(
     """List or print the starters for n8n and Zapier."""
     page = target.get("templates")
     if name is None:
-        return out.listing(
-            page, "templates", ("template", "about"), lambda each: (each["name"], each["description"])
-        )
+        out.listing(page, "templates", template="name", about="description")
+        return
     found = next((each for each in page["items"] if name in (each["name"], each["filename"])), None)
     if found is None:
-        raise Failure(f"There is no template {name!r}. List them with `runbell templates`.", Code.NOT_FOUND)
+        raise NotFound(f"There is no template {name!r}. List them with `runbell templates`.")
     content = found["content"]
-    return out.result(
-        found, lambda: out.block(content if isinstance(content, str) else json.dumps(content, indent=2))
-    )
+    out.result(found)
+    out.block(content if isinstance(content, str) else json.dumps(content, indent=2))
 
 
 def whoami(out: Output, target: Target) -> None:
     """Show who you are to the API, and where."""
-    me: Item = {"url": target.url} | target.me
-    out.result(me, lambda: out.fields(me | {"pause": paused(me["pause"])}))
+    me = {"url": target.url, **target.me}
+    out.result(me)
+    out.fields(me | {"pause": paused(me["pause"])})
 
 
 def openapi(out: Output, target: Target) -> None:
     """Print the API's OpenAPI document."""
-    Output(as_json=True).result(target.get("openapi.json"), "")
+    Output(as_json=True).result(target.get("openapi.json"))

@@ -1,16 +1,18 @@
 """Commands that need no stack."""
 
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
 
 from typer import Argument, Exit, Option
 
 from runbell.cli import options
-from runbell.cli.errors import Code, Failure
+from runbell.cli.errors import Failure, UsageError
 from runbell.cli.output import Output, plural
 from runbell.parsing.times import format_time, parse_time, to_datetime
 
@@ -33,8 +35,8 @@ def reporting_problems(out: Output) -> Iterator[None]:
     except ConfigError as error:
         for problem in error.problems:
             out.note(str(problem))
-        out.result({"valid": False, "problems": [asdict(each) for each in error.problems]}, lambda: None)
-        raise Exit(Code.FAILED) from None
+        out.result({"valid": False, "problems": [asdict(each) for each in error.problems]})
+        raise Exit(Failure.code) from None
 
 
 @contextmanager
@@ -75,20 +77,16 @@ def demo(out: Output) -> None:
 
 
 def validate(out: Output, config: options.Config = None) -> None:
-    """Check runbell.yaml, and say how to mend it."""
+    """Check runbell.yaml, and say how to fix it."""
     loaded = load(out, config)
     for warning in loaded.warnings:
         out.note(f"Warning: {warning}")
     named = {each["name"]: {part: list(each[part]) for part in _SECTIONS} for each in loaded.workspaces}
-
-    def show() -> None:
-        out.line(f"{options.config_path(config)} is valid.")
-        for name, parts in named.items():
-            counts = (plural(len(names), part[:-1]) for part, names in parts.items())
-            out.line(f"  {name}: {', '.join(counts)}")
-
     warnings = [asdict(each) for each in loaded.warnings]
-    out.result({"valid": True, "problems": [], "warnings": warnings, "workspaces": named}, show)
+    out.result({"valid": True, "problems": [], "warnings": warnings, "workspaces": named})
+    out.line(f"{options.config_path(config)} is valid.")
+    for name, parts in named.items():
+        out.line(f"  {name}: {', '.join(plural(len(names), part[:-1]) for part, names in parts.items())}")
 
 
 def test(
@@ -102,17 +100,14 @@ def test(
     with reporting_problems(out), _failing_on(ExamplesError), redirect_stdout(sys.stderr):
         results = run_examples(options.config_path(config), job)
     failed = sum(not each.passed for each in results)
-
-    def show() -> None:
-        for each in results:
-            out.line(f"{'passed' if each.passed else 'FAILED'}  {each.job}  {each.file}")
-            if each.diff:
-                out.block(each.diff, indent=8)
-        out.line(f"{len(results) - failed} passed, {failed} failed.")
-
-    out.result({"passed": len(results) - failed, "failed": failed, "items": [*map(asdict, results)]}, show)
+    out.result({"passed": len(results) - failed, "failed": failed, "items": [*map(asdict, results)]})
+    for each in results:
+        out.line(f"{'passed' if each.passed else 'FAILED'}  {each.job}  {each.file}")
+        if each.diff:
+            out.block(each.diff, indent=8)
+    out.line(f"{len(results) - failed} passed, {failed} failed.")
     if failed:
-        raise Exit(Code.FAILED)
+        raise Exit(Failure.code)
 
 
 def next_(
@@ -123,30 +118,24 @@ def next_(
     count: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many times.")] = 5,
 ) -> None:
     """Say a schedule in words, with its next times."""
-    from zoneinfo import ZoneInfo
-
     from runbell.parsing import cron as crons
 
     try:
         zone = ZoneInfo(timezone)
     except (KeyError, ValueError, OSError):
-        raise Failure(f"{timezone!r} is not a time zone: use one like Europe/London.", Code.USAGE) from None
+        raise UsageError(f"{timezone!r} is not a time zone: use one like Europe/London.") from None
     try:
         crons.check(cron)
         instant: int | None = options.now() if after is None else parse_time(after)
     except ValueError as error:
-        raise Failure(str(error), Code.USAGE) from None
+        raise UsageError(str(error)) from None
     instants: list[int] = []
     while instant is not None and len(instants) < count:
         instant = crons.next_after(cron, timezone, instant)
         instants += [] if instant is None else [instant]
-
-    def show() -> None:
-        out.line(f"{in_words(cron)} ({timezone})")
-        for each in instants:
-            out.line(f"  {format_time(each)}  {to_datetime(each).astimezone(zone):%a %d %b %Y %H:%M %Z}")
-
-    out.result([format_time(each) for each in instants], show)
+    out.result([format_time(each) for each in instants], f"{in_words(cron)} ({timezone})")
+    for each in instants:
+        out.line(f"  {format_time(each)}  {to_datetime(each).astimezone(zone):%a %d %b %Y %H:%M %Z}")
 
 
 def in_words(cron: str) -> str:
@@ -167,14 +156,12 @@ def init(
     source: Origin = None,
 ) -> None:
     """Start an app that is ready to test and deploy."""
-    import shlex
-
     from runbell import project
 
     with _failing_on(project.ProjectError, OSError):
         files = [str(each) for each in project.init(folder, source)]
-    steps = f"Next:\n  cd {shlex.quote(str(folder))}\n  make test\n  make dev"
-    out.result({"files": files}, lambda: out.block(f"Wrote {len(files)} files in {folder}.\n\n{steps}"))
+    out.result({"files": files}, f"Wrote {len(files)} files in {folder}.")
+    out.suggest(f"cd {shlex.quote(str(folder))}", "make test", "make dev")
 
 
 def upgrade(
@@ -190,15 +177,12 @@ def upgrade(
 
     with _failing_on(project.ProjectError, OSError):
         done = project.upgrade(folder, source, force)
-
-    def show() -> None:
-        for diff in done.diffs.values():
-            out.block(diff)
-        if done.replaced:
-            out.line(f"Replaced {', '.join(done.replaced)} with version {done.version}. Deploy to finish.")
-        elif not done.diffs:
-            out.line(f"The app is at version {done.version} already.")
-
-    out.result(asdict(done), show)
+    out.result(asdict(done))
+    for diff in done.diffs.values():
+        out.block(diff)
+    if done.replaced:
+        out.line(f"Replaced {', '.join(done.replaced)} with version {done.version}. Deploy to finish.")
+    elif not done.diffs:
+        out.line(f"The app is at version {done.version} already.")
     if done.diffs:
         raise Failure(f"Kept {', '.join(done.diffs)}, which you edited. To replace it, add --force.")

@@ -1,17 +1,17 @@
 """Changing what runs: replay, cancel, dismiss, settle, pause and resume."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated
 
 from typer import Argument, Option
 
 from runbell.cli import options, runs
-from runbell.cli.errors import Code, Failure
+from runbell.cli.errors import Failure, UsageError
 from runbell.cli.output import Item, Output, paused, plural
 from runbell.cli.target import Target, given, path
 
 _REFUSALS = 10
+_PAST = {"replay": "replayed", "cancel": "cancelled", "dismiss": "dismissed"}
 All = Annotated[bool, Option("--all", help="The whole workspace.")]
 
 
@@ -35,63 +35,51 @@ def in_bulk(out: Output, target: Target, route: str, body: Item, did: str) -> It
             raise
 
 
-def _operation(verb: str, did: str, usual: str, about: str) -> Callable[..., None]:
-    def operate(
-        out: Output,
-        target: Target,
-        id: runs.Id = None,
-        trigger: options.Trigger = None,
-        job: options.Job = None,
-        status: runs.Status = None,
-        reason: runs.Reason = None,
-        event_id: runs.EventId = None,
-        since: options.Since = None,
-        until: options.Until = None,
-        unresolved: runs.Unresolved = False,
-        dry_run: options.DryRun = False,
-    ) -> None:
-        plain = {"trigger": trigger, "job": job, "status": status, "reason": reason, "event_id": event_id}
-        query = runs.filters(id, since, until, unresolved, **plain)
-        if id is not None:
-            if dry_run:
-                raise Failure(
-                    "--dry-run is for filters. To look at one run, use `runbell runs ID`.", Code.USAGE
-                )
-            run = target.post(path("runs", id, verb))
-            new = f" as {run['id']}" if verb == "replay" else ""
-            return out.result(run, f"{did.capitalize()} {id}{new}.")
-        if status is None:
-            raise Failure(f"Give a run's id, or filters with --status, such as --status {usual}.", Code.USAGE)
-        total = in_bulk(out, target, f"runs/{verb}", query | {"dry_run": dry_run}, did)
-        if not total["matched"]:
-            runs.check_names(target, query)
-        out.result(total, _outcome(total, verb, did, dry_run))
-        if verb == "replay" and total["done"] and not out.as_json:
-            out.line("They are queued, under their triggers' limits.")
-            scope = () if trigger is None else ("--trigger", trigger)
-            out.suggest(target.command("runs", *scope, "--since", "10m", "--group", "status"))
-        for each in total["refused"]:
-            out.note(f"  {each['message']}")
-        if total["refused"]:
-            raise Failure(f"{plural(total['matched'] - total['done'], 'run')} could not be {did}.")
-        return None
-
-    operate.__doc__ = about
-    return operate
+def replay(out: Output, target: Target, filters: options.RunFilters, dry_run: options.DryRun = False) -> None:
+    """Run ended runs again, with today's code."""
+    _operate(out, target, filters, dry_run, "replay")
 
 
-def _outcome(total: Item, verb: str, did: str, dry_run: bool) -> str:
-    matched, done = total["matched"], total["done"]
-    if not matched:
-        return f"There are no runs to {verb}."
-    if dry_run:
-        return f"Would {verb} {plural(matched, 'run')}. Nothing was changed."
-    return f"{did.capitalize()} {plural(done, 'run')}."
+def cancel(out: Output, target: Target, filters: options.RunFilters, dry_run: options.DryRun = False) -> None:
+    """End runs that have not ended."""
+    _operate(out, target, filters, dry_run, "cancel")
 
 
-replay = _operation("replay", "replayed", "dead", "Run ended runs again, with today's code.")
-cancel = _operation("cancel", "cancelled", "waiting", "End runs that have not ended.")
-dismiss = _operation("dismiss", "dismissed", "dead", "Resolve dead or escalated runs without a replay.")
+def dismiss(
+    out: Output, target: Target, filters: options.RunFilters, dry_run: options.DryRun = False
+) -> None:
+    """Resolve dead or escalated runs without a replay."""
+    _operate(out, target, filters, dry_run, "dismiss")
+
+
+def _operate(out: Output, target: Target, filters: options.RunFilters, dry_run: bool, verb: str) -> None:
+    query, did = filters.query(), _PAST[verb]
+    if filters.id is not None:
+        if dry_run:
+            raise UsageError("--dry-run is for filters. To look at one run, use `runbell runs ID`.")
+        run = target.post(path("runs", filters.id, verb))
+        new = f" as {run['id']}" if verb == "replay" else ""
+        out.result(run, f"{did.capitalize()} {filters.id}{new}.")
+        return
+    if filters.status is None:
+        usual = "waiting" if verb == "cancel" else "dead"
+        raise UsageError(f"Give a run's id, or filters with --status, such as --status {usual}.")
+    total = in_bulk(out, target, f"runs/{verb}", query | {"dry_run": dry_run}, did)
+    if not total["matched"]:
+        runs.check_names(target, filters)
+        out.result(total, f"There are no runs to {verb}.")
+    elif dry_run:
+        out.result(total, f"Would {verb} {plural(total['matched'], 'run')}. Nothing was changed.")
+    else:
+        out.result(total, f"{did.capitalize()} {plural(total['done'], 'run')}.")
+    if verb == "replay" and total["done"]:
+        out.line("They are queued, under their triggers' limits.")
+        scope = () if filters.trigger is None else ("--trigger", filters.trigger)
+        out.suggest(target.command("runs", *scope, "--since", "10m", "--group", "status"))
+    for each in total["refused"]:
+        out.note(f"  {each['message']}")
+    if total["refused"]:
+        raise Failure(f"{plural(total['matched'] - total['done'], 'run')} could not be {did}.")
 
 
 def settle(
@@ -105,22 +93,18 @@ def settle(
 ) -> None:
     """Say whether an action of unknown outcome happened."""
     if happened == did_not_happen:
-        raise Failure("Give one of --happened and --did-not-happen.", Code.USAGE)
+        raise UsageError("Give one of --happened and --did-not-happen.")
     if result is not None and did_not_happen:
-        raise Failure("Only an action that happened has a --result.", Code.USAGE)
-    body = {"happened": happened} | (
-        {} if result is None else {"result": options.read_json(result, "--result")}
-    )
-    action = target.post(path("jobs", job, "actions", key, "settle"), body)
+        raise UsageError("Only an action that happened has a --result.")
+    returned = {} if result is None else {"result": options.read_json(result, "--result")}
+    action = target.post(path("jobs", job, "actions", key, "settle"), {"happened": happened} | returned)
     out.result(action, f"Settled: {key} {'happened' if happened else 'did not happen'}. Its run goes on.")
 
 
 def _scope(verb: str, trigger: str | None, job: str | None, whole: bool) -> tuple[str, str]:
     """The route, and what it acts on in words."""
     if [trigger is not None, job is not None, whole].count(True) != 1:
-        raise Failure(
-            f"Say what to {verb}: --trigger T, --job J, or --all for the whole workspace.", Code.USAGE
-        )
+        raise UsageError(f"Say what to {verb}: --trigger T, --job J, or --all for the whole workspace.")
     if trigger is not None:
         return path("triggers", trigger, verb), f"the trigger {trigger}"
     return (verb, "the whole workspace") if job is None else (path("jobs", job, verb), f"the job {job}")
@@ -132,20 +116,16 @@ def pause(
     trigger: options.Trigger = None,
     job: options.Job = None,
     whole: All = False,
-    reason: Annotated[str | None, Option(metavar="TEXT", help="Kept with your name.")] = None,
+    reason: options.Note = None,
 ) -> None:
     """Start no more runs of a trigger, a job or all."""
     route, what = _scope("pause", trigger, job, whole)
-    paused = target.post(route, given(reason=reason))
-    out.result(paused, f"Paused {what}. Event runs wait, and occurrences are skipped.")
+    out.result(target.post(route, given(reason=reason)))
+    out.line(f"Paused {what}. Event runs wait, and occurrences are skipped.")
 
 
 def resume(
-    out: Output,
-    target: Target,
-    trigger: options.Trigger = None,
-    job: options.Job = None,
-    whole: All = False,
+    out: Output, target: Target, trigger: options.Trigger = None, job: options.Job = None, whole: All = False
 ) -> None:
     """Lift a pause."""
     route, what = _scope("resume", trigger, job, whole or (trigger is None and job is None))

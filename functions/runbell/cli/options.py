@@ -2,14 +2,18 @@
 
 import sys
 import time
-from collections.abc import Collection
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+import typer
+from typer import Argument, Option
 
-from runbell.cli.errors import Code, Failure
+from runbell.cli.errors import Failure, UsageError
+from runbell.core.store import states
+from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_BODY
+from runbell.parsing.text import decode
 from runbell.parsing.times import format_time, parse_duration, parse_time
 
 _CONFIGS = (Path("runbell.yaml"), Path("functions/app/runbell.yaml"))
@@ -26,6 +30,28 @@ Until = Annotated[str | None, Option(metavar="TIME", help=f"Up to {_WHEN}")]
 Trigger = Annotated[str | None, Option(metavar="NAME", help="Only this trigger.")]
 Job = Annotated[str | None, Option(metavar="NAME", help="Only this job.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Count what would be done, and do nothing.")]
+Name = Annotated[str, Argument(metavar="NAME")]
+Note = Annotated[str | None, Option(metavar="TEXT", help="Kept with your name.")]
+
+
+@dataclass
+class RunFilters:
+    id: Annotated[str | None, Argument(metavar="ID", help="One run, in place of filters.")] = None
+    trigger: Trigger = None
+    job: Job = None
+    status: states.Status | None = None
+    reason: states.Reason | None = None
+    event_id: Annotated[str | None, Option(metavar="ID", help="Only runs of this event.")] = None
+    since: Since = None
+    until: Until = None
+    unresolved: Annotated[bool, Option("--unresolved", help="Dead or escalated, and not dealt with.")] = False
+
+    def query(self) -> dict[str, Any]:
+        """The filters that were given, as the API takes them."""
+        chosen = {name: value for name, value in asdict(self).items() if value not in (None, False)}
+        if chosen.pop("id", None) is not None and chosen:
+            raise UsageError("Give a run's id or filters, not both.")
+        return chosen | span(self.since, self.until)
 
 
 def config_path(given: Path | None) -> Path:
@@ -49,7 +75,7 @@ def _moment(text: str, option: str) -> str:
     try:
         return format_time(max(now() - parse_duration(text), 0) if text[-1:] in "smhd" else parse_time(text))
     except (ValueError, OverflowError):
-        raise Failure(f"{option}: {text!r} is not {_WHEN}", Code.USAGE) from None
+        raise UsageError(f"{option}: {text!r} is not {_WHEN}") from None
 
 
 def read_data(given: str, most: int = MAX_BODY) -> bytes:
@@ -61,44 +87,30 @@ def read_data(given: str, most: int = MAX_BODY) -> bytes:
             with Path(given[1:]).expanduser().open("rb") as file:
                 data = file.read(most + 1)
         except OSError as error:
-            raise Failure(f"Cannot read {given[1:]}: {error.strerror}.", Code.USAGE) from None
+            raise UsageError(f"Cannot read {given[1:]}: {error.strerror}.") from None
     else:
         data = given.encode(errors="surrogateescape")
     if len(data) > most:
-        raise Failure(f"The input is over the limit of {most:,} bytes.", Code.USAGE)
+        raise UsageError(f"The input is over the limit of {most:,} bytes.")
     return data
 
 
 def read_json(given: str, option: str) -> Any:
-    from runbell.parsing import bodies
-
     try:
         data = read_data(given)
         return bodies.read(data if data.strip() else b"(empty)", "application/json")[1]
     except bodies.BodyError as error:
-        raise Failure(f"{option} takes JSON, @FILE or -, and {error}.", Code.USAGE) from None
+        raise UsageError(f"{option} takes JSON, @FILE or -, and {error}.") from None
 
 
 def read_secret(prompt: str) -> str:
     """From a hidden prompt or stdin, as arguments show in `ps` and the shell's history."""
-    import json
-
-    import typer
-
     if sys.stdin.isatty():
         return str(typer.prompt(prompt, hide_input=True, err=True))
-    data = read_data("-", _LONGEST_SECRET)
     try:
-        text = data.decode(json.detect_encoding(data))
+        text = decode(read_data("-", _LONGEST_SECRET), newline="")
     except UnicodeDecodeError:
-        raise Failure(
-            "The secret is not UTF-8 or UTF-16 text. Encode it, as with base64.", Code.USAGE
-        ) from None
+        raise UsageError("The secret is not UTF-8 or UTF-16 text. Encode it, as with base64.") from None
     if not (text := text.removesuffix("\n").removesuffix("\r")):
-        raise Failure("The secret is empty. Pipe it to stdin, or run this in a terminal.", Code.USAGE)
+        raise UsageError("The secret is empty. Pipe it to stdin, or run this in a terminal.")
     return text
-
-
-def one_of(value: str | None, choices: Collection[str], option: str) -> None:
-    if value is not None and value not in choices:
-        raise Failure(f"{option} is one of {', '.join(choices)}, not {value!r}.", Code.USAGE)

@@ -4,24 +4,24 @@ import json
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import dataclass
+from textwrap import wrap
+from typing import Annotated, Any
+
+from typer import Option
 
 from runbell.cli import options
-from runbell.parsing.text import printable
+from runbell.parsing.text import COLOURS, printable
 from runbell.parsing.times import DAY, HOUR, MINUTE, SECOND, format_duration, parse_time
 
 Item = dict[str, Any]
+"""A JSON object that the API takes or returns."""
 
-_COLOURS = {
-    **dict.fromkeys(("succeeded", "active", "delivered", "resolved", "ok", "up", "passed"), "green"),
-    **dict.fromkeys(("dead", "open", "problem", "down", "failed", "silent"), "red"),
-    **dict.fromkeys(("escalated", "waiting", "paused", "proposed", "retrying", "unchecked"), "yellow"),
-}
 _PRECISION = ((10 * DAY, DAY), (DAY, HOUR), (MINUTE, MINUTE))
 _GAP = 2
 _INDENT = 4
-_NARROWEST = 20
+_NARROWEST_PROSE = 40
 
 
 def words(value: Any) -> str:
@@ -53,6 +53,11 @@ def when(time: str | None) -> str | None:
     return f"{length} ago" if gap > -SECOND else f"in {length}"
 
 
+def time_or(field: str, otherwise: str) -> Callable[[Item], str]:
+    """A column for a time that may be missing."""
+    return lambda row: when(row[field]) or otherwise
+
+
 def dollars(microdollars: int) -> str:
     return f"${microdollars / 10**6:,.{2 if microdollars >= 10**6 or not microdollars % 10**4 else 4}f}"
 
@@ -67,28 +72,28 @@ def state(thing: Item) -> str:
     return ": ".join(filter(None, (thing["status"], thing.get("reason"))))
 
 
+@dataclass
 class Output:
-    def __init__(self, as_json: bool) -> None:
-        self.as_json = as_json
+    """A command gives both its result and its text. `--json` prints only the first, and else the second."""
 
-    def result(self, value: Any, text: str | Callable[[], None]) -> None:
-        """A command's answer: `value` under `--json`, else `text`, or whatever `text()` prints."""
+    as_json: Annotated[bool, Option("--json", help="Print JSON, for scripts.")] = False
+
+    def result(self, value: Any, text: str | None = None) -> None:
         if self.as_json:
             print(json.dumps(value, indent=2))
-        elif callable(text):
-            text()
-        else:
+        elif text is not None:
             self.line(text)
 
     def line(self, text: str = "") -> None:
-        print(printable(text))
+        if not self.as_json:
+            print(printable(text))
 
     def block(self, text: str, indent: int = 0) -> None:
         for line in text.rstrip("\n").replace("\r\n", "\n").split("\n"):
             self.line(" " * indent + line.expandtabs(4))
 
     def note(self, text: str) -> None:
-        """A remark that is no part of the answer."""
+        """A remark that is no part of the result."""
         sys.stdout.flush()
         print(printable(text), file=sys.stderr)
 
@@ -103,51 +108,22 @@ class Output:
                 self.block(rest, indent + width)
 
     def table(self, headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        """Ids are never cut or split. The last column is prose, and goes below a row that has no room."""
-        from rich.cells import cell_len
-        from rich.console import Console
-        from rich.text import Text
+        if not self.as_json:
+            print(*_table(headers, [[printable(words(cell)) for cell in row] for row in rows]), sep="\n")
 
-        cells = [[each.upper() for each in headers], *([printable(words(c)) for c in row] for row in rows)]
-        widths = [max(cell_len(row[column]) for row in cells) + _GAP for column in range(len(headers) - 1)]
-        console = Console(soft_wrap=True, highlight=False)
-        columns = shutil.get_terminal_size().columns
-        with console.capture() as captured:
-            for row in cells:
-                line = Text(style="bold" if row is cells[0] else "")
-                for text, width in zip(row, widths, strict=False):
-                    line.append(text, _COLOURS.get(text.partition(":")[0])).pad_right(width - cell_len(text))
-                beside, *below = _place(row[-1], sum(widths), columns)
-                line.append(beside).rstrip()
-                console.print(
-                    line, *([] if row is cells[0] or row[-1] == "-" else map(Text, below)), sep="\n"
-                )
-        sys.stdout.write(captured.get())
-
-    def listing(
-        self, page: Item, noun: str, headers: Sequence[str], row: Callable[[Item], Sequence[Any]]
-    ) -> None:
-        """`page` is `{items, next}`."""
-
-        def show() -> None:
-            if not page["items"]:
-                self.line(f"No {noun}.")
-                return
-            self.table(headers, map(row, page["items"]))
-            if page["next"]:
-                self.note("There may be more: raise --limit, or give 0 for all.")
-
-        self.result(page, show)
+    def listing(self, page: Item, noun: str, /, **columns: str | Callable[[Item], Any]) -> None:
+        """Prints `{items, next}`. Each keyword is a header, with a field's name or a function of the row."""
+        if self.as_json or not page["items"]:
+            self.result(page, f"No {noun}.")
+            return
+        rows = ([_cell(each, column) for column in columns.values()] for each in page["items"])
+        self.table([header.replace("_", " ") for header in columns], rows)
+        if page["next"]:
+            self.note("There may be more: raise --limit, or give 0 for all.")
 
     def suggest(self, *commands: str) -> None:
         if commands:
             self.block("\nNext:\n" + "".join(f"  {printable(each)}\n" for each in commands))
-
-    @contextmanager
-    def aside(self) -> Iterator[None]:
-        """What is printed here is for a person, so under `--json` it goes to stderr."""
-        with redirect_stdout(sys.stderr if self.as_json else sys.stdout):
-            yield
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[str], None]]:
@@ -162,20 +138,34 @@ class Output:
             yield lambda text: status.update(Text(printable(text)))
 
 
-def _place(prose: str, start: int, columns: int) -> list[str]:
-    """What goes in the last column, which begins at `start`, and then the lines below it."""
-    from textwrap import wrap
+def _cell(row: Item, column: str | Callable[[Item], Any]) -> Any:
+    if callable(column):
+        return column(row)
+    return when(row[column]) if column == "at" or column.endswith("_at") else row[column]
 
+
+def _table(headers: Sequence[str], rows: list[list[str]]) -> Iterator[str]:
+    """Ids are never cut or split. The last column is prose, and goes below its row if there is no room."""
     from rich.cells import cell_len
+    from rich.console import Console
+    from rich.table import Column, Table
+    from rich.text import Text
 
-    def lines(margin: int) -> list[str]:
-        width = max(columns - margin, _NARROWEST)
-        return wrap(prose, width, break_long_words=False, break_on_hyphens=False) or [""]
-
-    room = columns - start
-    if cell_len(prose) <= room:
-        return [prose]
-    first, *rest = lines(start)
-    if room >= 2 * _NARROWEST and max(map(cell_len, [first, *rest])) <= room:
-        return [first, *(" " * start + each for each in rest)]
-    return ["", *(" " * _INDENT + each for each in lines(_INDENT))]
+    screen = shutil.get_terminal_size().columns
+    *widths, widest = (max(map(cell_len, column)) for column in zip(headers, *rows, strict=True))
+    room = screen - sum(widths) - _GAP * len(widths)
+    longest_word = max((cell_len(word) for row in rows for word in row[-1].split()), default=0)
+    if beside := room >= min(widest, max(longest_word, _NARROWEST_PROSE)):
+        widths.append(min(room, widest))
+    columns = (Column(header.upper(), width=width) for header, width in zip(headers, widths, strict=False))
+    table = Table(*columns, box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(cell, COLOURS.get(cell.partition(":")[0], "")) for cell in row[: len(widths)]))
+    console = Console(width=sum(widths) + _GAP * len(widths))  # On a narrower one, rich would cut cells.
+    with console.capture() as captured:
+        console.print(table)
+    for number, line in enumerate(captured.get().splitlines()):
+        yield line.rstrip()
+        if not beside and number and (prose := rows[number - 1][-1]) != "-":
+            lines = wrap(prose, max(screen - _INDENT, 1), break_long_words=False, break_on_hyphens=False)
+            yield from (" " * _INDENT + each for each in lines)

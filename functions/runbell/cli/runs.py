@@ -1,24 +1,19 @@
 """Reading runs: a list, a summary, or one in full."""
 
 from collections.abc import Iterator
-from typing import Annotated
+from itertools import islice
+from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from runbell.cli import grouping, options
-from runbell.cli.errors import Code, Failure
+from runbell.cli.errors import NotFound
 from runbell.cli.output import Item, Output, dollars, plural, shorten, state, when
-from runbell.cli.target import Target, given, path
-from runbell.core.store.states import BAD, REASONS
+from runbell.cli.target import Target, path
+from runbell.core.store.states import BAD
 
-Id = Annotated[str | None, Argument(metavar="ID", help="One run, in place of filters.")]
-Status = Annotated[str | None, Option(metavar="S", help=f"{', '.join(REASONS)}.")]
-Reason = Annotated[str | None, Option(metavar="R", help="Such as error, timeout or paused.")]
-EventId = Annotated[str | None, Option(metavar="ID", help="Only runs of this event.")]
-Unresolved = Annotated[bool, Option("--unresolved", help="Dead or escalated, and not yet dealt with.")]
-
-_GROUPS = ("error", "status", "trigger", "job")
 _LISTED, _GROUPED = 20, 10_000
+_LIMIT = f"Default: {_LISTED}, or {_GROUPED:,} to sum up. 0 for all."
 _LOG_LINES = 60
 _FIELDS = (
     *("trigger", "job", "error", "note", "escalated_to", "attempts"),
@@ -27,129 +22,80 @@ _FIELDS = (
 )
 
 
-def filters(
-    id: str | None, since: str | None, until: str | None, unresolved: bool, **plain: str | None
-) -> Item:
-    options.one_of(plain["status"], REASONS, "--status")
-    chosen = given(**plain, **options.span(since, until), unresolved=unresolved or None)
-    if id is not None and chosen:
-        raise Failure("Give a run's id or filters, not both.", Code.USAGE)
-    return chosen
-
-
 def runs(
     out: Output,
     target: Target,
-    id: Id = None,
-    trigger: options.Trigger = None,
-    job: options.Job = None,
-    status: Status = None,
-    reason: Reason = None,
-    event_id: EventId = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    unresolved: Unresolved = False,
-    group: Annotated[str | None, Option(metavar="BY", help=f"Sum up by {', '.join(_GROUPS)}.")] = None,
-    limit: Annotated[
-        int | None,
-        Option(min=0, metavar="N", help=f"Default: {_LISTED}, or {_GROUPED:,} to sum up. 0 for all."),
-    ] = None,
+    filters: options.RunFilters,
+    group: Annotated[Literal["error", "status", "trigger", "job"] | None, Option(help="Sum them up.")] = None,
+    limit: Annotated[int | None, Option(min=0, metavar="N", help=_LIMIT)] = None,
     logs: Annotated[bool, Option("--logs", help="With ID: the whole of every log.")] = False,
 ) -> None:
     """List runs, sum up their failures, or show one."""
-    plain = {"trigger": trigger, "job": job, "status": status, "reason": reason, "event_id": event_id}
-    query = filters(id, since, until, unresolved, **plain)
-    options.one_of(group, _GROUPS, "--group")
-    if id is not None:
-        run = target.get(path("runs", id))
-        out.result(run, lambda: _show(out, target, run, logs))
+    query = filters.query()
+    if filters.id is not None:
+        _show(out, target, target.get(path("runs", filters.id)), logs)
     elif group:
-        _sum_up(out, target, query, group, _GROUPED if limit is None else limit)
+        _sum_up(out, target, filters, group, _GROUPED if limit is None else limit)
     else:
         page = target.page("runs", _LISTED if limit is None else limit, **query)
         if not page["items"]:
-            check_names(target, query)
-        out.listing(page, "runs", ("run", "status", "made", "why"), _row)
+            check_names(target, filters)
+        out.listing(page, "runs", run="id", status=state, made="created_at", why=_why)
 
 
-def check_names(target: Target, query: Item) -> None:
+def check_names(target: Target, filters: options.RunFilters) -> None:
     """A mistyped name must not read as "nothing is wrong"."""
-    if "trigger" in query:
-        target.get(path("triggers", query["trigger"]))
-    if "job" in query and all(each["name"] != query["job"] for each in target.items("jobs")):
-        raise Failure(f"there is no job {query['job']!r}", Code.NOT_FOUND)
-
-
-def _row(run: Item) -> tuple[str | None, ...]:
-    return run["id"], state(run), when(run["created_at"]), shorten(_why(run), 150)
+    if filters.trigger is not None:
+        target.get(path("triggers", filters.trigger))
+    if filters.job is not None and all(each["name"] != filters.job for each in target.items("jobs")):
+        raise NotFound(f"there is no job {filters.job!r}")
 
 
 def _why(run: Item) -> str:
     if run["status"] in BAD and not run["unresolved"]:
         return f"dismissed by {run['dismissed_by']}" if run["dismissed_by"] else "resolved by a replay"
-    return str(run["error"] or run["note"] or "").strip().partition("\n")[0]
+    return shorten((run["error"] or run["note"] or "").strip().partition("\n")[0], 150)
 
 
-def _sum_up(out: Output, target: Target, query: Item, by: str, limit: int) -> None:
-    read, complete = 0, True
+def _sum_up(out: Output, target: Target, filters: options.RunFilters, by: str, limit: int) -> None:
+    every, read = target.items("runs", **filters.query()), 0
 
-    def reading() -> Iterator[Item]:
-        nonlocal read, complete
+    def counted() -> Iterator[Item]:
+        nonlocal read
         with out.progress() as progress:
-            for run in target.items("runs", **query):
-                if limit and read == limit:
-                    complete = False
-                    return
-                read += 1
+            for read, run in enumerate(islice(every, limit or None), 1):
                 if read % 500 == 0:
                     progress(f"Read {read} runs...")
                 yield run
 
-    groups = grouping.group(reading(), by)
+    groups, complete = grouping.group(counted(), by), next(every, None) is None
     if not read:
-        check_names(target, query)
-
-    def show() -> None:
-        total = sum(each["count"] for each in groups)
-        noun = "failure" if by == "error" else "run"
-        out.line(f"{plural(total, noun)} in {plural(len(groups), 'group')}." if groups else f"No {noun}s.")
-        for each in groups:
-            _show_group(out, each, by)
-        if groups:
-            out.suggest(target.command("runs", groups[0]["sample"]))
-
-    out.result({"items": groups, "runs": read, "complete": complete}, show)
+        check_names(target, filters)
+    out.result({"items": groups, "runs": read, "complete": complete})
+    total, noun = sum(each["count"] for each in groups), "failure" if by == "error" else "run"
+    out.line(f"{plural(total, noun)} in {plural(len(groups), 'group')}." if groups else f"No {noun}s.")
+    for group in groups:
+        out.line()
+        out.line(f"{group['count']:>5}  {shorten(group[by] or state(group), 300)}")
+        triggers = shorten([f"{name} ({count})" for name, count in group["triggers"].most_common()])
+        made = f"first {when(group['first_at'])}, last {when(group['last_at'])}"
+        out.fields({"status": state(group), "triggers": triggers, "made": made, "sample": group["sample"]}, 7)
+    if groups:
+        out.suggest(target.command("runs", groups[0]["sample"]))
     if not complete:
         out.note(f"Only the latest {read} runs were read: raise --limit, or give 0 for all.")
 
 
-def _show_group(out: Output, group: Item, by: str) -> None:
-    out.line()
-    out.line(f"{group['count']:>5}  {shorten(group[by] or state(group), 300)}")
-    triggers = shorten([f"{name} ({count})" for name, count in group["triggers"].most_common()])
-    details = {"status": state(group), "triggers": triggers}
-    details |= {
-        "made": f"first {when(group['first_at'])}, last {when(group['last_at'])}",
-        "sample": group["sample"],
-    }
-    out.fields(details, indent=7)
-
-
-def summary(run: Item) -> Item:
-    usage = run["usage"]
-    used = [f"{count} {unit}" for unit, count in usage.items() if count and unit != "cost_microusd"]
-    used += [dollars(usage["cost_microusd"])] if usage["cost_microusd"] else []
-    head = {"run": run["id"], "status": state(run) + (" (unresolved)" if run["unresolved"] else "")}
-    return (
-        head | {name: run[name] for name in _FIELDS} | {"usage": used, "result": shorten(run["result"], 2000)}
-    )
-
-
 def _show(out: Output, target: Target, run: Item, logs: bool) -> None:
-    out.fields(summary(run) | {"job_version": (run["snapshot"] or {}).get("job_version")})
+    out.result(run)
+    used = [f"{count} {unit}" for unit, count in run["usage"].items() if count and unit != "cost_microusd"]
+    used += [dollars(cost)] if (cost := run["usage"]["cost_microusd"]) else []
+    head = {"run": run["id"], "status": state(run) + (" (unresolved)" if run["unresolved"] else "")}
+    version = (run["snapshot"] or {}).get("job_version")
+    tail = {"usage": used, "result": shorten(run["result"], 2000), "job_version": version}
+    out.fields(head | {name: run[name] for name in _FIELDS} | tail)
     if event := run["event"]:
-        out.line()
-        out.line("Event")
+        out.block("\nEvent")
         shown = {name: event[name] for name in ("id", "source", "type", "time", "entity", "origin")}
         out.fields(shown | {"data": shorten(event["data"], 500)}, indent=2)
     for attempt in run["history"]:

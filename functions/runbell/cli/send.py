@@ -1,6 +1,5 @@
 """`runbell send`: an event, signed as its source's sender would sign it."""
 
-import json
 import os
 import sys
 from contextlib import suppress
@@ -10,9 +9,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from runbell.cli import local, options
-from runbell.cli.errors import Code, Failure
+from runbell.cli.errors import Denied, Failure, Forbidden, NotFound, Unauthorized, UsageError
 from runbell.cli.output import Item, Output
 from runbell.cli.target import Target, given, path
+from runbell.parsing import bodies
 
 _DATA = "Inline, @FILE or - for stdin. Default: what is piped in, else {}."
 
@@ -22,40 +22,31 @@ def send(
     target: Target,
     source: Annotated[str, Argument(metavar="SOURCE")],
     inline: Annotated[str | None, Argument(metavar="DATA", help=_DATA)] = None,
-    data: Annotated[
-        str | None, Option("--data", "-d", metavar="DATA", help="The same, as an option.")
-    ] = None,
+    data: Annotated[str | None, Option("--data", "-d", metavar="DATA", help="Or as an option.")] = None,
     type: Annotated[str | None, Option("--type", metavar="TYPE", help="Such as issues.opened.")] = None,
     id: Annotated[str | None, Option("--id", metavar="ID", help="Makes a repeat a duplicate.")] = None,
     content_type: Annotated[str, Option(metavar="MEDIA")] = "application/json",
     config: options.Config = None,
 ) -> None:
     """Send an event, signed as its source's sender would."""
-    from runbell.parsing import bodies
-
     if None not in (inline, data):
-        raise Failure("Give the data once.", Code.USAGE)
+        raise UsageError("Give the data once.")
     workspace, definition = _find(out, target, source, config)
     body = _body(data if inline is None else inline)
     try:
         parsed = bodies.read(body, content_type)[1]
     except bodies.BodyError as error:
-        raise Failure(
-            f"Nothing was sent: {error}. For other data, give --content-type.", Code.USAGE
-        ) from None
+        raise UsageError(f"Nothing was sent: {error}. For other data, give --content-type.") from None
     if definition["provider"]:
-        answer = _sign_and_post(
-            target, workspace, definition, body, given(type=type, id=id, content_type=content_type)
-        )
+        labels = given(type=type, id=id, content_type=content_type)
+        sent = _sign_and_post(target, workspace, definition, body, **labels)
     else:
-        answer = target.post(
+        sent = target.post(
             "events", {"source": source, "type": type or "event", "data": parsed} | given(id=id)
         )
-    lines = [f"{each['status'].capitalize()}: {each['id']}" for each in answer["events"] or ()]
-    out.result(
-        answer,
-        lambda: out.block("\n".join(lines) or f"Sent. The reply was {answer.get('reply') or 'empty'}."),
-    )
+    out.result(sent)
+    lines = [f"{each['status'].capitalize()}: {each['id']}" for each in sent["events"] or ()]
+    out.block("\n".join(lines) or f"Sent. The reply was {sent.get('reply') or 'empty'}.")
 
 
 def _body(given: str | None) -> bytes:
@@ -77,25 +68,19 @@ def _find(out: Output, target: Target, name: str, config: Path | None) -> tuple[
             return "", listed
         if listed["provider"] != "hmac":  # Its settings are only in the file.
             return target.me["workspace"], listed
-    workspaces = [
-        each for each in local.load(out, config).workspaces if target.workspace in (None, each["name"])
-    ]
+    loaded = local.load(out, config)
+    workspaces = [each for each in loaded.workspaces if target.workspace in (None, each["name"])]
     for workspace in workspaces:
         if name in workspace["sources"]:
             return workspace["name"], workspace["sources"][name]
-    raise _unknown(
-        name, options.config_path(config), [source for each in workspaces for source in each["sources"]]
-    )
+    names = [source for each in workspaces for source in each["sources"]]
+    raise _unknown(name, options.config_path(config), names)
 
 
 def _ask(target: Target, name: str) -> Item:
-    from runbell.cli.http import Refusal
-
     try:
         listed = {each["name"]: each for each in target.items("sources")}
-    except Refusal as refusal:
-        if refusal.status != 403:
-            raise
+    except Forbidden:
         return {"provider": None}  # A token that may only emit can still send to any source, unsigned.
     if name not in listed:
         raise _unknown(name, target.url, list(listed))
@@ -105,7 +90,7 @@ def _ask(target: Target, name: str) -> Item:
 def _unknown(name: str, place: object, names: list[str]) -> Failure:
     from runbell.config.problems import suggest
 
-    return Failure(f"There is no source {name!r} in {place}: {suggest(name, names)}", Code.NOT_FOUND)
+    return NotFound(f"There is no source {name!r} in {place}: {suggest(name, names)}")
 
 
 def _secret(target: Target, workspace: str, names: list[str]) -> tuple[str, str]:
@@ -116,14 +101,14 @@ def _secret(target: Target, workspace: str, names: list[str]) -> tuple[str, str]
         if value := os.environ.get(variable):
             return value, variable
     if target.stack is None:
-        raise Failure(f"Set {secrets.variable(names[0])} to the secret that the source has.", Code.DENIED)
+        raise Denied(f"Set {secrets.variable(names[0])} to the secret that the source has.")
     with target.aws() as account:
         for name, value in secrets.read(account.engine, workspace, names).items():
             return value, secrets.parameter(account.engine, workspace, name)
     raise Failure(f"The secret {names[0]} is not set. Run: {target.command('secret', 'set', names[0])}")
 
 
-def _sign_and_post(target: Target, workspace: str, source: Item, body: bytes, labels: Item) -> Item:
+def _sign_and_post(target: Target, workspace: str, source: Item, body: bytes, **labels: str) -> Item:
     from runbell import providers
     from runbell.cli import http
 
@@ -131,14 +116,11 @@ def _sign_and_post(target: Target, workspace: str, source: Item, body: bytes, la
     secret, place = _secret(target, workspace, source["secrets"])
     try:
         signed = providers.sign(source, secret, url, body, now=options.now(), **labels)
-    except ValueError as error:
-        raise Failure(f"Nothing was sent: {error}", Code.USAGE) from None
-    try:
         reply = http.request(signed.method, signed.url, signed.headers, signed.body)
-    except http.Refusal as refusal:
-        if refusal.status != 401:
-            raise
-        raise Failure(f"{refusal}. It was signed with {place}.", Code.DENIED) from None
+    except ValueError as error:  # The sender, or a header, cannot carry this type or id.
+        raise UsageError(f"Nothing was sent: {error}") from None
+    except Unauthorized as refusal:
+        raise Denied(f"{refusal}. It was signed with {place}.") from None
     with suppress(ValueError, KeyError, TypeError):
-        return {"events": json.loads(reply)["events"]}
-    return {"events": None, "reply": reply.decode(errors="replace")}  # This sender needs a reply of its own.
+        return {"events": reply.json()["events"]}
+    return {"events": None, "reply": reply.text}  # This sender needs a reply of its own.

@@ -1,17 +1,21 @@
 """The Runbell that a command is aimed at, and calls to its API."""
 
-import json
+import math
 import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote, urlencode
 
+from typer import Option
+
 from runbell.cli import options
-from runbell.cli.errors import Code, Failure
+from runbell.cli.errors import Denied, Unauthorized, Unreachable, UsageError
 from runbell.cli.output import Item
+from runbell.parsing import bodies
 from runbell.parsing.times import MINUTE
 
 if TYPE_CHECKING:
@@ -20,12 +24,14 @@ if TYPE_CHECKING:
 DEV_URL = "http://127.0.0.1:8080"
 _PAGE = 100
 _LOAN = 15 * MINUTE
+_STACK = Option(metavar="NAME", help="A deployed stack. Default: RUNBELL_URL, or `runbell dev`.")
+_WORKSPACE = Option(metavar="NAME", help="Default: the token's, the only one, or `default`.")
 
 
 def path(*parts: str) -> str:
     """A path under /v1, whatever the parts hold."""
     if not all(parts):
-        raise Failure("A name or id is empty.", Code.USAGE)
+        raise UsageError("A name or id is empty.")
     return "/".join(quote(part, safe="", errors="surrogateescape") for part in parts)
 
 
@@ -33,11 +39,14 @@ def given(**values: Any) -> Item:
     return {name: value for name, value in values.items() if value is not None}
 
 
+@dataclass
 class Target:
-    def __init__(self, stack: str | None, workspace: str | None) -> None:
-        if stack == "" or workspace == "":  # As from an unset variable: do not aim somewhere else.
-            raise Failure("--stack or --workspace is empty.", Code.USAGE)
-        self.stack, self.workspace = stack, workspace
+    stack: Annotated[str | None, _STACK] = None
+    workspace: Annotated[str | None, _WORKSPACE] = None
+
+    def __post_init__(self) -> None:
+        if "" in (self.stack, self.workspace):  # As from an unset variable: do not aim somewhere else.
+            raise UsageError("--stack or --workspace is empty.")
         self._loan = ("", 0)
 
     def command(self, *words: str) -> str:
@@ -48,14 +57,15 @@ class Target:
     @contextmanager
     def aws(self) -> Iterator["Account"]:
         if self.stack is None:
-            raise Failure("This needs --stack NAME and your AWS credentials.", Code.USAGE)
+            raise UsageError("This needs --stack NAME and your AWS credentials.")
         from runbell.cli.account import explained
 
         with explained():
-            yield self._account
+            yield self.account
 
     @cached_property
-    def _account(self) -> "Account":
+    def account(self) -> "Account":
+        """Use it inside `aws()`, which explains what goes wrong."""
         from runbell.cli.account import Account
 
         assert self.stack
@@ -78,63 +88,57 @@ class Target:
 
     def items(self, path: str, **query: Any) -> Iterator[Item]:
         """A whole list, read a page at a time."""
-        cursor = None
-        while True:
-            page = self.get(path, **query, limit=_PAGE, cursor=cursor)
-            yield from page["items"]
-            if not (cursor := page["next"]):
-                return
+        return (each for page in self._pages(path, 0, query) for each in page["items"])
 
     def page(self, path: str, limit: int, **query: Any) -> Item:
-        """`{items, next}` as the API answers it, but of any length. A limit of 0 means all."""
-        items: list[Item] = []
-        cursor = None
-        while True:
-            page = self.get(
-                path, **query, limit=min(limit - len(items), _PAGE) if limit else _PAGE, cursor=cursor
-            )
-            items += page["items"]
-            if not (cursor := page["next"]) or 0 < limit <= len(items):
-                return page | {"items": items}
+        """`{items, next}` as the API returns it, but of any length. A limit of 0 means all."""
+        pages = list(self._pages(path, limit, query))
+        return pages[-1] | {"items": [each for page in pages for each in page["items"]]}
+
+    def _pages(self, path: str, limit: int, query: Item) -> Iterator[Item]:
+        left, cursor = limit or math.inf, None
+        while left > 0:
+            yield (page := self.get(path, **query, limit=min(left, _PAGE), cursor=cursor))
+            cursor = page["next"]
+            left = left - len(page["items"]) if cursor else 0
 
     def call(self, method: str, path: str, body: Item | None = None, repeatable: bool = False) -> Item:
-        self._check_workspace()
+        # A token chooses its own workspace, which must not quietly be another than the one named.
+        if self.workspace and self.own_token and (actual := self.me["workspace"]) != self.workspace:
+            raise Denied(f"RUNBELL_TOKEN is for the workspace {actual}, not {self.workspace}.")
         return self._call(method, path, body, repeatable)
 
     def _call(self, method: str, path: str, body: Item | None = None, repeatable: bool = False) -> Item:
-        from runbell.cli.http import Refusal, request
+        from runbell.cli.http import request
 
         url = f"{self.url}/v1/{path}"
         headers = {"authorization": f"Bearer {self._token()}", "content-type": "application/json"}
-        data = None if body is None else json.dumps(body).encode()
+        data = None if body is None else bodies.encode(body)
         try:
-            answer = json.loads(request(method, url, headers, data, repeatable or method == "GET"))
-        except ValueError:
-            answer = None
-        except Refusal as refusal:
-            if refusal.status != 401 or not self.own_token:
+            reply = request(method, url, headers, data, repeatable or method == "GET")
+        except Unauthorized:
+            if not self.own_token:
                 raise
             fix = "Unset it to use your AWS credentials" if self.stack else "It may be mistyped or revoked"
-            raise Failure(f"{self.url} does not accept RUNBELL_TOKEN. {fix}.", Code.DENIED) from None
-        if not isinstance(answer, dict):
-            raise Failure(f"{self.url} did not answer as Runbell does. Check the URL.", Code.UNREACHABLE)
-        return answer
+            raise Denied(f"{self.url} does not accept RUNBELL_TOKEN. {fix}.") from None
+        with suppress(ValueError):
+            if isinstance(document := reply.json(), dict):
+                return document
+        raise Unreachable(f"{self.url} did not answer as Runbell does. Check the URL.")
 
     @cached_property
     def own_token(self) -> str:
         token = os.environ.get("RUNBELL_TOKEN", "").strip()
         if not (token.isascii() and token.isprintable()):
-            raise Failure("RUNBELL_TOKEN holds a character that no token has.", Code.DENIED)
+            raise Denied("RUNBELL_TOKEN holds a character that no token has.")
         return token
 
     def _token(self) -> str:
         if self.own_token:
             return self.own_token
         if self.stack is None:
-            fix = (
-                "Set RUNBELL_TOKEN (`runbell dev` prints it), or use --stack NAME with your AWS credentials."
-            )
-            raise Failure(f"There is no token for {self.url}. {fix}", Code.DENIED)
+            fix = "Set RUNBELL_TOKEN (`runbell dev` prints it), or use --stack NAME"
+            raise Denied(f"There is no token for {self.url}. {fix} with your AWS credentials.")
         if options.now() >= self._loan[1]:
             from runbell.core.store import tokens
 
@@ -142,11 +146,6 @@ class Target:
                 token = tokens.lend(account.engine, account.workspace, account.caller, _LOAN)
             self._loan = token, options.now() + _LOAN // 3  # The rest allows for a clock that is behind.
         return self._loan[0]
-
-    def _check_workspace(self) -> None:
-        """A token chooses its own workspace, which must not quietly be another than the one named."""
-        if self.workspace and self.own_token and (actual := self.me["workspace"]) != self.workspace:
-            raise Failure(f"RUNBELL_TOKEN is for the workspace {actual}, not {self.workspace}.", Code.DENIED)
 
     @cached_property
     def me(self) -> Item:

@@ -8,19 +8,9 @@ from rich.console import Console
 from rich.text import Text
 
 from runbell.dev.stack import Entry
-from runbell.parsing.text import printable
+from runbell.parsing.text import COLOURS, printable
 
-_STYLES = {
-    "succeeded": "green",
-    "OK": "green",
-    "dead": "red",
-    "ALARM": "bold red",
-    "failure": "red",
-    "escalated": "yellow",
-    "skipped": "yellow",
-    "waiting": "yellow",
-    "output": "dim",
-}
+_STYLES = COLOURS | {"ALARM": "bold red", "skipped": "yellow", "output": "dim"}
 
 
 class Screen:

@@ -3,6 +3,13 @@
 import io
 import json
 
+COLOURS = {
+    **dict.fromkeys(("succeeded", "active", "delivered", "resolved", "ok", "OK", "up", "passed"), "green"),
+    **dict.fromkeys(("dead", "open", "problem", "down", "failed", "failure", "silent"), "red"),
+    **dict.fromkeys(("escalated", "waiting", "paused", "proposed", "retrying", "unchecked"), "yellow"),
+}
+"""The colour in which a terminal shows each status."""
+
 
 def decode(raw: bytes, errors: str = "strict", newline: str | None = None) -> str:
     """Reads UTF-8, UTF-16 or UTF-32, with or without a byte order mark. The options are `open`'s."""
