@@ -3,6 +3,7 @@ import socket
 import pytest
 from werkzeug import Response
 
+from runbell.cli import http
 from runbell.core.store import tokens
 from tests.support import config
 
@@ -60,6 +61,24 @@ def test_a_redirect_is_not_followed_and_another_server_is_not_taken_for_runbell(
     assert not elsewhere
     monkeypatch.setenv("RUNBELL_URL", other)
     assert "Check the URL" in refused(runbell, "runs", 3)
+
+
+def test_a_proxy_is_used_for_https_and_never_for_loopback(runbell, serve, monkeypatch):
+    asked = []
+    proxy = serve(lambda request: asked.append(request) or Response(status=403))
+    for name in ("http_proxy", "https_proxy", "all_proxy"):
+        monkeypatch.setenv(name, proxy)
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("RUNBELL_TOKEN", "t")
+    monkeypatch.setenv("RUNBELL_URL", serve(lambda request: Response('{"items": [], "next": null}')))
+    http._client.cache_clear()
+    assert (runbell("jobs").out, asked) == ("No jobs.\n", [])
+    monkeypatch.setenv("RUNBELL_URL", "https://runbell.test")
+    assert "Cannot reach https://runbell.test: 403" in refused(runbell, "jobs", 3)
+    assert [(each.method, each.authorization) for each in asked] == [("CONNECT", None)]
+    http._client.cache_clear()
+    monkeypatch.setenv("https_proxy", proxy.replace("http", "ftp"))
+    assert "HTTPS_PROXY" in refused(runbell, "jobs", 3)
 
 
 def test_a_busy_server_is_asked_again_only_where_that_is_safe(runbell, serve, monkeypatch):

@@ -79,6 +79,8 @@ def test_lists_follow_pages_and_a_mistyped_filter_is_not_an_empty_list(stack, ru
         runbell(line, code=5)
     for line in ("runs --status daed", "runs --since yesterday", "runs --group colour", "runs ''"):
         runbell(line, code=2)
+    for line in ("runs --reason", "cases s --status", "proposals --status", "triggers --status"):
+        assert "is not one of" in runbell(line, "daed", code=2).err
 
 
 def test_cancel_replay_and_dismiss_one_or_many(stack, runbell):

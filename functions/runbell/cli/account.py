@@ -4,12 +4,13 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import cast
 
 from botocore import exceptions
 
 from runbell.aws.clients import Clients, error_code
-from runbell.aws.writes import Item
 from runbell.cli.errors import Denied, Failure, NotFound, Unreachable, UsageError
+from runbell.config.compiled import WorkspaceDefinition
 from runbell.core.alerting import watches
 from runbell.core.store import catalog, errors, sources
 from runbell.core.store.engine import Engine
@@ -82,8 +83,8 @@ class Account:
         return chosen
 
     @cached_property
-    def definitions(self) -> Item:
-        """The workspace's `sources`, `jobs` and `monitors` as they are deployed."""
+    def definitions(self) -> WorkspaceDefinition:
+        """The workspace as it is deployed, with its `sources`, `jobs` and `monitors` in full."""
         engine, workspace = self.engine, self.workspace
         declared = catalog.definition(catalog.get(engine, workspace, "workspace", workspace))
         places = {
@@ -92,10 +93,11 @@ class Account:
             "monitors": {name: watches.key(workspace, "monitor", name) for name in declared["monitors"]},
         }
         stored = engine.table.get_many(key for each in places.values() for key in each.values())
-        return {
+        parts = {
             part: {name: catalog.definition(stored[key]) for name, key in each.items() if key in stored}
             for part, each in places.items()
         }
+        return cast(WorkspaceDefinition, declared | parts)
 
     @cached_property
     def caller(self) -> str:

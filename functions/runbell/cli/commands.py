@@ -39,8 +39,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again at exit.
             raise Exit(_CLOSED_PIPE) from None
 
-    parameters = [each for name, each in own.items() if name not in shared]
-    parameters += [each for kind in _SHARED if kind in shared.values() for each in _SHARED[kind].values()]
+    parameters: list[inspect.Parameter] = []
+    for name in sorted(own, key=lambda name: (name == "out", name == "target")):  # Help lists these last.
+        parameters += _SHARED[shared[name]].values() if name in shared else [own[name]]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {each.name: each.annotation for each in parameters}
     run.__doc__ = function.__doc__

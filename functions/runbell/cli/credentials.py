@@ -1,12 +1,12 @@
 """Secrets and API tokens, which are managed with AWS credentials and never through the API."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, TypedDict
 
 from typer import Context, Option
 
 from runbell.cli import options
 from runbell.cli.errors import NotFound, UsageError
-from runbell.cli.output import Item, Output, time_or
+from runbell.cli.output import Output, time_or
 from runbell.cli.target import Target
 from runbell.parsing.times import format_time, from_datetime
 
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 _SCOPES = "Out of read, emit, operate, approve. Default: read."
 Scopes = Annotated[list[str] | None, Option("--scope", "--scopes", metavar="S,S", help=_SCOPES)]
 _STANDARD_PARAMETER = 4096
+
+
+class Secret(TypedDict):
+    name: str
+    set: bool
+    changed_at: str | None
+    used_by: list[str]
 
 
 def _check_secret(target: Target, name: str) -> None:
@@ -44,7 +51,7 @@ def set_secret(out: Output, target: Target, context: Context, name: options.Name
     out.line(f"Stored {parameter}. It takes effect within a minute.")
 
 
-def secrets_of(account: "Account") -> list[Item]:
+def secrets_of(account: "Account") -> list[Secret]:
     """Those that are stored or needed. No value is decrypted."""
     from runbell.core.store import secrets
 

@@ -12,6 +12,7 @@ from runbell.cli import options
 from runbell.cli.errors import NotFound, UsageError
 from runbell.cli.output import Item, Output
 from runbell.cli.target import Target, given, path
+from runbell.core.store.records import ProposalStatus
 
 Endpoint = Annotated[str, Argument(metavar="NAME", help="Its name or id.")]
 OwnSecret = Annotated[
@@ -72,7 +73,9 @@ def rotate(
     _show_secret(out, endpoint.get("secret"))
 
 
-def list_proposals(out: Output, target: Target, status: str | None = None, limit: options.Limit = 20) -> None:
+def list_proposals(
+    out: Output, target: Target, status: ProposalStatus | None = None, limit: options.Limit = 20
+) -> None:
     """List proposals."""
     page = target.page("proposals", limit, status=status)
     columns = {"proposal": "id", "status": "status", "to": "endpoint", "made": "created_at"}

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterator
 from functools import partial
 
-from runbell.aws.writes import Item, Key
+from runbell.aws.writes import Key
 from runbell.cli.account import Account, explained
 from runbell.cli.credentials import secrets_of
 from runbell.cli.errors import Failure
 from runbell.cli.findings import Check, Finding, ok, problem, unchecked, warning
 from runbell.cli.output import plural, when
 from runbell.cli.target import Target
+from runbell.config.compiled import SourceDefinition
 from runbell.core.clock import ticks, watchdog
 from runbell.core.deploy import eventbridge_rules, subscriptions
 from runbell.parsing.times import format_time
@@ -114,9 +115,9 @@ def _sources(target: Target) -> Iterator[Finding]:
         yield ok("None is fed by AWS.")
 
 
-def _wiring(account: Account, source: Item) -> Iterator[Finding]:
-    name = source["name"]
-    if fault := _rule_fault(account, name) or _bucket_fault(account, source["s3"] or source["email"]):
+def _wiring(account: Account, source: SourceDefinition) -> Iterator[Finding]:
+    name, place = source["name"], source["s3"] or source["email"]
+    if fault := _rule_fault(account, name) or (place and _bucket_fault(account, place["bucket"])):
         yield problem(f"{name}: {fault}")
         return
     yield ok(f"{name}: its rule is on" + ("." if source["eventbridge"] else ", and its bucket sends events."))
@@ -136,10 +137,8 @@ def _rule_fault(account: Account, source: str) -> str | None:
     return None if events.list_targets_by_rule(Rule=name)["Targets"] else f"its rule {name} has no target."
 
 
-def _bucket_fault(account: Account, place: Item | None) -> str | None:
-    if place is None:
-        return None
-    s3, bucket = account.clients("s3"), place["bucket"]
+def _bucket_fault(account: Account, bucket: str) -> str | None:
+    s3 = account.clients("s3")
     try:
         notifications = s3.get_bucket_notification_configuration(Bucket=bucket)
     except s3.exceptions.NoSuchBucket:

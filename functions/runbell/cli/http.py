@@ -60,6 +60,8 @@ def request(
         cause = str(error).split("] ", 1)[-1]  # Less its `[Errno 111]`.
         fix = " Start `runbell dev`, or aim with --stack or RUNBELL_URL." if to.scheme == "http" else ""
         raise Unreachable(f"Cannot reach {server}: {cause}.{fix}") from None
+    except (ValueError, ImportError, httpx2.InvalidURL):
+        raise Unreachable(f"Cannot reach {server}: HTTPS_PROXY is not an http or https URL.") from None
     except httpx2.HTTPError:
         fix = "Try again." if repeatable else "It may have done the work: look first."
         raise Unreachable(f"{server} did not answer. {fix}") from None

@@ -11,6 +11,8 @@ from runbell.cli.output import Item, Output, dollars, paused, plural, shorten, s
 from runbell.cli.target import Target, path
 from runbell.core.store import states
 
+_UNITS = ("runs", "tokens", "cost_microusd")
+
 
 def list_events(
     out: Output,
@@ -44,7 +46,7 @@ def replay_events(
     if not (source := source or target.get(path("triggers", trigger))["source"]):
         raise UsageError(f"The trigger {trigger} has a schedule, not a source.")
     body = {"source": source, "trigger": trigger, "dry_run": dry_run, **options.span(since, until)}
-    total = operations.in_bulk(out, target, "events/replay", body, "made")
+    total = operations.in_bulk(out, target, "events/replay", "made", **body)
     would = f"Would make {plural(total['matched'], 'run')}. Nothing was changed."
     out.result(total, would if dry_run else f"Made {plural(total['done'], 'run')}.")
 
@@ -106,15 +108,9 @@ def _runs(job: Item) -> str:
 def usage(out: Output, target: Target, limit: options.Limit = 0) -> None:
     """Show this hour's and day's use against budgets."""
     page = target.page("usage", limit)
-
-    def used(window: Item, unit: str) -> str | None:
-        amounts = (window[unit], (window["budget"] or {}).get(unit))
-        shown = [dollars(n) if unit == "cost_microusd" else f"{n:,}" for n in amounts if n is not None]
-        return "/".join(shown) or None
-
     scopes = [page["workspace"] | {"name": "(workspace)"}, *page["items"]]
     rows = [
-        (scope["name"], label, *(used(window, unit) for unit in ("runs", "tokens", "cost_microusd")))
+        (scope["name"], label, *(_used(unit, window[unit], window["budget"] or {}) for unit in _UNITS))
         for scope in scopes
         for label, window in (("hour", scope["hourly"]), ("day", scope["daily"]))
         if scope is scopes[0] or window["budget"] or window["tokens"] or window["cost_microusd"]
@@ -123,6 +119,11 @@ def usage(out: Output, target: Target, limit: options.Limit = 0) -> None:
     out.table(("trigger", "this", "runs", "tokens", "cost"), rows)
     resets = [when(page["workspace"][window]["resets_at"]) for window in ("hourly", "daily")]
     out.block(f"\nAmounts are used/budget. The UTC hour ends {resets[0]}, and the day {resets[1]}.")
+
+
+def _used(unit: str, amount: int | None, budget: dict[str, int | None]) -> str:
+    amounts = [each for each in (amount, budget.get(unit)) if each is not None]
+    return "/".join(dollars(each) if unit == "cost_microusd" else f"{each:,}" for each in amounts)
 
 
 def alerts(

@@ -1,13 +1,13 @@
 """Changing what runs: replay, cancel, dismiss, settle, pause and resume."""
 
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 from typer import Argument, Option
 
 from runbell.cli import options, runs
 from runbell.cli.errors import Failure, UsageError
-from runbell.cli.output import Item, Output, paused, plural
+from runbell.cli.output import Output, paused, plural
 from runbell.cli.target import Target, given, path
 
 _REFUSALS = 10
@@ -15,19 +15,26 @@ _PAST = {"replay": "replayed", "cancel": "cancelled", "dismiss": "dismissed"}
 All = Annotated[bool, Option("--all", help="The whole workspace.")]
 
 
-def in_bulk(out: Output, target: Target, route: str, body: Item, did: str) -> Item:
+class Totals(TypedDict):
+    matched: int
+    done: int
+    next: None
+    refused: list[dict[str, str]]
+
+
+def in_bulk(out: Output, target: Target, route: str, did: str, **body: object) -> Totals:
     """Follows `next` to the end. The API passes over what is done, so it is safe to start again."""
-    total = {"matched": 0, "done": 0}
-    refused: list[Item] = []
-    cursor = None
+    total = Totals(matched=0, done=0, next=None, refused=[])
     with out.progress() as progress:
         try:
             while True:
-                step = target.call("POST", route, body | given(cursor=cursor), repeatable=True)
-                total = {name: count + step[name] for name, count in total.items()}
-                refused += step.get("refused", ())
-                if not (cursor := step["next"]):
-                    return total | {"next": None, "refused": refused[:_REFUSALS]}
+                step = target.call("POST", route, body, repeatable=True)
+                total["matched"] += step["matched"]
+                total["done"] += step["done"]
+                total["refused"] = [*total["refused"], *step.get("refused", ())][:_REFUSALS]
+                if not step["next"]:
+                    return total
+                body["cursor"] = step["next"]
                 progress(f"{total['matched']} matched, {total['done']} {did}...")
         except (Failure, KeyboardInterrupt):
             if total["done"]:
@@ -64,7 +71,7 @@ def _operate(out: Output, target: Target, filters: options.RunFilters, dry_run: 
     if filters.status is None:
         usual = "waiting" if verb == "cancel" else "dead"
         raise UsageError(f"Give a run's id, or filters with --status, such as --status {usual}.")
-    total = in_bulk(out, target, f"runs/{verb}", query | {"dry_run": dry_run}, did)
+    total = in_bulk(out, target, f"runs/{verb}", did, **query, dry_run=dry_run)
     if not total["matched"]:
         runs.check_names(target, filters)
         out.result(total, f"There are no runs to {verb}.")

@@ -16,7 +16,7 @@ from runbell.parsing.text import COLOURS, printable
 from runbell.parsing.times import DAY, HOUR, MINUTE, SECOND, format_duration, parse_time
 
 Item = dict[str, Any]
-"""A JSON object that the API takes or returns."""
+"""A JSON object as the API returned it. Its models are too slow to load for each command."""
 
 _PRECISION = ((10 * DAY, DAY), (DAY, HOUR), (MINUTE, MINUTE))
 _GAP = 2
@@ -62,7 +62,7 @@ def dollars(microdollars: int) -> str:
     return f"${microdollars / 10**6:,.{2 if microdollars >= 10**6 or not microdollars % 10**4 else 4}f}"
 
 
-def paused(pause: Item | None) -> str | None:
+def paused(pause: Mapping[str, str] | None) -> str | None:
     if pause is None:
         return None
     return ": ".join(filter(None, (f"paused by {pause['by']} {when(pause['at'])}", pause["reason"])))

@@ -103,7 +103,11 @@ def _show(out: Output, target: Target, run: Item, logs: bool) -> None:
     if run["actions"]:
         out.line()
         out.table(("state", "at", "action"), ((a["state"], when(a["at"]), a["key"]) for a in run["actions"]))
-    out.suggest(*_next_steps(target, run))
+    if run["unresolved"]:
+        unknown = [action["key"] for action in run["actions"] if action["state"] == "unknown"]
+        outcomes = ("--happened", "--did-not-happen")
+        settling = [target.command("settle", run["job"], key, flag) for key in unknown for flag in outcomes]
+        out.suggest(*settling or (target.command(verb, run["id"]) for verb in ("replay", "dismiss")))
 
 
 def _show_attempt(out: Output, attempt: Item, logs: bool, latest: bool) -> None:
@@ -116,12 +120,3 @@ def _show_attempt(out: Output, attempt: Item, logs: bool, latest: bool) -> None:
         out.line(f"  ({plural(len(lines) - len(shown), 'line')} left out: add --logs)")
     for line in shown:
         out.block(line, indent=2)
-
-
-def _next_steps(target: Target, run: Item) -> list[str]:
-    if not run["unresolved"]:
-        return []
-    unknown = [action["key"] for action in run["actions"] if action["state"] == "unknown"]
-    outcomes = ("--happened", "--did-not-happen")
-    settling = [target.command("settle", run["job"], key, flag) for key in unknown for flag in outcomes]
-    return settling or [target.command(verb, run["id"]) for verb in ("replay", "dismiss")]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from typer import Option
@@ -21,6 +21,7 @@ from runbell.parsing.times import MINUTE
 if TYPE_CHECKING:
     from runbell.cli.account import Account
 
+T = TypeVar("T")
 DEV_URL = "http://127.0.0.1:8080"
 _PAGE = 100
 _LOAN = 15 * MINUTE
@@ -35,7 +36,7 @@ def path(*parts: str) -> str:
     return "/".join(quote(part, safe="", errors="surrogateescape") for part in parts)
 
 
-def given(**values: Any) -> Item:
+def given(**values: T | None) -> dict[str, T]:
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -83,32 +84,32 @@ class Target:
     def get(self, path: str, **query: Any) -> Item:
         return self.call("GET", f"{path}?{urlencode(given(**query), errors='replace')}".rstrip("?"))
 
-    def post(self, path: str, body: Item | None = None) -> Item:
+    def post(self, path: str, body: object = None) -> Item:
         return self.call("POST", path, body or {})
 
     def items(self, path: str, **query: Any) -> Iterator[Item]:
         """A whole list, read a page at a time."""
-        return (each for page in self._pages(path, 0, query) for each in page["items"])
+        return (each for page in self._pages(path, 0, **query) for each in page["items"])
 
     def page(self, path: str, limit: int, **query: Any) -> Item:
         """`{items, next}` as the API returns it, but of any length. A limit of 0 means all."""
-        pages = list(self._pages(path, limit, query))
+        pages = list(self._pages(path, limit, **query))
         return pages[-1] | {"items": [each for page in pages for each in page["items"]]}
 
-    def _pages(self, path: str, limit: int, query: Item) -> Iterator[Item]:
+    def _pages(self, path: str, limit: int, **query: Any) -> Iterator[Item]:
         left, cursor = limit or math.inf, None
         while left > 0:
             yield (page := self.get(path, **query, limit=min(left, _PAGE), cursor=cursor))
             cursor = page["next"]
             left = left - len(page["items"]) if cursor else 0
 
-    def call(self, method: str, path: str, body: Item | None = None, repeatable: bool = False) -> Item:
+    def call(self, method: str, path: str, body: object = None, repeatable: bool = False) -> Item:
         # A token chooses its own workspace, which must not quietly be another than the one named.
         if self.workspace and self.own_token and (actual := self.me["workspace"]) != self.workspace:
             raise Denied(f"RUNBELL_TOKEN is for the workspace {actual}, not {self.workspace}.")
         return self._call(method, path, body, repeatable)
 
-    def _call(self, method: str, path: str, body: Item | None = None, repeatable: bool = False) -> Item:
+    def _call(self, method: str, path: str, body: object = None, repeatable: bool = False) -> Item:
         from runbell.cli.http import request
 
         url = f"{self.url}/v1/{path}"

@@ -87,21 +87,20 @@ def archive(out: Output, target: Target, name: Name) -> None:
     out.result(target.call("DELETE", path("triggers", name)), f"Archived {name}. Its runs are kept.")
 
 
-def _fire(target: Target, name: str, how: str, type: str | None, data: str | None) -> Item:
-    body = given(type=type) | ({} if data is None else {"data": options.read_json(data, "--data")})
-    return target.post(path("triggers", name, how), body)
+def _event(type: str | None, data: str | None) -> object:
+    return given(type=type) | ({} if data is None else {"data": options.read_json(data, "--data")})
 
 
 def run(out: Output, target: Target, name: Name, type: Type = None, data: Data = None) -> None:
     """Start a run now."""
-    started = _fire(target, name, "run", type, data)
+    started = target.post(path("triggers", name, "run"), _event(type, data))
     out.result(started, f"Run {started['id']} is {state(started)}.")
     out.suggest(target.command("runs", started["id"]))
 
 
 def test(out: Output, target: Target, name: Name, type: Type = None, data: Data = None) -> None:
     """Say what would happen to an event, and call no job."""
-    tried = _fire(target, name, "test", type, data)
+    tried = target.post(path("triggers", name, "test"), _event(type, data))
     out.result(tried)
     out.fields(tried["result"])
 

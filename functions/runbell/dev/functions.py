@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from runbell.aws.clients import Clients
-from runbell.aws.writes import Item
+from runbell.config.compiled import WorkspaceDefinition
 from runbell.core.deploy import apply
 from runbell.core.store import secrets, tokens
 from runbell.core.store.engine import current
@@ -48,7 +48,7 @@ class Functions:
         self,
         listener: socket.socket,
         variables: dict[str, str],
-        workspaces: list[Item],
+        workspaces: list[WorkspaceDefinition],
         token: str,
         workers: int,
     ) -> None:
@@ -66,13 +66,13 @@ class Functions:
         self._report_pids()
         self._report("ready", self._variables)
 
-    def reload(self, workspaces: list[Item]) -> None:
+    def reload(self, workspaces: list[WorkspaceDefinition]) -> None:
         for worker in self._workers:
             worker.stale = True
         self._apply(workspaces)
         self._report("ready", self._variables)
 
-    def _apply(self, workspaces: list[Item]) -> None:
+    def _apply(self, workspaces: list[WorkspaceDefinition]) -> None:
         engine = current()
         for workspace in workspaces:
             for name in secrets.needed(workspace):

@@ -20,7 +20,7 @@ from runbell.core.operate import listing, views
 from runbell.core.store import engine as engines
 from runbell.core.store import secrets as secrets_
 from runbell.core.store import tokens
-from runbell.dev.invocations import Context, http_event, sqs_event
+from runbell.dev.invocations import Context, Event, http_event, sqs_event
 from runbell.dev.provision import provision
 from runbell.dev.queues import AlertInbox
 from runbell.parsing.times import MINUTE, parse_time, to_duration
@@ -130,7 +130,7 @@ class Harness:
         named = {} if id is None else {"id": id}
         return self.api("POST", "/v1/events", {"source": source, "type": type, "data": data, **named})
 
-    def invoke(self, function: str, event: Item | None = None) -> Any:
+    def invoke(self, function: str, event: Event | None = None) -> Any:
         """Call one handler, such as `tick`, with a Lambda event."""
         context = Context(function, self.engine.worker_timeout / 1000)
         return import_module(f"runbell.handlers.{function}").handler(event or {}, context)
