@@ -9,6 +9,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import get_args
 
 import boto3
 import pytest
@@ -25,6 +26,7 @@ from tests.support import config, send, states, told
 CONFIG = "workspace: shop\n" + config("retry: {attempts: 1}")
 JOB = """
 from pathlib import Path
+from typing import get_args
 
 def job(run):
     order = run.event.data["order"]
@@ -103,7 +105,7 @@ def test_every_command_that_an_alert_names_is_understood(line, runbell):
 def test_the_runbook_has_every_kind_and_the_docs_name_only_real_commands_and_options():
     docs = Path(__file__).parents[2] / "docs"
     assert set(re.findall(r"^## `(\w+)`$", (docs / "runbook.md").read_text(), re.MULTILINE)) == set(
-        messages.KINDS
+        get_args(messages.Kind)
     )
     text = (docs / "runbook.md").read_text() + (docs / "cli.md").read_text()
     root, lines = build(), re.findall(r"(?:^|`)runbell ([a-z][^`#\n]*)", text, re.MULTILINE)
