@@ -1,6 +1,11 @@
 """A harness in which one chosen AWS call of the handlers goes wrong."""
 
-from contextlib import suppress
+import gc
+import os
+import signal
+import threading
+import traceback
+from contextlib import contextmanager, suppress
 
 from botocore.exceptions import ClientError
 
@@ -76,7 +81,7 @@ class Unlucky(Harness):
             raise Crash
         if not (self.armed and self._inside) or self._is_idle(params):
             return call(operation, params)
-        self.calls.append(operation)
+        self._note(operation)
         if len(self.calls) - 1 != self.position:
             return call(operation, params)
         if self.fault in ("throttle", "conflict"):
@@ -89,9 +94,64 @@ class Unlucky(Harness):
         self._dead = True
         raise Crash
 
+    def _note(self, operation):
+        self.calls.append(operation)
+
     def _is_idle(self, params):
         """Every tick and beat makes the same few calls, so they are failed only in a flow that asks."""
         if params.get("IndexName") != "due" and "'#stack'" not in repr(params):
             return False
         self.idle_calls -= 1
         return self.idle_calls < 0
+
+
+class Forking(Unlucky):
+    """Meets no fault itself. At each call it forks a process for each fault, which plays on from there."""
+
+    def __init__(self, path):
+        super().__init__(path)
+        self.verdicts = {}
+        """For each position and fault that was tried, what went wrong, if anything."""
+        self._threads, self._report = threading.active_count(), None
+
+    @contextmanager
+    def reporting(self):
+        """Goes round the whole play. A forked process ends here, and never returns to the test."""
+        verdict = ""
+        try:
+            yield
+        except BaseException as error:
+            if self._report is None:
+                raise
+            verdict = str(error) if isinstance(error, AssertionError) else ""
+            verdict = verdict or traceback.format_exc(-2)
+        finally:
+            if self._report is not None:
+                try:
+                    os.write(self._report, f"{verdict[:600]}.".encode(errors="replace"))
+                finally:
+                    os._exit(0)
+
+    def _note(self, operation):
+        super()._note(operation)
+        if self.fault or threading.active_count() > self._threads:  # A fork would lose the other threads.
+            return
+        alarm = signal.setitimer(signal.ITIMER_REAL, 0)  # A job's timeout stands still, and is not inherited.
+        for fault in faults_of(operation):
+            if self._fork(len(self.calls) - 1, fault):
+                break
+        signal.setitimer(signal.ITIMER_REAL, *alarm)
+
+    def _fork(self, position, fault):
+        """True in the new process. This one waits for it."""
+        reading, writing = os.pipe()
+        if not (child := os.fork()):
+            gc.disable()  # A collection would have every page copied.
+            self.position, self.fault, self._report = position, fault, writing
+            return True
+        os.close(writing)
+        with open(reading) as pipe:
+            said = pipe.read()
+        status = os.waitpid(child, 0)[1]
+        self.verdicts[position, fault] = said[:-1] if said else f"its process ended with status {status}"
+        return False
