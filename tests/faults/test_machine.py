@@ -59,9 +59,22 @@ def note(run):
     take_turn()
 """
 SEEDS = st.integers(0, 2**32)
+MOVES = {}
+
+
+def move(**choices):
+    """A rule, with the values that each of its arguments can take, for Hypothesis and for `wander`."""
+
+    def declare(method):
+        MOVES[method.__name__] = choices
+        return rule(**{name: st.sampled_from(values) for name, values in choices.items()})(method)
+
+    return declare
 
 
 class Engine(RuleBasedStateMachine):
+    jobs_do = ("ok", "count", "count", "pay", "flaky", "fail")
+
     @initialize(seed=SEEDS)
     def begin(self, seed):
         self.stack = ExitStack()
@@ -78,6 +91,7 @@ class Engine(RuleBasedStateMachine):
         self.jobs.take_turn = take_turn
         self.chance = random.Random(seed)
         self.world = World(self.h, self.chance)
+        self.stack.callback(self.kill_all)
         self.acknowledged, self.sent, self.ended = {}, 0, {}
 
     def work(self, calls):
@@ -90,11 +104,11 @@ class Engine(RuleBasedStateMachine):
             world.step()
             self.check_limits()
 
-    @rule(trigger=st.sampled_from(list(LIMITS)), count=st.integers(1, 4))
+    @move(trigger=list(LIMITS), count=[1, 2, 3, 4])
     def send(self, trigger, count):
         for _ in range(count):
             self.sent += 1
-            what = self.chance.choice(["ok", "count", "count", "pay", "flaky", "fail"])
+            what = self.chance.choice(self.jobs_do)
             data, id = {"what": what, "key": self.chance.choice("ab")}, f"e{self.sent}"
             for _ in range(self.chance.choice([1, 1, 2])):
                 self.world.spawn(lambda data=data, id=id: self.post(trigger, data, id))
@@ -104,14 +118,14 @@ class Engine(RuleBasedStateMachine):
         if self.h.send("s", trigger, data, id).status == 200:
             self.acknowledged[id] = [trigger]
 
-    @rule(seconds=st.sampled_from([1, 10, 45, 61, 300]), ticks=st.integers(1, 2))
+    @move(seconds=[1, 10, 45, 61, 300], ticks=[1, 2])
     def time_passes(self, seconds, ticks):
         self.h.advance(f"{seconds}s", outage=True)
         for function in ["tick"] * ticks + ["heartbeat"]:
             self.world.invoke(function)
         self.work(70)
 
-    @rule(mishap=st.sampled_from(["kill", "stall", "wake", "lose", "expire", "edit"]))
+    @move(mishap=["kill", "stall", "wake", "lose", "expire", "edit"])
     def mishap(self, mishap):
         world = self.world
         if mishap == "kill":
@@ -130,7 +144,7 @@ class Engine(RuleBasedStateMachine):
             world.spawn(self.h.deploy)
         self.work(15)
 
-    @rule(action=st.sampled_from(["pause", "resume", "resume", "cancel", "replay", "dismiss"]))
+    @move(action=["pause", "resume", "resume", "cancel", "replay", "dismiss"])
     def operate(self, action):
         runs = self.runs()
         if action in ("pause", "resume"):
@@ -169,14 +183,14 @@ class Engine(RuleBasedStateMachine):
         if not hasattr(self, "stack"):
             return
         with self.stack:
-            try:
-                self.world.finish()
-                self.settle()
-            finally:
-                for each in self.world.running + self.world.stalled:
-                    self.world.kill(each)
+            self.settle()
+
+    def kill_all(self):
+        for each in self.world.running + self.world.stalled:
+            self.world.kill(each)
 
     def settle(self):
+        self.world.finish()
         self.h.api("POST", "/v1/jobs/j/resume")
         for _ in range(12):
             self.h.advance("2m")
@@ -200,6 +214,18 @@ def explore(examples, steps=14):
     run_state_machine_as_test(
         Engine, settings=settings(max_examples=examples, stateful_step_count=steps, **quiet)
     )
+
+
+def wander(seed, moves=MOVES, jobs_do=Engine.jobs_do, steps=12):
+    """One example that follows from its seed and PYTHONHASHSEED. Hypothesis also draws on the source."""
+    machine, chance = Engine(), random.Random(seed)
+    machine.jobs_do = jobs_do
+    machine.begin(seed=seed)
+    with machine.stack:
+        for _ in range(steps):
+            name = chance.choice(list(moves))
+            getattr(machine, name)(**{each: chance.choice(values) for each, values in moves[name].items()})
+        machine.settle()
 
 
 def test_the_promises_hold():
@@ -227,13 +253,28 @@ def without(word, attribute):
     return patch.object(Write, "_conditions", weakened)
 
 
-@pytest.mark.soak
-@pytest.mark.parametrize(
-    ("word", "attribute"),
-    [("run", "rev"), ("seen", "until"), ("gate", "used"), ("trigger", "next_at"), ("memory", "w")],
-)
-def test_the_machine_notices_a_missing_condition(word, attribute):
-    with without(word, attribute), pytest.raises(AssertionError) as caught:
-        explore(60, steps=25)
-    print(f"without {word}.{attribute}: {str(caught.value).splitlines()[0][:200]}")
+CONDITIONS = {
+    "run.rev": {},
+    "seen.until": {},
+    "gate.used": {},
+    # A walk over every move seldom comes upon these two races, so theirs keep to the moves that cause them.
+    "trigger.next_at": {"moves": {"time_passes": {"seconds": [300], "ticks": [2]}}},
+    "memory.w": {
+        "moves": {"send": {"trigger": ["plain", "keyed"], "count": [4]}},
+        "jobs_do": ["count"],
+        "steps": 4,
+    },
+}
+TRIES = 40
+"""About half the seeds or more show each missing condition, so 40 do not all miss it by chance."""
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("condition", CONDITIONS)
+def test_the_machine_notices_a_missing_condition(condition):
+    with without(*condition.split(".")), pytest.raises(AssertionError) as caught:
+        for seed in range(TRIES):
+            wander(seed, **CONDITIONS[condition])
+    print(f"without {condition}, seed {seed}: {str(caught.value).splitlines()[0][:200]}")
     assert "ValidationException" not in str(caught.value), "it noticed only that the request was malformed"
+    wander(seed, **CONDITIONS[condition])  # With the condition, the same walk is sound.
