@@ -3,7 +3,7 @@ SYNC := --locked --all-extras
 .DEFAULT_GOAL := setup
 include functions/runbell/project/scaffold/runbell.mk
 
-.PHONY: demo dev test lint test-deploy test-browser soak bench
+.PHONY: demo dev test lint test-faults test-deploy test-browser soak bench
 
 demo: setup
 	.venv/bin/runbell demo
@@ -21,6 +21,12 @@ lint: setup
 	.venv/bin/lint-imports
 	.venv/bin/cfn-lint template.yaml infra/*.yaml
 
+# The engine walks sets, so a seeded interleaving repeats only under the same hashes.
+test-faults soak: export PYTHONHASHSEED ?= 0
+
+test-faults: setup
+	.venv/bin/pytest -n 2 --dist worksteal -m faults
+
 test-deploy: setup $(SAM)
 	.venv/bin/pytest -m deploy tests/deploy
 
@@ -28,7 +34,7 @@ test-browser: setup
 	.venv/bin/pytest -m browser
 
 soak: setup
-	.venv/bin/pytest -m soak
+	.venv/bin/pytest -m 'soak or faults'
 
 bench: setup
 	.venv/bin/python -m tests.benchmarks

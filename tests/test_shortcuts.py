@@ -58,7 +58,7 @@ def comparable(reply):
 
 @pytest.mark.parametrize(
     "name",
-    [name if name in ("slot", "meter") else pytest.param(name, marks=pytest.mark.soak) for name in FLOWS],
+    [name if name in ("slot", "meter") else pytest.param(name, marks=pytest.mark.faults) for name in FLOWS],
 )
 def test_the_calls_of_a_flow_get_the_same_replies(tmp_path, name):
     assert compare(lambda: play(tmp_path, name)) > 50
