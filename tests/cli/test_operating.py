@@ -168,6 +168,7 @@ def test_what_a_workspace_holds_is_listed_for_people(stack, runbell):
         "events": r"case-1 +e +3m ago",
         "usage": r"t +day +\S+ +1,200 +\$0.25/\$2.00",
         "alerts --state open": r"silence +hook +open +1",
+        "alerts --kind silence": r"silence +hook +open +1",
         "monitors": r"backup +new +never +in 57m +every 1h",
         "jobs": r"j +active +handler",
         "templates": "zapier",
@@ -177,6 +178,7 @@ def test_what_a_workspace_holds_is_listed_for_people(stack, runbell):
         assert max(map(len, text.splitlines())) <= 80, text
         assert runbell(line, "--json").json()["items"]
     assert runbell("templates n8n-send-event").json()["nodes"]
+    assert "is not one of" in runbell("alerts --kind silent", code=2).err
 
 
 @pytest.fixture

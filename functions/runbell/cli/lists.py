@@ -130,7 +130,7 @@ def alerts(
     out: Output,
     target: Target,
     state: Literal["open", "resolved"] | None = None,
-    kind: Annotated[str | None, Option(metavar="K", help="Such as dead_run.")] = None,
+    kind: Annotated[states.AlertKind | None, Option(metavar="K", help="Such as dead_run.")] = None,
     limit: options.Limit = 20,
 ) -> None:
     """List alerts."""

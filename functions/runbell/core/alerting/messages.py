@@ -2,15 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from typing import Literal
 from urllib.parse import quote
 
+from runbell.core.store import states
 from runbell.core.store.engine import Engine
 
-Kind = Literal[
-    "silence", "missing_result", "drift", "source_error", "rejections", "dead_run", "escalated", "budget",
-    "loop", "auto_paused", "approval", "dead_delivery", "engine",
-]  # fmt: skip
+Kind = states.AlertKind
 
 _KINDS = {
     "silence": ("{} has gone quiet", ["sources rejections {}", "events --source {}"]),

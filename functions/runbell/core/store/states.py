@@ -1,4 +1,4 @@
-"""The table of run transitions, and the wait between attempts. Nothing here does IO."""
+"""Run states and their transitions, the wait between attempts, and the kinds of alert. None of it does IO."""
 
 from __future__ import annotations
 
@@ -14,6 +14,10 @@ Reason = Literal[
     "budget", "capacity", "chain", "connection", "cooldown", "crash", "debounce", "depth", "dry_run", "error",
     "expression", "failed", "job", "missed", "outcome_unknown", "overlap", "paused", "postponed", "rate",
     "retry", "self_origin", "timeout",
+]  # fmt: skip
+AlertKind = Literal[
+    "silence", "missing_result", "drift", "source_error", "rejections", "dead_run", "escalated", "budget",
+    "loop", "auto_paused", "approval", "dead_delivery", "engine",
 ]  # fmt: skip
 
 REASONS: dict[Status, tuple[Reason | None, ...]] = {
