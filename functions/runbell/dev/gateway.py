@@ -1,6 +1,5 @@
 """Stands in for API Gateway: HTTP on loopback, to the real handlers."""
 
-import base64
 import json
 import logging
 import socket
@@ -28,7 +27,8 @@ def gateway(listener: socket.socket, invoke: Callable[[str, Event], Event]) -> B
         if not routed:
             return _error(404, "Not Found")
         try:
-            return _response(invoke(*routed))
+            reply = invoke(*routed)
+            return Response(reply.get("body") or "", reply["statusCode"], reply.get("headers"))
         except Exception:
             log_failure(f"answering a request to {routed[0]}")
             return _error(500, "Internal Server Error")
@@ -36,14 +36,6 @@ def gateway(listener: socket.socket, invoke: Callable[[str, Event], Event]) -> B
     logging.getLogger("werkzeug").disabled = True  # Its request log would show the secrets in ping URLs.
     listener.listen(1024)
     return make_server(LOOPBACK, 0, application, threaded=True, fd=listener.fileno())
-
-
-def _response(reply: Event) -> Response:
-    body = reply.get("body") or ""
-    response = Response(base64.b64decode(body) if reply.get("isBase64Encoded") else body, reply["statusCode"])
-    response.headers.update(reply.get("headers") or {})
-    response.headers.extend(("Set-Cookie", cookie) for cookie in reply.get("cookies") or ())
-    return response
 
 
 def _error(status: int, message: str) -> Response:

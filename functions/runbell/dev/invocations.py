@@ -17,12 +17,10 @@ _TEXT = re.compile(r"\s*(text/|application/(json|xml|javascript)\s*(;|$))", re.I
 
 
 class Context:
-    memory_limit_in_mb = 1024
+    """As much of Lambda's as the handlers read. Jobs never see it."""
 
     def __init__(self, function: str, seconds: float) -> None:
         self.function_name = function
-        self.invoked_function_arn = f"arn:aws:lambda:us-east-1:000000000000:function:{function}"
-        self.aws_request_id = str(uuid.uuid4())
         self._deadline = time.monotonic() + seconds
 
     def get_remaining_time_in_millis(self) -> int:

@@ -60,7 +60,3 @@ def parse_time(text: str) -> int:
 def format_time(instant: int) -> str:
     precision = "milliseconds" if instant % SECOND else "seconds"
     return to_datetime(instant).isoformat(timespec=precision).replace("+00:00", "Z")
-
-
-def format_if_set(instant: int | None) -> str | None:
-    return None if instant is None else format_time(instant)

@@ -36,10 +36,7 @@ ARTIFACTS = {
     "Tick": Artifact((*_SCHEDULES, _POWERTOOLS)),
     "Heartbeat": Artifact((*_SCHEDULES, _POWERTOOLS), ("sns",)),
     "Deliver": Artifact((_POWERTOOLS, "standardwebhooks"), ("kms",)),
-    "Admin": Artifact(
-        (*_SCHEDULES, _POWERTOOLS, "pydantic", "ruamel.yaml", "standardwebhooks", "standardwebhooks"),
-        ("kms",),
-    ),
+    "Admin": Artifact((*_SCHEDULES, _POWERTOOLS, "pydantic", "ruamel.yaml", "standardwebhooks"), ("kms",)),
     "Apply": Artifact((*_SCHEDULES, "typing-extensions"), ("events", "sns")),
 }
 

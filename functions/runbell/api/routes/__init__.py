@@ -1,1 +1,1 @@
-"""Each module here has a `router`. `app.ROUTERS` names them."""
+"""Each module here has a `router`. `app.Api` includes them."""
