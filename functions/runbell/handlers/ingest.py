@@ -27,7 +27,7 @@ def handler(event: Payload, context: Any) -> Payload:
     try:
         reply = _route(engine, event)
     except (Rejected, Refused) as refusal:
-        reply = _error(refusal.status, refusal.code, getattr(refusal, "message", str(refusal)))
+        reply = _error(refusal.status, refusal.code, str(refusal))
     except Exception:
         log_failure("taking in a request")
         reply = _error(503, "unavailable", "the event could not be stored: send it again")

@@ -8,7 +8,7 @@ import re
 from contextlib import suppress
 from itertools import accumulate
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qs
 
 from runbell.parsing.draft import MAX_NESTING, Format
 
@@ -172,7 +172,5 @@ def _loads(text: str, decoder: json.JSONDecoder = _FAST) -> Any:
 
 
 def _form(text: str, charset: str) -> dict[str, Any]:
-    fields: dict[str, list[str]] = {}
-    for name, value in parse_qsl(text, keep_blank_values=True, encoding=charset):
-        fields.setdefault(name, []).append(value)
+    fields = parse_qs(text, keep_blank_values=True, encoding=charset)
     return {name: values if len(values) > 1 else values[0] for name, values in fields.items()}

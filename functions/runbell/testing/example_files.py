@@ -12,7 +12,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from runbell.config.reading import read_text
 from runbell.config.validation import in_one_line
-from runbell.core.operate.views import RunInFull
+from runbell.core.operate import views
 from runbell.core.store import states
 from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_BODY, MAX_NESTING, Draft
@@ -21,17 +21,6 @@ from runbell.parsing.times import parse_time
 SUFFIXES = (".json", ".yaml", ".yml")
 _OUTCOME = {"status", "reason", "result"}
 _STATUSES = (*states.ENDED, "waiting")
-# So that an event copied from a past run can be used as it is.
-_IGNORED = {
-    "fingerprint",
-    "correlation_id",
-    "causation_id",
-    "depth",
-    "ref",
-    "received_at",
-    "parent_run",
-    "runs",
-}
 _MOST_LINES = 60
 _SHAPE = "an example is an object with `event` and `expect`, and the payload goes in event.data"
 
@@ -54,6 +43,10 @@ class Event(_Strict):
         named = self.model_dump(include={"id", "version", "entity", "origin"})
         time = None if self.time is None else parse_time(self.time)
         return Draft(self.type or default_type, bodies.dump(self.data), self.data, time=time, **named)
+
+
+# So that an event copied from a past run can be used as it is.
+_IGNORED = {*views.Event.model_fields, "runs"} - {*Event.model_fields, "omitted"}
 
 
 class Example(_Strict):
@@ -115,7 +108,7 @@ def _as_json(text: str) -> str:
     return "".join(pieces)
 
 
-def compare(example: Example, run: RunInFull) -> list[str]:
+def compare(example: Example, run: views.RunInFull) -> list[str]:
     """The lines of a diff, or none if the run is as expected."""
     expected = example.outcome
     actual = {name: getattr(run, name) for name in expected}
