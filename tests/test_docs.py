@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from runbell import config
+from runbell.config import loader
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,7 +30,7 @@ def test_each_runbell_yaml_is_valid(text, tmp_path):
     for folder in re.findall(r"examples: ([\w./-]+)", text):
         (tmp_path / folder).mkdir(parents=True, exist_ok=True)
     (tmp_path / "runbell.yaml").write_text(text)
-    assert config.load(tmp_path / "runbell.yaml").warnings == []
+    assert loader.load(tmp_path / "runbell.yaml").warnings == []
 
 
 @pytest.mark.parametrize("text", blocks("python"))

@@ -1,6 +1,6 @@
 import json
 
-from runbell.config import Trigger
+from runbell.config.models import Trigger
 from runbell.core.deploy import authoring
 from runbell.core.store import tokens
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from standardwebhooks import Webhook
 
-from runbell import config
+from runbell.config import loader
 from runbell.parsing.times import to_datetime
 from runbell.testing import Harness
 from runbell.testing.examples import run_examples
@@ -40,7 +40,7 @@ def invoice(h, id, data):
 
 
 def test_it_needs_no_variable_and_its_examples_pass(failures):
-    assert config.load(CONFIG, environ={}).warnings == []
+    assert loader.load(CONFIG, environ={}).warnings == []
     assert [(each.passed, each.diff) for each in run_examples(CONFIG)] == [(True, "")] * 5
 
 

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from runbell import config
 from runbell.aws.clients import Clients
+from runbell.config import loader
 from runbell.core.deploy import apply
 from runbell.core.store import secrets
 from runbell.core.store.engine import Engine
@@ -67,7 +67,7 @@ def stack(yaml: str = sample.YAML, module: str = "ministack", **options) -> Iter
         settings = emulator.variables | provision(clients) | for_baseline(clients)
         settings |= {"RUNBELL_APP": "app", "RUNBELL_NOTES": str(scratch() / "notes")}
         engine = Engine(settings, clients, **options)
-        apply.definitions(engine, config.load(sample.write_app(scratch() / "applied", yaml)).workspaces)
+        apply.definitions(engine, loader.load(sample.write_app(scratch() / "applied", yaml)).workspaces)
         secrets.write(engine, "default", "orders", sample.SECRET)
         yield engine
     finally:

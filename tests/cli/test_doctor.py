@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from runbell import config as configs
+from runbell.config import loader
 from runbell.core.deploy import eventbridge_rules
 from tests.support import config, send
 
@@ -17,7 +17,7 @@ def h(stack, tmp_path):
     """A stack with nothing wrong."""
     h = stack(YAML, "def job(run):\n    1 / 0", secrets={"erp": "x"})
     eventbridge_rules.keep(
-        h.engine, configs.load(tmp_path / "runbell.yaml").workspaces, "runbell-api-", INGEST
+        h.engine, loader.load(tmp_path / "runbell.yaml").workspaces, "runbell-api-", INGEST
     )
     h.engine.clients("s3").create_bucket(Bucket="inbox")
     h.notifications = {"EventBridgeConfiguration": {}}  # moto stores this but leaves it out of its answer.

@@ -1,6 +1,7 @@
 import pytest
 
-from runbell import config
+from runbell.config import loader
+from runbell.config.problems import ConfigError
 
 
 @pytest.fixture
@@ -14,7 +15,7 @@ def load(tmp_path):
     def load(content, environ=None):
         path = tmp_path / "runbell.yaml"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return config.load(path, environ=environ or {})
+        return loader.load(path, environ=environ or {})
 
     return load
 
@@ -22,7 +23,7 @@ def load(tmp_path):
 @pytest.fixture
 def problems(load):
     def problems(content, **options):
-        with pytest.raises(config.ConfigError) as caught:
+        with pytest.raises(ConfigError) as caught:
             load(content, **options)
         return caught.value.problems
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from runbell.config import ConfigError, compile_trigger, json_schema
+from runbell.config.problems import ConfigError
+from runbell.config.schema import json_schema
+from runbell.config.triggers import compile_trigger
 from runbell.parsing.times import DAY, HOUR, MINUTE, parse_time
 
 ROOT = Path(__file__).parents[2]

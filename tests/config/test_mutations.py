@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
-from runbell.config import ConfigError
+from runbell.config.problems import ConfigError
 
 TEXT = (Path(__file__).parents[1] / "data/every_key.yaml").read_text(encoding="utf-8")
 TREE = json.dumps(YAML(typ="base").load(TEXT))

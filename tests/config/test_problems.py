@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from runbell.config import ConfigError
+from runbell.config.problems import ConfigError
 
 APP = "sources: {hub: {}, cases: {queue: {}}}\njobs: {review: {handler: 'jobs:review'}}\ntriggers:\n  t:\n"
 ON_EVENT = APP + "    job: review\n    source: hub\n    "

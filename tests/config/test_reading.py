@@ -1,6 +1,7 @@
 import pytest
 
-from runbell import config
+from runbell.config import loader
+from runbell.config.problems import ConfigError
 
 FILE = """\
 jobs:
@@ -90,5 +91,5 @@ def test_limits(problems, text, cause):
 
 
 def test_a_missing_file(tmp_path):
-    with pytest.raises(config.ConfigError, match="No such file"):
-        config.load(tmp_path / "runbell.yaml")
+    with pytest.raises(ConfigError, match="No such file"):
+        loader.load(tmp_path / "runbell.yaml")

@@ -4,8 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from runbell import config
-from runbell.project import ProjectError, app, init, upgrade
+from runbell.config import loader
+from runbell.config.schema import json_schema
+from runbell.project import app
+from runbell.project.app import ProjectError, init, upgrade
 
 SOURCE = "git+https://example.com/runbell@abc"
 
@@ -32,10 +34,10 @@ def newer(made, tmp_path, monkeypatch):
 
 
 def test_a_new_app_is_valid_and_points_editors_at_its_schema(made):
-    loaded = config.load(made / "runbell.yaml")
+    loaded = loader.load(made / "runbell.yaml")
     assert (list(loaded.workspaces[0]["jobs"]), loaded.warnings) == (["greet"], [])
     schema = (made / "runbell.yaml").read_text().splitlines()[0].partition("$schema=")[2]
-    assert json.loads((made / schema).read_text()) == config.json_schema()
+    assert json.loads((made / schema).read_text()) == json_schema()
     assert 'stack_name = "runbell-my-app"' in (made / "samconfig.toml").read_text()
     assert requirements(made) == [f"runbell{extra} @ {SOURCE}" for extra in ("", "[agent]", "[dev]")]
 

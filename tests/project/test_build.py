@@ -7,8 +7,9 @@ import botocore.session
 import pytest
 from botocore.loaders import Loader
 
-from runbell.config import ConfigError
-from runbell.project import ProjectError, init, slim
+from runbell.config.problems import ConfigError
+from runbell.project import slim
+from runbell.project.app import ProjectError, init
 from runbell.project.build import build
 
 

@@ -17,7 +17,7 @@ from runbell.cli.output import Output, plural
 from runbell.parsing.times import format_time, parse_time, to_datetime
 
 if TYPE_CHECKING:
-    from runbell.config import Config
+    from runbell.config.loader import Config
 
 _SECTIONS = ("sources", "jobs", "triggers", "monitors")
 Origin = Annotated[
@@ -28,7 +28,7 @@ Origin = Annotated[
 
 @contextmanager
 def reporting_problems(out: Output) -> Iterator[None]:
-    from runbell.config import ConfigError
+    from runbell.config.problems import ConfigError
 
     try:
         yield
@@ -50,10 +50,10 @@ def _failing_on(*errors: type[Exception]) -> Iterator[None]:
 
 
 def load(out: Output, path: Path | None) -> "Config":
-    from runbell import config
+    from runbell.config import loader
 
     with reporting_problems(out):
-        return config.load(options.config_path(path))
+        return loader.load(options.config_path(path))
 
 
 def dev(
@@ -156,10 +156,10 @@ def init(
     source: Origin = None,
 ) -> None:
     """Start an app that is ready to test and deploy."""
-    from runbell import project
+    from runbell.project import app
 
-    with _failing_on(project.ProjectError, OSError):
-        files = [str(each) for each in project.init(folder, source)]
+    with _failing_on(app.ProjectError, OSError):
+        files = [str(each) for each in app.init(folder, source)]
     out.result({"files": files}, f"Wrote {len(files)} files in {folder}.")
     out.suggest(f"cd {shlex.quote(str(folder))}", "make test", "make dev")
 
@@ -173,10 +173,10 @@ def upgrade(
     ] = False,
 ) -> None:
     """Bring an app's template up to this version."""
-    from runbell import project
+    from runbell.project import app
 
-    with _failing_on(project.ProjectError, OSError):
-        done = project.upgrade(folder, source, force)
+    with _failing_on(app.ProjectError, OSError):
+        done = app.upgrade(folder, source, force)
     out.result(asdict(done))
     for diff in done.diffs.values():
         out.block(diff)

@@ -1,4 +1,4 @@
-"""Reads runbell.yaml into compiled definitions.
+"""Reads runbell.yaml into compiled definitions. Start with `loader`.
 
 The names here load on first use, so that importing `runbell.config.prices` costs no pydantic or YAML.
 """
@@ -7,23 +7,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from runbell.config.loader import Config, load
-    from runbell.config.models import Trigger
-    from runbell.config.problems import ConfigError, Problem
-    from runbell.config.schema import json_schema
+    from runbell.config.problems import ConfigError
     from runbell.config.triggers import compile_trigger
 
-__all__ = ["Config", "ConfigError", "Problem", "Trigger", "compile_trigger", "json_schema", "load"]
+__all__ = ["ConfigError", "compile_trigger"]
 
-_MODULES = {
-    "Config": "loader",
-    "ConfigError": "problems",
-    "Problem": "problems",
-    "Trigger": "models",
-    "compile_trigger": "triggers",
-    "json_schema": "schema",
-    "load": "loader",
-}
+_MODULES = {"ConfigError": "problems", "compile_trigger": "triggers"}
 
 
 def __getattr__(name: str) -> Any:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from watchfiles import Change, DefaultFilter, watch
 
-from runbell.config import ConfigError
+from runbell.config.problems import ConfigError
 from runbell.dev.screen import Screen
 from runbell.dev.stack import DevError, Entry, Stack
 

@@ -18,7 +18,8 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self
 
-from runbell.config import Config, ConfigError, load
+from runbell.config.loader import Config, load
+from runbell.config.problems import ConfigError
 from runbell.dev.emulator import LOOPBACK, without_aws
 
 Entry = dict[str, Any]

@@ -108,7 +108,7 @@ def _digest(text: str) -> str:
 
 
 def _schema() -> str:
-    from runbell.config import json_schema  # pydantic is slow to load
+    from runbell.config.schema import json_schema  # pydantic is slow to load
 
     return json.dumps(json_schema(), indent=2) + "\n"
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import runbell
-from runbell import config as definitions
+from runbell.config.loader import Config, load
+from runbell.config.problems import ConfigError
 from runbell.parsing import bodies
 from runbell.project import slim
 from runbell.project.app import ProjectError
@@ -43,7 +44,7 @@ ARTIFACTS = {
 
 def build(name: str, target: Path, config_path: Path) -> None:
     """Validate the definitions, then fill `target` for the function or layer of that logical id."""
-    config = definitions.load(config_path)
+    config = load(config_path)
     if name == "Compiled":
         _write_layer(target, config)
         return
@@ -64,7 +65,7 @@ def build(name: str, target: Path, config_path: Path) -> None:
     _precompile(target)
 
 
-def _write_layer(target: Path, config: definitions.Config) -> None:
+def _write_layer(target: Path, config: Config) -> None:
     for warning in config.warnings:
         print(warning)
     folder = target / "python" / "runbell_compiled"
@@ -137,7 +138,7 @@ def main() -> None:
     arguments = parser.parse_args()
     try:
         build(arguments.name, arguments.target.resolve(), arguments.config)
-    except (definitions.ConfigError, ProjectError) as error:
+    except (ConfigError, ProjectError) as error:
         sys.exit(str(error))
 
 

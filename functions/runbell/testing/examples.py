@@ -8,10 +8,11 @@ from os import PathLike
 from pathlib import Path
 from random import Random
 
-from runbell import config
 from runbell.aws.writes import Put, key_of
 from runbell.config.compiled import JobDefinition, TriggerDefinition, WorkspaceDefinition
+from runbell.config.loader import Config, load
 from runbell.config.problems import suggest
+from runbell.config.triggers import compile_trigger
 from runbell.core.delivery import endpoints
 from runbell.core.deploy import apply
 from runbell.core.intake import events
@@ -48,14 +49,14 @@ class ExamplesError(Exception):
 
 def run_examples(config_path: str | PathLike[str], job: str | None = None) -> list[Result]:
     """Raises `ConfigError` for a bad runbell.yaml. A bad example is a result that did not pass."""
-    loaded = config.load(Path(config_path))
+    loaded = load(Path(config_path))
     chosen = _choose(loaded, job)
     with Harness(config_path) as harness:
         bench = _Bench(harness, loaded, chosen)
         return [result for workspace, each in chosen for result in bench.run_job(workspace, each)]
 
 
-def _choose(loaded: config.Config, name: str | None) -> _Chosen:
+def _choose(loaded: Config, name: str | None) -> _Chosen:
     jobs = [(workspace, job) for workspace in loaded.workspaces for job in workspace["jobs"].values()]
     names = [job["name"] for _, job in jobs]
     if name is not None and name not in names:
@@ -78,7 +79,7 @@ def _files(folder: Path) -> list[Path]:
 class _Bench:
     """One harness for all the examples. Before each, its table and its clock are put back."""
 
-    def __init__(self, harness: Harness, loaded: config.Config, chosen: _Chosen) -> None:
+    def __init__(self, harness: Harness, loaded: Config, chosen: _Chosen) -> None:
         self._harness, self._folder, self._start = harness, loaded.folder, harness.now
         for workspace in loaded.workspaces:
             for trigger in workspace["triggers"].values():
@@ -101,7 +102,7 @@ class _Bench:
         if not _triggers(workspace, job):
             spare = f"example-{keys.digest(job['name'], 8)}"
             written = {"job": job["name"], "cron": "@yearly"}
-            workspace["triggers"][spare] = config.compile_trigger(spare, written, dict(workspace))
+            workspace["triggers"][spare] = compile_trigger(spare, written, dict(workspace))
 
     def run_job(self, workspace: WorkspaceDefinition, job: JobDefinition) -> Iterator[Result]:
         examples = str(job["examples"])

@@ -12,8 +12,8 @@ from typing import Any, Self
 
 from urllib3 import HTTPHeaderDict
 
-from runbell import config
 from runbell.aws.writes import Item, Update
+from runbell.config import loader as config
 from runbell.core.clock import watchdog
 from runbell.core.deploy import apply
 from runbell.core.operate import listing, views

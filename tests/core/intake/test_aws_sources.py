@@ -6,7 +6,7 @@ from email.message import EmailMessage
 import pytest
 from botocore.exceptions import ClientError
 
-from runbell import config as configs
+from runbell.config import loader
 from runbell.core.store.errors import NotFound
 from tests.core.intake.listings import refused, stored
 from tests.support import config
@@ -171,7 +171,7 @@ def test_an_empty_allow_from_takes_nobody_and_says_so(inbox, tmp_path):
     assert post(h, ses() + ADA) == []
     assert "allow_from is empty" in refused(h)[0]
     assert any(
-        "all mail is refused" in each.message for each in configs.load(tmp_path / "runbell.yaml").warnings
+        "all mail is refused" in each.message for each in loader.load(tmp_path / "runbell.yaml").warnings
     )
 
 

@@ -1,7 +1,7 @@
 import json
 
-from runbell import config
 from runbell.aws.writes import Update
+from runbell.config import loader
 from runbell.core.store import catalog, defaults, keys
 from tests import support
 from tests.faults import promises
@@ -66,7 +66,7 @@ def sections(name, value):
 def test_the_defaults_are_the_compilers_and_none_is_missing(tmp_path):
     (tmp_path / "jobs.py").write_text("def job(run): ...")
     (tmp_path / "runbell.yaml").write_text(LEAST)
-    found = list(sections("workspace", config.load(tmp_path / "runbell.yaml").workspaces[0]))
+    found = list(sections("workspace", loader.load(tmp_path / "runbell.yaml").workspaces[0]))
     assert {name for name, _ in found} == defaults.SECTIONS.keys() - {"route"}
     for name, section in found:
         filled = defaults.fill(name, {})
