@@ -8,6 +8,7 @@ from runbell.cli import options
 from runbell.cli.errors import NotFound, UsageError
 from runbell.cli.output import Output, time_or
 from runbell.cli.target import Target
+from runbell.core.store import secrets
 from runbell.parsing.times import format_time, from_datetime
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Secret(TypedDict):
 
 
 def _check_secret(target: Target, name: str) -> None:
-    from runbell.core.store import keys, secrets
+    from runbell.core.store import keys
 
     if not keys.is_name(name):  # It is not quoted, as it may be the value.
         raise UsageError("A secret's name has only lower-case letters, digits, - and _.")
@@ -36,8 +37,6 @@ def _check_secret(target: Target, name: str) -> None:
 
 def set_secret(out: Output, target: Target, context: Context, name: options.Name) -> None:
     """Store a secret from a hidden prompt or stdin."""
-    from runbell.core.store import secrets
-
     if context.args:  # The usual error for an extra argument would repeat it.
         raise UsageError("Arguments are not secret. Type the value at the prompt, or pipe it in.")
     _check_secret(target, name)
@@ -53,8 +52,6 @@ def set_secret(out: Output, target: Target, context: Context, name: options.Name
 
 def secrets_of(account: "Account") -> list[Secret]:
     """Those that are stored or needed. No value is decrypted."""
-    from runbell.core.store import secrets
-
     needed = secrets.needed(account.definitions)
     folder = secrets.parameter(account.engine, account.workspace, "").rstrip("/")
     pages = account.clients("ssm").get_paginator("get_parameters_by_path").paginate(Path=folder)
@@ -77,8 +74,6 @@ def list_secrets(out: Output, target: Target) -> None:
 
 def delete_secret(out: Output, target: Target, name: options.Name) -> None:
     """Delete a secret."""
-    from runbell.core.store import secrets
-
     _check_secret(target, name)
     with target.aws() as account:
         ssm, parameter = account.clients("ssm"), secrets.parameter(account.engine, account.workspace, name)

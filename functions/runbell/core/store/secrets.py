@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from runbell.core.store.engine import Engine
 from runbell.parsing.times import SECOND
 
 if TYPE_CHECKING:
     from runbell.config.compiled import WorkspaceDefinition
+    from runbell.core.store.engine import Engine  # It loads botocore, which the CLI starts without.
 
 
 MAX_AGE = 60 * SECOND
