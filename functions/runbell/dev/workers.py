@@ -7,7 +7,7 @@ import os
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 
 from runbell.core.store import engine
 from runbell.core.store.telemetry import log, log_failure, logger
@@ -57,9 +57,7 @@ class Worker:
         try:
             self._pipe.send(event)
             # The pipe alone would stay open while a child of the job holds it.
-            if self._pipe in multiprocessing.connection.wait(
-                [self._pipe, self.process.sentinel], self._timeout
-            ):
+            if self._pipe in wait([self._pipe, self.process.sentinel], self._timeout):
                 reply: Event = self._pipe.recv()
                 return reply
         except (EOFError, OSError):

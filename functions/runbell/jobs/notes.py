@@ -79,8 +79,6 @@ def _report(engine: Engine, header: str, log: str) -> None:
         return
     outcome = attempts.Outcome("crash", "the worker's process died", unsure=run.get("acting", []), log=log)
     if _WATCHDOG.search(log):
-        outcome.kind, outcome.error = (
-            "timeout",
-            "the job did not stop at its timeout, so its process was ended",
-        )
+        outcome.kind = "timeout"
+        outcome.error = "the job did not stop at its timeout, so its process was ended"
     attempts.finish(engine, run, outcome)

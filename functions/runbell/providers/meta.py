@@ -52,10 +52,8 @@ class Meta(Provider):
         draft, document = self.draft(request, body, "json", envelope), {"data": envelope}
         if fields.dig(document, _STATUS):  # Meta files these under `messages` too.
             draft.type = fields.text(draft.type.removesuffix(".messages") + ".statuses") or draft.type
-        if draft.id and fields.dig(
-            document, f"{_MESSAGING}.message.is_deleted"
-        ):  # It bears the message's id.
-            draft.id = fields.text(f"{draft.id}:deleted")
+        if draft.id and fields.dig(document, f"{_MESSAGING}.message.is_deleted"):
+            draft.id = fields.text(f"{draft.id}:deleted")  # It bears the message's id.
         return draft
 
     def label(self, request: Request, data: Any, type: str | None, id: str | None) -> Any:

@@ -29,9 +29,8 @@ class Slack(Provider):
     def read(self, request: Request) -> Receipt:
         receipt = super().read(request)
         draft = receipt.drafts[0]
-        if draft.type == "url_verification" and isinstance(
-            challenge := fields.dig(draft.data, "challenge"), str
-        ):
+        challenge = fields.dig(draft.data, "challenge")
+        if draft.type == "url_verification" and isinstance(challenge, str):
             return Receipt(reply=plain(challenge))
         if draft.format.startswith(("form", "payload")):
             receipt.reply = plain()  # Slack would show any other answer to the user.

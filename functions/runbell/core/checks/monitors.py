@@ -25,14 +25,11 @@ def keep(engine: Engine, workspace: WorkspaceDefinition) -> None:
     name, stored = workspace["name"], every(engine, workspace["name"])
     for monitor in workspace["monitors"].values():
         watch = stored.pop(monitor["name"], None)
-        if watch and catalog.definition(watch) == monitor:
+        before = catalog.definition(watch) if watch else {}
+        if before == monitor:
             continue
         keeping = watches.keeping(engine, name, "monitor", monitor["name"], monitor)
-        if (
-            watch
-            and "alerting" not in watch
-            and any(catalog.definition(watch)[f] != monitor[f] for f in _TIMING)
-        ):
+        if watch and "alerting" not in watch and any(before[f] != monitor[f] for f in _TIMING):
             keeping.set = {**keeping.set, "changed_at": engine.now()}  # The past was not on this schedule.
         engine.table.write(keeping)
     for dropped in stored:
@@ -42,11 +39,9 @@ def keep(engine: Engine, workspace: WorkspaceDefinition) -> None:
 def expected_at(watch: Watch, rule: MonitorDefinition) -> int | None:
     """When the next success is due, before its grace."""
     since: int = max(watch["since"], watch.get("changed_at", 0), watch.get("succeeded_at", 0))
-    return (
-        cron.next_after(rule["cron"], rule["timezone"], since)
-        if rule["cron"]
-        else since + (rule["every"] or 0)
-    )
+    if rule["cron"]:
+        return cron.next_after(rule["cron"], rule["timezone"], since)
+    return since + (rule["every"] or 0)
 
 
 def judge(engine: Engine, watch: Watch, rule: MonitorDefinition) -> Verdict:

@@ -23,10 +23,8 @@ def tick(engine: Engine) -> None:
     timed = list(due.between(engine, due.TIMER, None, horizon - 1 if horizon > covered else now))
     due.send_timers(engine, (each for each in timed if each["due_at"] > now and each["due_at"] >= covered))
     engine.table.write(Update(MARK, {"at": now, "horizon": horizon}))
-    sweep(
-        engine,
-        [*(each for each in timed if each["due_at"] <= now), *due.between(engine, due.WORK, None, now)],
-    )
+    overdue = [each for each in timed if each["due_at"] <= now]
+    sweep(engine, [*overdue, *due.between(engine, due.WORK, None, now)])
 
 
 def sweep(engine: Engine, overdue: Iterable[Row]) -> None:

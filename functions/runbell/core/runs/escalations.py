@@ -26,9 +26,8 @@ def post(engine: Engine, run: Run, person: str | None, reason: str, commands: li
 def on_due(engine: Engine, item: Notice) -> None:
     workspace, trigger, now = keys.workspace_of(item), keys.name_of(item), engine.now()
     at = key_of(item)
-    if not engine.table.attempt(
-        Update(at, due.at(due.WATCH, at, now + due.RECHECK), expect={"w": item["w"]})
-    ):
+    claiming = Update(at, due.at(due.WATCH, at, now + due.RECHECK), expect={"w": item["w"]})
+    if not engine.table.attempt(claiming):
         return
     counting = Update(
         Key(keys.partition(workspace, "flood", trigger), str(now // HOUR)),
