@@ -414,7 +414,8 @@ Resources:
 
   Definitions:
     Type: Custom::Definitions
-    DependsOn: [Worker, IngestFromRules]
+    # Only once every function has the new code, which alone can read what is applied.
+    DependsOn: [Tick, Worker, Deliver, Heartbeat, Admin, IngestFromRules]
     Properties:
       ServiceToken: !GetAtt Apply.Arn
       ServiceTimeout: 660
@@ -621,8 +622,8 @@ Resources:
             Version: "2012-10-17"
             Statement:
               - Effect: Allow
-                Action: sqs:SendMessage*
-                Resource: !GetAtt TimersQueue.Arn
+                Action: sqs:SendMessage*  # It fires an occurrence that is due before it changes the schedule.
+                Resource: [!GetAtt RunsQueue.Arn, !GetAtt TimersQueue.Arn]
               - Effect: Allow
                 # These cannot be narrowed. A subscription's ARN is random, and only this topic's can be listed.
                 Action: ["events:ListRules", "sns:Unsubscribe", "sns:GetSubscriptionAttributes",

@@ -83,3 +83,34 @@ def expire(h):
             if "ttl" in item and int(item["ttl"]["N"]) * 1000 <= h.now:
                 dynamodb.delete_item(TableName=name, Key={"pk": item["pk"], "sk": item["sk"]})
     h.engine.cache.clear()
+
+
+def redeploy(h, *swaps):
+    """Deploy with each text of runbell.yaml replaced by the one after it. Returns the file as it was."""
+    before = text = h._path.read_text()
+    for old, new in zip(swaps[::2], swaps[1::2], strict=True):
+        assert old in text
+        text = text.replace(old, new)
+    h._path.write_text(text)
+    try:
+        h.deploy()
+    except Exception:
+        h._path.write_text(before)
+        raise
+    return before
+
+
+def replay(h, index=-1, **body):
+    return h.api("POST", f"/v1/runs/{h.runs()[index]['id']}/replay", body)
+
+
+def emitted(h, source="out"):
+    """The data of a source's events, oldest first."""
+    return [each["data"] for each in h.api("GET", f"/v1/events?source={source}&limit=100").json()["items"]][
+        ::-1
+    ]
+
+
+def jobs():
+    """The app's module, as the worker has it."""
+    return __import__("jobs")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -137,3 +138,14 @@ def test_the_dashboard_is_json_whose_dimensions_are_all_resources():
     metrics = [metric for widget in json.loads(body)["widgets"] for metric in widget["properties"]["metrics"]]
     assert metrics
     assert all(re.fullmatch(r"\$\{.+\}", value) for _, _, _, value in metrics)
+
+
+def test_definitions_apply_only_after_every_function_is_updated():
+    functions = resources("AWS::Serverless::Function").keys()
+    text = re.search(
+        r"Type: Custom::Definitions\n(.*?)\n  \S",
+        (Path(__file__).parents[1] / "template.yaml").read_text(),
+        re.S,
+    )[1]
+    awaited = re.search(r"DependsOn: \[(.*)\]", text)[1].split(", ") + re.findall(r"!GetAtt (\w+)", text)
+    assert len(functions) == 7 and functions <= set(awaited)

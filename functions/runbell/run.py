@@ -102,11 +102,11 @@ class Run(ABC):
 
     @abstractmethod
     def emit(self, source: str, type: str, data: Any = None) -> None:
-        """A follow-up event, one level deeper. It takes effect once, and only if the run succeeds."""
+        """A follow-up event, one level deeper. It takes effect once, if the attempt succeeds or postpones."""
 
     @abstractmethod
     def propose(self, endpoint: str, payload: Any) -> None:
-        """Ask for a delivery to one of the job's `endpoints`, if the run succeeds."""
+        """Ask for a delivery to one of the job's `endpoints`, if the attempt succeeds or postpones."""
 
     @abstractmethod
     def escalate(self, why: str, to: str | None = None) -> NoReturn:

@@ -61,4 +61,4 @@ def test_a_page_costs_the_same_with_ten_times_the_runs(api, h):
     before = {path: cost(path) for path in LISTS}
     store(h, 1350)
     assert {path: cost(path) for path in LISTS} == before
-    assert before["/runs?"] == {"calls": 3, "items": 13}
+    assert before["/runs?"] == {"calls": 4, "items": 13}, "the token, the index, the runs and their names"

@@ -71,17 +71,17 @@ def test_bulk_replay_ends_while_its_replays_die_and_passes_over_what_is_done(api
 
 
 def test_bulk_cancel_and_dismiss_and_what_they_refuse(api, h):
-    api.post("/triggers", {"name": "extra", "source": "orders", "job": "work"}, 201)
+    api.post("/triggers", {"name": "extra", "source": "orders", "job": "work", "when": "abs(type)"}, 201)
     h.send("orders", "x", {"fail": True})
     h.drain()
     h.send("orders", "x")
     assert "status" in api.post("/runs/cancel", {}, 422)
     assert "only to dead, escalated" in api.post("/runs/dismiss", {"status": "succeeded"}, 422)
     assert api.post("/runs/cancel", {"status": "queued"})["done"] == 2
-    api("DELETE", "/triggers/extra")
+    api("PATCH", "/triggers/extra", {"when": "`false`"})
     answer = api.post("/runs/replay", {"status": "dead"})
     assert (answer["matched"], answer["done"]) == (2, 1)
-    assert "archived" in answer["refused"][0]["message"]
+    assert "no longer matches" in answer["refused"][0]["message"]
     assert [api.post("/runs/dismiss", {"status": "dead"})["done"] for _ in range(2)] == [2, 0]
 
 

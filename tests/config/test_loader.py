@@ -45,6 +45,7 @@ def test_sources(acme):
     sources = acme["sources"]
     assert sources["shop"] == {
         "name": "shop",
+        "renamed_from": None,
         "owner": "shop@example.com",
         "kind": "webhook",
         "provider": "hmac",
@@ -84,6 +85,7 @@ def test_jobs(acme):
     assert len(bytes.fromhex(review.pop("version"))) == 6
     assert review == {
         "name": "review",
+        "renamed_from": None,
         "owner": "dev@example.com",
         "handler": "jobs:review",
         "lambda": None,
@@ -119,6 +121,7 @@ def test_triggers(acme):
     }
     assert launch == {
         "name": "launch",
+        "renamed_from": None,
         "owner": "ops@example.com",
         "job": "report",
         "source": None,

@@ -140,6 +140,11 @@ def test_a_bad_edit_keeps_the_old_and_a_good_one_takes_effect(dev):
     assert dev.echo()["word"] == "new"
     edit("runbell.yaml", CONFIG + "  extra: {source: orders, job: echo}", "reloaded", "runbell.yaml")
     assert dev.api("GET", "/v1/triggers/extra")["status"] == "active"
+    dev.api("POST", "/v1/triggers/extra/pause")
+    edit("runbell.yaml", CONFIG + "  other: {source: orders, job: echo}", "failure", "renamed_from: extra")
+    renamed = "  other: {source: orders, job: echo, renamed_from: extra}"
+    edit("runbell.yaml", CONFIG + renamed, "reloaded", "runbell.yaml")
+    assert dev.api("GET", "/v1/triggers/other")["status"] == "paused"
     edit("jobs.py", "def echo(:", "failure", "does not compile")
 
 

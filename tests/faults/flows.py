@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from runbell.core.runs.budgets import Scope
 from tests.core.delivery.support import answering, listed, register
-from tests.support import config, end, start, states, told
+from tests.support import config, emitted, end, jobs, redeploy, start, states, told
 
 HOOK = "provider: token, secret: k"
 QUICK = "timeout: 5s, retry: {attempts: 4, initial: 1s}"
@@ -38,10 +38,6 @@ def post(h, id, data=1):
 def call(h, path, body=None):
     """As an operator does. A 409 on the second try means that the first took effect."""
     assert any(h.api("POST", path, body).status in (200, 201, 409) for _ in range(3))
-
-
-def jobs():
-    return __import__("jobs")
 
 
 @flow(
@@ -273,3 +269,85 @@ def delivery(h):
         (proposal["id"], b'{"pay":5}')
     }
     assert told(h)[-1] == "OK approval t"
+
+
+@flow(
+    config(
+        "timeout: 5s, retry: {attempts: 2, initial: 1s}, approval: auto", "endpoints: [bank]", HOOK
+    ).replace("sources:\n", "sources:\n  out: {}\n"),
+    """
+    from runbell import Fail
+    def job(run):
+        page = run.memory.get("page", 0)
+        run.emit("out", "e", "began")
+        run.propose("bank", "began")
+        if page == 1 and run.now.minute < 5:
+            raise Fail
+        run.emit("out", "e", page)
+        run.memory["page"] = page + 1
+        if page == 0:
+            run.postpone("1s")
+    """,
+)
+def keep(h):
+    h.armed = False
+    register(h)
+    post(h, "a")
+    h.armed = True
+    h.drain()
+    h.armed = False
+    h.advance("5m")
+    h.armed = True
+    call(h, f"/v1/runs/{h.runs()[0]['id']}/replay")
+    h.drain()
+    yield {"a": ["t"]}
+    assert (states(h), sorted(map(str, emitted(h)))) == (["dead:failed", "succeeded"], ["0", "1", "began"])
+    assert [each["status"] for each in listed(h)] == ["delivered"]
+
+
+@flow(
+    config(QUICK, source=HOOK) + f"  daily: {{cron: '1 0 * * *', job: j, {QUICK}}}\n",
+    """
+    paid = []
+    def job(run):
+        run.once("pay", paid.append, 1)
+        if run.now.minute < 2:
+            run.postpone("2m")
+        return run.job, run.trigger
+    """,
+)
+def rename(h):
+    h.armed = False
+    post(h, "a")
+    h.drain()
+    h.advance("61s", outage=True)  # The occurrence is due as the deploy changes its schedule.
+    swaps = [("  s: {", "  in: {renamed_from: s, "), ("source: s", "source: in"), ("job: j", "job: k")]
+    swaps += [
+        ("  j: {", "  k: {renamed_from: j, "),
+        ("  t: {", "  u: {renamed_from: t, "),
+        ("1 0 *", "0 9 *"),
+    ]
+    h.armed = True
+    redeploy(h, *(text for swap in swaps for text in swap))
+    h.armed = False
+    post(h, "a"), post(h, "b")
+    yield {"a": ["u"], "b": ["u"]}
+    assert jobs().paid == [1]
+    assert sorted(run["result"] for run in h.runs()) == [["k", "daily"], ["k", "u"], ["k", "u"]]
+
+
+@flow(
+    config(f"cron: '1 0 * * *', expect_within: 5m, concurrency: {{limit: 1}}, {QUICK}", "connections: [crm]"),
+)
+def wait(h):
+    h.armed = False
+    call(h, "/v1/triggers/t/run")
+    redeploy(h, "1 0 * * *", "0 9 * * *")
+    h.armed = True
+    h.drain()
+    h.armed = False
+    h.advance("9m")
+    assert set(told(h)) == {"ALARM missing_result t"}
+    h.set_secret("crm", "a-long-secret")
+    yield {}
+    assert (states(h), told(h)[-1]) == (["succeeded"], "OK missing_result t")

@@ -76,6 +76,17 @@ class Unlucky(Harness):
         finally:
             self._inside = False
 
+    def deploy(self):
+        """One that fails is made again, as its error asks."""
+        self._inside, self._dead = True, False
+        try:
+            super().deploy()
+        except (Crash, ClientError):
+            self._dead = False
+            super().deploy()
+        finally:
+            self._inside = False
+
     def _around(self, call, operation, params):
         if self._inside and self._dead:
             raise Crash

@@ -12,6 +12,7 @@ from runbell.testing import Harness
 
 HERE = Path(__file__).parent
 APP = HERE / "app/runbell.yaml"
+PAGING = HERE / "paging/runbell.yaml"
 SECRETS = {"hook": "hook-secret"}
 TOKEN = "a-stored-token"
 LISTS = ["runs?limit=100", "triggers", "alerts", "proposals", "endpoints", "usage", "monitors", "sources"]
@@ -50,13 +51,27 @@ def live(h):
     h.send("work", "now", {"key": "its hint is lost"})
 
 
+def live_paging(h):
+    """Runs that have postponed, one of them to die, and a body that is within its dedupe window."""
+    h.api("POST", "/v1/endpoints", {"name": "bank", "url": "https://bank.example/pay"})
+    for book in ("dies", "waits"):
+        h.send("start", "go", book)
+    h.advance("11m")
+    notify(h, "paid")
+
+
+def notify(h, type):
+    headers = {"authorization": "Bearer hook-secret", "x-type": type}
+    return h.post("/hooks/default/hook", "{}", headers).json()["events"][0]["status"]
+
+
 def dump(h):
     dynamodb, s3, bucket = (
         h.engine.clients("dynamodb"),
         h.engine.clients("s3"),
         h.engine.settings["RUNBELL_BUCKET"],
     )
-    names = [each["Key"] for each in s3.list_objects_v2(Bucket=bucket)["Contents"]]
+    names = [each["Key"] for each in s3.list_objects_v2(Bucket=bucket).get("Contents", ())]
     stored = {
         "now": format_time(h.now),
         "answers": answers(h),
@@ -93,3 +108,6 @@ if __name__ == "__main__":
     with Harness(APP, secrets=SECRETS) as h:
         live(h)
         (HERE / f"v{FORMAT}.json.gz").write_bytes(dump(h))
+    with Harness(PAGING, secrets=SECRETS) as h:
+        live_paging(h)
+        (HERE / f"v{FORMAT}-paging.json.gz").write_bytes(dump(h))

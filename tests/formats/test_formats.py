@@ -1,11 +1,15 @@
 """What a released version stored opens whole in this one. Each `v*.json.gz` is such a table."""
 
+import shutil
+
 import pytest
 
 from runbell.aws.table import FORMAT
+from runbell.core.store.errors import Conflict
 from runbell.testing import Harness
+from tests.core.delivery.support import listed
 from tests.formats import stored
-from tests.support import states
+from tests.support import emitted, redeploy, replay, states
 
 
 def holds(now, then):
@@ -42,3 +46,26 @@ def test_a_stored_table_opens_and_its_work_goes_on(version, failures):
             assert states(h, trigger) == ["succeeded"] * count
         counted = [run["result"] for run in h.runs() if isinstance(run["result"], int)]
         assert len(set(counted)) == len(counted), "memory went on from where it was"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_what_a_postponed_run_asked_for_takes_effect_once_even_across_a_rename(version, failures, tmp_path):
+    """Format 1 held a run's emits and proposals back until it succeeded."""
+    table = stored.read(stored.HERE / f"v{version}-paging.json.gz")
+    assert sum("carried" in item for item in table["items"]) == (2 if version == 1 else 0)
+    app = shutil.copytree(stored.PAGING.parent, tmp_path / "app") / "runbell.yaml"
+    with Harness(app, now=table["now"], secrets=stored.SECRETS) as h:
+        stored.restore(h, table)
+        assert states(h) == ["dead:failed", "waiting:postponed"]
+        with pytest.raises(Conflict, match="renamed_from: pager"):
+            redeploy(h, "pager", "reader")
+        redeploy(h, "pager: {", "reader: {renamed_from: pager, ", "job: pager", "job: reader")
+        redeploy(h, "rows: {}", "lines: {renamed_from: rows}")
+        sent = [stored.notify(h, type) for type in ("paid", "refunded", "refunded", "paid")]
+        assert sent == ["duplicate", "accepted", "duplicate", "duplicate"]
+        h.advance("5m")
+        assert replay(h, 0).status == 201
+        h.advance("1h")
+        assert states(h) == ["dead:failed", "succeeded", "succeeded"]
+        wanted = sorted(f"{book} {part}" for book in ("dies", "waits") for part in ("began", 0, 1, 2))
+        assert sorted(emitted(h, "lines")) == sorted(each["payload"] for each in listed(h)) == wanted

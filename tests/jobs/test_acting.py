@@ -138,11 +138,20 @@ def test_the_cap_on_actions_stops_the_action_before_it_happens(app):
 def test_a_secret_in_a_result_reaches_jobs_only_and_one_in_a_key_is_refused(app):
     code = """
         def job(run):
-            assert run.once("k", lambda: f"{run.secret('k')}-labs") == "acme-labs"
+            assert run.once("k", lambda: f"{run.secret('k')}-labs") == "acme-corp-labs"
             run.once(run.secret("k"), print)
     """
-    h = app(config(job="connections: [k]"), code, secrets={"k": "acme"})
+    h = app(config(job="connections: [k]"), code, secrets={"k": "acme-corp"})
     send(h, 1, 2)
     h.drain()
     assert ["must not hold a secret" in run["error"] for run in h.runs()] == [True, True]
-    assert "acme" not in str([full(h, 0), h.alerts()])
+    assert "acme-corp" not in str([full(h, 0), h.alerts()])
+
+
+def test_an_action_that_is_begun_again_is_no_longer_shown_as_settled(app):
+    h = app(config(), "def job(run):\n    return run.once('k', lambda: 1 / (run.attempt - 1))")
+    send(h, 1)
+    h.drain()
+    assert h.api("POST", "/v1/jobs/j/actions/k/settle", {"happened": False}).json()["settled_by"] == "harness"
+    h.drain()
+    assert [(each["state"], each["settled_by"]) for each in full(h)["actions"]] == [("happened", None)]

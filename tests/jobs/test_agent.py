@@ -230,9 +230,10 @@ def test_the_call_that_passes_a_cap_is_still_counted(agent):
     assert (a.run["usage"]["tokens"], a.run["usage"]["cost_microusd"]) == (9010, 10_000)
 
 
-def test_a_call_that_does_not_fit_the_hour_is_not_made(agent):
+def test_a_call_that_could_fit_in_no_hour_is_not_made(agent):
     a = agent(Say("ok"), budget={"hourly": {"tokens": 100}})
-    assert (*ending(a.run), a.requests) == ("waiting", "budget", [])
+    assert (*ending(a.run), a.requests) == ("dead", "budget", [])
+    assert "can never fit in the hourly budget" in a.run["error"]
 
 
 @pytest.mark.parametrize("model", [BEDROCK, OPENAI])

@@ -9,8 +9,9 @@ from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 
 from runbell.api.replies import Forbidden, Unauthorized
-from runbell.core.store import tokens
+from runbell.core.store import names, tokens
 from runbell.core.store.engine import Engine, current
+from runbell.core.store.names import Kind, Names
 from runbell.core.store.telemetry import log
 
 
@@ -22,6 +23,13 @@ class Caller:
     """The token's name."""
     scopes: list[str]
     headers: dict[str, str] = field(repr=False)
+
+    @property
+    def names(self) -> Names:
+        return names.of(self.engine, self.workspace)
+
+    def identity(self, kind: Kind, name: str) -> str:
+        return names.identity(self.engine, self.workspace, kind, name)
 
 
 def _caller(request: Request) -> Any:

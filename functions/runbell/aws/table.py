@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError
 from runbell.aws.clients import error_code
 from runbell.aws.writes import Expressions, Key, Wire, Write, decode_item, encode_item, key_of
 
-FORMAT = 1
+FORMAT = 2
 """Stored on every item as `v`."""
 
 INDEXES = {
@@ -37,6 +37,14 @@ class ConditionFailed(Exception):
     @property
     def old(self) -> Any:
         return next(iter(self.failed.values()))
+
+
+class NewerFormat(Exception):
+    """A later release wrote the item, as happens while an upgrade is under way."""
+
+
+def is_newer(item: Mapping[str, Any]) -> bool:
+    return bool(item.get("v", 0) > FORMAT)
 
 
 def pause(attempt: int) -> None:
@@ -137,6 +145,8 @@ class Table:
                 }
                 if ours := [item for item in failed.values() if item.get("w") == stamp["w"]]:
                     return ours[0] if len(writes) == 1 else {}
+                if newer := [key for key, item in failed.items() if is_newer(item)]:
+                    raise NewerFormat(f"{' '.join(newer[0])} is in a format newer than {FORMAT}") from None
                 if failed:
                     raise ConditionFailed(failed) from None
                 if attempt == _TRIES - 1 or not any(each.get("Code") in _PASSING for each in reasons):

@@ -131,6 +131,8 @@ class Write:
         ]
         if self.when:
             conditions.append(f"({terms.fill(self.when, self.values)})")
+        if "pk" not in self.expect:  # An item of a newer format is left to the code that wrote it.
+            conditions.append(terms.fill("(NOT #v > :v)", stamp))
         return conditions
 
 
@@ -184,12 +186,12 @@ class Update(Write):
 NEW = {"pk": None}
 """`expect=NEW`: the item must not exist."""
 EXISTS = "attribute_exists(#pk)"
+FREE = "attribute_not_exists($until) OR $until <= :now"
 
 
 def claiming(key: Key, changes: Mapping[str, Any], now: int, until: str = "until") -> Update:
     """Applies only if nobody holds the item: its attribute `until` is absent or has passed."""
-    free = "attribute_not_exists($until) OR $until <= :now"
-    return Update(key, changes, when=free, values={"until": until, "now": now})
+    return Update(key, changes, when=FREE, values={"until": until, "now": now})
 
 
 def present(fields: Record) -> Record:

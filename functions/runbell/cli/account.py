@@ -12,7 +12,7 @@ from runbell.aws.clients import Clients, error_code
 from runbell.cli.errors import Denied, Failure, NotFound, Unreachable, UsageError
 from runbell.config.compiled import WorkspaceDefinition
 from runbell.core.alerting import watches
-from runbell.core.store import catalog, errors, sources
+from runbell.core.store import catalog, errors, names, sources
 from runbell.core.store.engine import Engine
 
 _SETTINGS = {"RUNBELL_TABLE": "Table", "RUNBELL_TOPIC": "Topic", "RUNBELL_SECRETS": "SecretsPrefix"}
@@ -84,12 +84,13 @@ class Account:
 
     @cached_property
     def definitions(self) -> WorkspaceDefinition:
-        """The workspace as it is deployed, with its `sources`, `jobs` and `monitors` in full."""
+        """As it is deployed, with its `sources`, `jobs` and `monitors` in full and by today's names."""
         engine, workspace = self.engine, self.workspace
         declared = catalog.definition(catalog.get(engine, workspace, "workspace", workspace))
+        shown = names.of(engine, workspace).shown
         places = {
-            "sources": {name: sources.key(workspace, name) for name in declared["sources"]},
-            "jobs": {name: catalog.key(workspace, "job", name) for name in declared["jobs"]},
+            "sources": {shown("source", id): sources.key(workspace, id) for id in declared["sources"]},
+            "jobs": {shown("job", id): catalog.key(workspace, "job", id) for id in declared["jobs"]},
             "monitors": {name: watches.key(workspace, "monitor", name) for name in declared["monitors"]},
         }
         stored = engine.table.get_many(key for each in places.values() for key in each.values())

@@ -103,21 +103,21 @@ def _secrets(target: Target) -> Iterator[Finding]:
 
 
 def _sources(target: Target) -> Iterator[Finding]:
-    sources = target.account.definitions["sources"].values()
-    fed = [each for each in sources if each["kind"] in eventbridge_rules.KINDS]
-    for source in fed:
+    sources = target.account.definitions["sources"].items()
+    fed = [(name, each) for name, each in sources if each["kind"] in eventbridge_rules.KINDS]
+    for name, source in fed:
         try:
             with explained():
-                yield from _wiring(target.account, source)
+                yield from _wiring(target.account, name, source)
         except Failure as failure:
-            yield unchecked(f"{source['name']}: {failure}")
+            yield unchecked(f"{name}: {failure}")
     if not fed:
         yield ok("None is fed by AWS.")
 
 
-def _wiring(account: Account, source: SourceDefinition) -> Iterator[Finding]:
-    name, place = source["name"], source["s3"] or source["email"]
-    if fault := _rule_fault(account, name) or (place and _bucket_fault(account, place["bucket"])):
+def _wiring(account: Account, name: str, source: SourceDefinition) -> Iterator[Finding]:
+    place = source["s3"] or source["email"]
+    if fault := _rule_fault(account, source["name"]) or (place and _bucket_fault(account, place["bucket"])):
         yield problem(f"{name}: {fault}")
         return
     yield ok(f"{name}: its rule is on" + ("." if source["eventbridge"] else ", and its bucket sends events."))

@@ -42,9 +42,15 @@ def in_bulk(out: Output, target: Target, route: str, did: str, **body: object) -
             raise
 
 
-def replay(out: Output, target: Target, filters: options.RunFilters, dry_run: options.DryRun = False) -> None:
+def replay(
+    out: Output,
+    target: Target,
+    filters: options.RunFilters,
+    dry_run: options.DryRun = False,
+    fresh: Annotated[bool, Option("--fresh", help="Start over, and not from what the run has kept.")] = False,
+) -> None:
     """Run ended runs again, with today's code."""
-    _operate(out, target, filters, dry_run, "replay")
+    _operate(out, target, filters, dry_run, "replay", **({"fresh": True} if fresh else {}))
 
 
 def cancel(out: Output, target: Target, filters: options.RunFilters, dry_run: options.DryRun = False) -> None:
@@ -59,19 +65,21 @@ def dismiss(
     _operate(out, target, filters, dry_run, "dismiss")
 
 
-def _operate(out: Output, target: Target, filters: options.RunFilters, dry_run: bool, verb: str) -> None:
+def _operate(
+    out: Output, target: Target, filters: options.RunFilters, dry_run: bool, verb: str, **body: bool
+) -> None:
     query, did = filters.query(), _PAST[verb]
     if filters.id is not None:
         if dry_run:
             raise UsageError("--dry-run is for filters. To look at one run, use `runbell runs ID`.")
-        run = target.post(path("runs", filters.id, verb))
+        run = target.post(path("runs", filters.id, verb), body)
         new = f" as {run['id']}" if verb == "replay" else ""
         out.result(run, f"{did.capitalize()} {filters.id}{new}.")
         return
     if filters.status is None:
         usual = "waiting" if verb == "cancel" else "dead"
         raise UsageError(f"Give a run's id, or filters with --status, such as --status {usual}.")
-    total = in_bulk(out, target, f"runs/{verb}", did, **query, dry_run=dry_run)
+    total = in_bulk(out, target, f"runs/{verb}", did, **query, **body, dry_run=dry_run)
     if not total["matched"]:
         runs.check_names(target, filters)
         out.result(total, f"There are no runs to {verb}.")

@@ -104,9 +104,9 @@ def _show(out: Output, target: Target, run: Item, logs: bool) -> None:
         out.line()
         out.table(("state", "at", "action"), ((a["state"], when(a["at"]), a["key"]) for a in run["actions"]))
     if run["unresolved"]:
-        unknown = [action["key"] for action in run["actions"] if action["state"] == "unknown"]
+        unknown = [(each["job"], each["key"]) for each in run["actions"] if each["state"] == "unknown"]
         outcomes = ("--happened", "--did-not-happen")
-        settling = [target.command("settle", run["job"], key, flag) for key in unknown for flag in outcomes]
+        settling = [target.command("settle", *action, flag) for action in unknown for flag in outcomes]
         out.suggest(*settling or (target.command(verb, run["id"]) for verb in ("replay", "dismiss")))
 
 

@@ -61,7 +61,7 @@ def _find(out: Output, target: Target, name: str, config: Path | None) -> tuple[
         from runbell.core.store import sources
 
         with target.aws() as account:
-            return account.workspace, {**sources.get(account.engine, account.workspace, name).definition}
+            return account.workspace, {**sources.named(account.engine, account.workspace, name).definition}
     if target.own_token and not config:
         listed = _ask(target, name)
         if not listed["provider"]:

@@ -69,6 +69,7 @@ class Timing(TypedDict):
 
 
 class TriggerDefinition(Route, Timing, closed=True):
+    renamed_from: str | None
     prompt: str | None
     late: int
     timeout: int
@@ -91,6 +92,7 @@ class Named(TypedDict):
 
 
 class _Job(Named):
+    renamed_from: str | None
     handler: str | None
     agent: Any  # The keys of `models.Agent`, or None.
     spec: str | None  # The text. It is kept only in the stored version, as every run reads the job.
@@ -108,6 +110,7 @@ class JobDefinition(_Job, TypedDict("_Remote", {"lambda": str | None})):
 
 
 class SourceDefinition(Named, closed=True):
+    renamed_from: str | None
     kind: Literal["webhook", "internal", "queue", "poll", "eventbridge", "s3", "email"]
     provider: str | None
     secrets: list[str]

@@ -35,7 +35,7 @@ def compile_job(name: str, job: Job, owner: str | None, app: App, place: Place) 
     version = hashlib.sha256(json.dumps(compiled, sort_keys=True).encode())
     for source in _sources(job, app, place):
         version.update(hashlib.sha256(source).digest())
-    return compiled | {"version": version.hexdigest()[:12]}
+    return compiled | {"version": version.hexdigest()[:12], "renamed_from": job.renamed_from}
 
 
 def _sources(job: Job, app: App, place: Place) -> list[bytes]:

@@ -84,8 +84,23 @@ def _workspace(data: dict[str, Any], app: App, worker_timeout: int, place: Place
             here.error("a trigger has this name too, and the two would share one alert", "Rename one")
         monitor = validate(Monitor, fields, here)
         workspace["monitors"][name] = monitor and compile_monitor(name, monitor, owner, here)
+    for section in ("sources", "jobs", "triggers"):
+        _check_renames(workspace[section], place.at(section))
     owners = {entry["owner"] for section in _SECTIONS for entry in workspace[section].values() if entry}
     return workspace | {"people": sorted(filter(None, {owner, *owners, *settings.people}))}
+
+
+def _check_renames(entries: dict[str, Any], place: Place) -> None:
+    heirs: dict[str, str] = {}
+    for name, entry in entries.items():
+        if old := entry and entry["renamed_from"]:
+            here = place.at(name, "renamed_from")
+            if old in entries:
+                here.error(
+                    f"{old!r} is still in use", "use that name again only after renamed_from is removed"
+                )
+            elif heirs.setdefault(old, name) != name:
+                here.error(f"{heirs[old]!r} is renamed from {old!r} too", "keep it on only one")
 
 
 def _lenient_settings(top: dict[str, Any]) -> Workspace:

@@ -91,6 +91,9 @@ class Debounce(Model):
     key: v.Expr | None = about("Expr: a separate run for each value.")
 
 
+_RENAMED = "Its name until now, so that it keeps its state."
+
+
 class Trigger(Model):
     """Joins a source or a schedule to a job, and holds the limits."""
 
@@ -112,13 +115,16 @@ class Trigger(Model):
     cooldown: Cooldown | None = about("Skips events that follow a run too closely.")
     debounce: Debounce | None = about("One run after a quiet period, given every event.")
     max_depth: v.Count = about("Events deeper than this in a chain are skipped.", 5)
-    max_runs_per_chain: v.Positive = about("Most runs in one correlation chain.", 50)
+    max_runs_per_chain: v.Positive = about(
+        "Most runs in one correlation chain. Unless it is set, only what may be a loop is stopped.", 50
+    )
     budget: TriggerBudget | None = about("Caps on what runs may use.")
     expect_within: v.Period | None = about(
-        "Alert if an occurrence has not succeeded, or an event's run has not started, by then. "
+        "Alert if an occurrence has not succeeded, or a run that is ready has not gone on, by then. "
         "Default: enough for every attempt plus 5m on a schedule, and 1h for events."
     )
     approval: Literal["required", "auto"] = about("Whether proposals wait for a person.", "required")
+    renamed_from: v.Name | None = about(_RENAMED)
 
 
 class Hmac(Model):
@@ -184,7 +190,8 @@ class Source(Hmac):
     origin: v.Expr | None = about("Expr for who acted.")
     self: v.Texts = about("The origins that are us. Their events are skipped.", [])
     dedupe_window: v.Duration | None = about(
-        "How long a repeat is a duplicate. Default: 30d by id, 5m by body."
+        "How long a repeat is a duplicate. Default: 30d by id. With no id, never for token, hmac and "
+        "msgraph, and otherwise 5m."
     )
     queue: Queue | None = about("{} makes this a queue of cases, with one trigger.")
     poll: Poll | None = about("Asks a system for its items.")
@@ -194,6 +201,7 @@ class Source(Hmac):
     heartbeat: Heartbeat | None = about("Alerts on silence.")
     cross_check: CrossCheck | None = about("Finds what never arrived.")
     connections: v.SecretNames = about("Further secrets that the poll or cross-check may read.", [])
+    renamed_from: v.Name | None = about(_RENAMED)
 
 
 class Price(Model):
@@ -229,6 +237,7 @@ class Job(Model):
     connections: v.SecretNames = about("The names of the secrets that it may read.", [])
     endpoints: v.Names = about("The names of the endpoints that it may propose to.", [])
     examples: v.Text | None = about("A folder of {event, expect} files for `runbell test`.")
+    renamed_from: v.Name | None = about(_RENAMED)
 
 
 class Monitor(Model):

@@ -11,6 +11,8 @@ from runbell.parsing.times import DAY, MINUTE
 
 _KINDS = ("provider", "queue", "poll", "eventbridge", "s3", "email")
 _EXPRS = ("id", "type", "entity", "origin")
+_UNTIMED = ("token", "hmac", "msgraph")
+"""Their bodies need not carry a time, so two events can have the same one."""
 _LONGEST_PATTERN = 4096
 
 
@@ -24,16 +26,17 @@ def compile_source(name: str, source: Source, owner: str | None, app: App, place
     if source.email and not source.email.allow_from:
         fix = 'list addresses or domains under allow_from, or "*" for anyone'
         place.at("email").warn("with no allow_from, all mail is refused", fix)
-    window = source.dedupe_window
+    window, by_body = source.dedupe_window, 0 if source.provider in _UNTIMED else 5 * MINUTE
     return {
         "name": name,
         "owner": source.owner or owner,
+        "renamed_from": source.renamed_from,
         "kind": _kind(source, place),
         "secrets": list(dict.fromkeys(source.secret)),
         "hmac": _hmac(source, place),
         "exprs": {key: getattr(source, key) for key in _EXPRS},
         "dedupe_window": 30 * DAY if window is None else window,
-        "body_window": 5 * MINUTE if window is None else window,
+        "body_window": by_body if window is None else window,
         "connections": list(dict.fromkeys(source.connections + source.secret)),
         **source.model_dump(
             include={"provider", "self", "poll", "eventbridge", "s3", "email", "heartbeat", "cross_check"}

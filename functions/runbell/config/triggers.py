@@ -28,6 +28,8 @@ def compile_trigger(
     place = Place()
     check_name(name, place.at("name"))
     compiled = build_trigger(name, fields, workspace, worker_timeout, place)
+    if compiled and compiled["renamed_from"]:
+        place.at("renamed_from").error("only runbell.yaml can rename a trigger", "remove it")
     if compiled is None or place.errors:
         raise ConfigError(place.errors)
     return cast(TriggerDefinition, compiled)

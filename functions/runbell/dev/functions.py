@@ -15,6 +15,7 @@ from runbell.config.compiled import WorkspaceDefinition
 from runbell.core.deploy import apply
 from runbell.core.store import secrets, tokens
 from runbell.core.store.engine import current
+from runbell.core.store.errors import Conflict
 from runbell.core.store.telemetry import log
 from runbell.dev.emulator import Emulator
 from runbell.dev.gateway import gateway
@@ -67,9 +68,13 @@ class Functions:
         self._report("ready", self._variables)
 
     def reload(self, workspaces: list[WorkspaceDefinition]) -> None:
+        try:
+            self._apply(workspaces)
+        except Conflict as refusal:
+            self._report("refused", str(refusal))
+            return
         for worker in self._workers:
             worker.stale = True
-        self._apply(workspaces)
         self._report("ready", self._variables)
 
     def _apply(self, workspaces: list[WorkspaceDefinition]) -> None:

@@ -19,7 +19,7 @@ from queue import SimpleQueue
 from typing import Any, Self
 
 from runbell.config.loader import Config, load
-from runbell.config.problems import ConfigError
+from runbell.config.problems import ConfigError, Problem
 from runbell.dev.emulator import LOOPBACK, without_aws
 
 Entry = dict[str, Any]
@@ -61,7 +61,7 @@ class Stack:
         """Why the stack stopped by itself."""
         self._alerts: list[Entry] = []
         self._pids: list[int] = []
-        self._replies: SimpleQueue[dict[str, str] | None] = SimpleQueue()
+        self._replies: SimpleQueue[dict[str, str] | str | None] = SimpleQueue()
 
     def __enter__(self) -> Self:
         self.config = self._load()
@@ -96,8 +96,12 @@ class Stack:
         # On AWS the worker's Python may be newer, so this is only a warning. Here it is the same one.
         if broken := [warning for warning in config.warnings if "does not compile" in warning.message]:
             raise ConfigError(broken)
-        self.config = config
-        self._order()
+        before, self.config = self.config, config
+        try:
+            self._order()
+        except ConfigError:
+            self.config = before
+            raise
 
     def _load(self) -> Config:
         return load(self.path, environ=self._environ)
@@ -137,6 +141,8 @@ class Stack:
             self._channel.send(order | {"workspaces": self.config.workspaces})
         if self.failure or (variables := self._replies.get()) is None:
             raise DevError(self.failure)
+        if isinstance(variables, str):
+            raise ConfigError([Problem("", 0, f"A deploy would be refused: {variables}", "")])
         self.variables = variables
 
     def _read_channel(self) -> None:
@@ -144,7 +150,7 @@ class Stack:
         with contextlib.suppress(EOFError, OSError):
             while True:
                 match self._channel.recv():
-                    case "ready", variables:
+                    case "ready" | "refused", variables:
                         self._replies.put(variables)
                     case "workers", pids:
                         self._pids = pids

@@ -52,8 +52,8 @@ def _change(event: Payload) -> Payload:
         )
     workspaces = compiled["workspaces"]
     before = subscriptions.wanted(engine, event.get("OldResourceProperties", {}).get("AlertEmail", ""))
-    apply.definitions(engine, workspaces)
-    eventbridge_rules.keep(engine, workspaces, given["RulePrefix"], given["Ingest"])
+    applied = apply.definitions(engine, workspaces)
+    eventbridge_rules.keep(engine, applied, given["RulePrefix"], given["Ingest"])
     subscriptions.change(engine, before, subscriptions.wanted(engine, given["AlertEmail"]))
     missing = {
         f"{parameter} lacks {arn}"

@@ -10,10 +10,10 @@ from typing import Any, NoReturn
 from runbell.aws.writes import Key, key_of
 from runbell.core.runs import actions
 from runbell.core.runs.attempts import Outcome
+from runbell.core.runs.facts import Facts
 from runbell.core.runs.meters import Meter
 from runbell.core.store import blobs, keys
-from runbell.core.store.engine import Engine
-from runbell.core.store.records import Action, Run
+from runbell.core.store.records import Action
 from runbell.errors import Exit, Fail, Retry
 from runbell.jobs.logs import Redactor
 from runbell.parsing import bodies
@@ -25,16 +25,17 @@ MAX_RESULT = 256 * 1024
 
 class Acting:
     def __init__(
-        self, engine: Engine, run: Run, meter: Meter, redact: Redactor, leave: Callable[[Outcome], NoReturn]
+        self, facts: Facts, meter: Meter, redact: Redactor, leave: Callable[[Outcome], NoReturn]
     ) -> None:
-        self._engine, self._run, self._meter, self._redact, self._leave = engine, run, meter, redact, leave
+        self._engine, self._run, self._job = facts.engine, facts.run, facts.job_item
+        self._meter, self._redact, self._leave = meter, redact, leave
         self._lock = threading.Lock()
         self.unsure: list[str] = []
 
     def call(self, name: str, repeatable: bool, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if not isinstance(name, str) or not 0 < len(name) <= MAX_KEY:
             raise Fail(f"the key of an action must be text of 1 to {MAX_KEY} characters")
-        if self._redact(name) != name:
+        if self._redact.finds(name):
             raise Fail("the key of an action is shown to people, so it must not hold a secret")
         arguments = keys.digest(json.dumps([args, kwargs], sort_keys=True, default=_describe))
         if inspect.iscoroutinefunction(fn):
@@ -79,6 +80,7 @@ class Acting:
     def _begin(self, name: str, repeatable: bool, arguments: str, seen: Action) -> str | None:
         with self._lock:
             self._meter.check({"actions": 1})
+            self._job = actions.mark_job(self._engine, self._job)
             if not repeatable:  # Before the write, which may apply though it raises.
                 self.unsure.append(name)
             try:
@@ -118,7 +120,7 @@ class Acting:
         return kept
 
     def _record(self, name: str, at: Key, token: str, *, happened: bool, result: Any = None) -> None:
-        actions.record(self._engine, at, token, happened, result, secret=self._redact.finds(result))
+        actions.record(self._engine, at, token, happened, result, secret=bool(self._redact.finds(result)))
         if name in self.unsure:
             self.unsure.remove(name)
 

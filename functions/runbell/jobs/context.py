@@ -3,18 +3,19 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any, NoReturn
 
 from runbell.core.intake import events
-from runbell.core.runs import budgets, gates, loops, moves
-from runbell.core.runs.attempts import Outcome
+from runbell.core.runs import budgets, gates, moves
+from runbell.core.runs.attempts import Kept, Outcome
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.memory import Memory
 from runbell.core.runs.meters import Meter
-from runbell.core.store import catalog, records, secrets
+from runbell.core.store import catalog, keys, records, secrets
 from runbell.errors import Exit, Fail
 from runbell.jobs.acting import Acting
 from runbell.jobs.logs import Log, Redactor
@@ -27,34 +28,29 @@ class Context(Run):
     def __init__(self, facts: Facts, log: Log, redact: Redactor) -> None:
         self.facts, self.engine, self.redact = facts, facts.engine, redact
         self.id, self.attempt = facts.run["sk"], facts.run["attempts"]
-        self.workspace, self.trigger, self.job = facts.workspace, facts.trigger["name"], facts.job["name"]
-        self.event = _event(facts.event, *facts.content)
+        self.workspace, self.trigger, self.job = facts.workspace, facts.shown("trigger"), facts.shown("job")
+        self.event = _event(facts, facts.event, *facts.content)
         self.prompt, self.spec = facts.trigger["prompt"], None
         if facts.job["spec_path"]:
             self.spec = catalog.version(self.engine, self.workspace, facts.job_item["version"])["spec"]
         self.log = log.logger()
         self.meter = Meter(self.engine, facts.run, facts.scopes, budgets.run_caps(facts.trigger))
-        self.acting = Acting(self.engine, facts.run, self.meter, redact, self.leave)
+        self.acting = Acting(facts, self.meter, redact, self.leave)
         self.exit: Outcome | None = None
         """How the job asked to leave. It stands even if the job catches the exception that carries it out."""
         self.transcript: Any = None
         self._memory: Memory | None = None
-        self._outgoing = Outgoing(facts)
+        self._outgoing = Outgoing(facts, redact)
 
     def leave(self, outcome: Outcome) -> NoReturn:
         self.exit = self.exit or outcome
         raise Exit(outcome.kind)
 
-    def keep(self, outcome: Outcome) -> None:
-        """Add what is committed with an attempt that succeeds or postpones."""
+    def keep(self, *, last: bool) -> Kept:
+        """What is committed with an attempt that succeeds, as the `last`, or postpones."""
         if self._memory is not None:
             self._memory.seal()
-        outcome.memory = self._memory
-        if outcome.kind == "postponed":
-            outcome.carried = self._outgoing.carried()
-        elif effects := self._outgoing.effects():
-            outcome.effects = effects
-            outcome.writes = [*loops.opening_chain(self.facts.event, self.engine.now())]
+        return replace(self._outgoing.keep(last=last), memory=self._memory)
 
     @cached_property
     def events(self) -> list[Event]:
@@ -62,7 +58,10 @@ class Context(Run):
         stored = self.engine.table.get_many(others)
         if len(stored) < len(others):
             raise Fail(f"{len(others) - len(stored)} of this run's events have expired")
-        burst = {item["sk"]: _event(item, *events.content(self.engine, item)) for item in stored.values()}
+        burst = {
+            item["sk"]: _event(self.facts, item, *events.content(self.engine, item))
+            for item in stored.values()
+        }
         return [event for _, event in sorted((burst | {self.facts.event["sk"]: self.event}).items())]
 
     @property
@@ -72,12 +71,12 @@ class Context(Run):
     @property
     def memory(self) -> Memory:
         if self._memory is None:
-            self._memory = Memory(self.engine, self.workspace, self.job)
+            self._memory = Memory(self.engine, self.workspace, self.facts.job["name"])
         return self._memory
 
     @cached_property
     def last_success_at(self) -> datetime | None:
-        instant = gates.last_success_at(self.engine, self.workspace, self.trigger)
+        instant = gates.last_success_at(self.engine, self.workspace, self.facts.trigger["name"])
         return None if instant is None else to_datetime(instant)
 
     @cached_property
@@ -88,8 +87,8 @@ class Context(Run):
 
         sts = self.engine.clients("sts")
         given = sts.assume_role(RoleArn=role, RoleSessionName=f"runbell-{self.id}"[:64])["Credentials"]
-        self.redact.add(given["SecretAccessKey"])
-        self.redact.add(given["SessionToken"])
+        self.redact.add("run.aws", given["SecretAccessKey"])
+        self.redact.add("run.aws", given["SessionToken"])
         return boto3.Session(
             given["AccessKeyId"], given["SecretAccessKey"], given["SessionToken"], sts.meta.region_name
         )
@@ -99,13 +98,13 @@ class Context(Run):
         if name not in declared:
             raise Fail(f"the job {self.job} may not read the secret {name!r}: add it to its connections")
         value = secrets.read(self.engine, self.workspace, declared)[name]
-        self.redact.add(value)
+        self.redact.add(name, value)
         return value
 
     def attachment(self, entry: Mapping[str, Any]) -> bytes:
         from runbell.core.intake import inboxes
 
-        return inboxes.attachment(self.engine, self.workspace, self.event.source, entry)
+        return inboxes.attachment(self.engine, self.workspace, keys.source_of(self.facts.event["sk"]), entry)
 
     def once(self, key: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return self.acting.call(key, False, fn, args, kwargs)
@@ -122,15 +121,10 @@ class Context(Run):
         return self.meter.reserve(_amounts(cost_usd, tokens=tokens))
 
     def emit(self, source: str, type: str, data: Any = None) -> None:
-        self._outgoing.emit(source, type, self._without_secrets(data, "an emit"))
+        self._outgoing.emit(source, type, data)
 
     def propose(self, endpoint: str, payload: Any) -> None:
-        self._outgoing.propose(endpoint, self._without_secrets(payload, "a proposal"))
-
-    def _without_secrets(self, value: Any, what: str) -> Any:
-        if self.redact.finds(value):
-            self.log.warning(f"{what} held the value of a connection, which was replaced by [redacted]")
-        return self.redact.value(value)
+        self._outgoing.propose(endpoint, payload)
 
     def escalate(self, why: str, to: str | None = None) -> NoReturn:
         if to is not None and not re.fullmatch(r"[!-?A-~]{1,64}@[A-Za-z0-9.-]{1,190}", to):
@@ -141,8 +135,8 @@ class Context(Run):
         self.leave(Outcome("postponed", after=to_duration(duration)))
 
 
-def _event(item: records.Event, body: bytes, data: Any) -> Event:
-    return Event(**events.envelope(item), data=data, body=body)
+def _event(facts: Facts, item: records.Event, body: bytes, data: Any) -> Event:
+    return Event(**events.envelope(item, facts.names), data=data, body=body)
 
 
 def _amounts(cost_usd: float | str | Decimal, **counts: int) -> dict[str, int]:

@@ -34,12 +34,12 @@ def work(engine: Engine, hint: RunHint) -> None:
 
 
 def _attempt(facts: Facts, note: notes.Note | None) -> Outcome:
-    engine, redact = facts.engine, Redactor(())
+    engine, redact = facts.engine, Redactor()
     log = Log(redact, note.add) if note and not facts.job["lambda"] else Log(redact)
     run = None
     try:
-        for value in secrets.read(engine, facts.workspace, facts.job["connections"]).values():
-            redact.add(value)
+        for name, value in secrets.read(engine, facts.workspace, facts.job["connections"]).items():
+            redact.add(name, value)
         run = Context(facts, log, redact)
         # The lease was counted from the claim, and so is the timeout.
         late = engine.now() - run_items.attempt_at(facts.run)
@@ -123,12 +123,12 @@ def _gather(run: Context, outcome: Outcome) -> Outcome:
         if outcome.kind in ("error", "postponed", "shed"):
             run.meter.check({})  # The job may have caught `BudgetExceeded` and raised something else.
         if outcome.kind in ("succeeded", "postponed"):
-            run.keep(outcome)
+            outcome.kept = run.keep(last=outcome.kind == "succeeded")
     except BudgetExceeded as error:
         outcome = Outcome("budget", str(error))
     except (ValueError, Fail) as error:
         outcome = Outcome("failed", str(error))
     outcome.spent = run.meter.has_spent
     outcome.unsure = run.acting.unsure
-    outcome.transcript = run.redact.value(run.transcript)
+    outcome.transcript = run.redact.value(run.transcript, short_too=True)
     return outcome

@@ -5,45 +5,54 @@ import json
 import logging
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 from typing import Any
 from urllib.parse import quote
 
 KEPT = 32 * 1024
 """Characters kept from the start of a log, and as many from its end."""
+TELLING = 8
+"""A secret of fewer characters turns up in ordinary data by chance."""
 _ENGINE = re.compile(r"runbell$|botocore|boto3|urllib3|httpx|httpcore")  # HTTP clients log whole URLs.
 
 
 class Redactor:
-    def __init__(self, secrets: Iterable[str]) -> None:
-        self._forms: set[str] = set()
-        for secret in secrets:
-            self.add(secret)
+    """Hides secrets. A short one cannot be told from data, so it is looked for only in text for people."""
 
-    def add(self, secret: str) -> None:
+    def __init__(self) -> None:
+        self._forms: set[str] = set()
+        self._telling: dict[str, str] = {}
+        """The forms of those that are long enough, with their names."""
+
+    def add(self, name: str, secret: str) -> None:
         """Also hides it as JSON, `repr` and a URL would spell it."""
         spelled = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
         forms = {secret, secret.strip(), quote(secret, safe=""), *(each[1:-1] for each in spelled)}
         self._forms |= {form for form in forms if len(form) >= 4}
+        self._telling |= dict.fromkeys(forms if len(secret.strip()) >= TELLING else (), name)
 
-    def __call__(self, text: str) -> str:
-        for form in sorted(self._forms, key=len, reverse=True):
+    def __call__(self, text: str, *, short_too: bool = True) -> str:
+        for form in sorted(self._forms if short_too else self._telling, key=len, reverse=True):
             text = text.replace(form, "[redacted]")
         return text
 
-    def finds(self, value: Any) -> bool:
-        return bool(self._forms) and self(text := json.dumps(value, default=str, skipkeys=True)) != text
+    def finds(self, value: Any) -> str | None:
+        """The name of a secret that this data holds."""
+        text = json.dumps(value, default=str, skipkeys=True) if self._telling else ""
+        return next((name for form, name in self._telling.items() if form in text), None)
 
-    def value(self, value: Any) -> Any:
+    def value(self, value: Any, *, short_too: bool = False) -> Any:
         """A JSON value with every string redacted."""
         if not self._forms:
             return value
+        within = partial(self.value, short_too=short_too)
         if isinstance(value, dict):
-            return {self.value(name): self.value(each) for name, each in value.items()}
+            return {within(name): within(each) for name, each in value.items()}
         if isinstance(value, list | tuple):
-            return [self.value(each) for each in value]
-        return self(value) if isinstance(value, str) else value
+            return [within(each) for each in value]
+        return self(value, short_too=short_too) if isinstance(value, str) else value
 
 
 class _Relay(io.TextIOBase):

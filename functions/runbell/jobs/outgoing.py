@@ -1,19 +1,23 @@
-"""A run's emits and proposals, which are held until it succeeds.
+"""An attempt's emits and proposals, which take effect with its memory if it succeeds or postpones.
 
-Those of an attempt that postpones are carried to the next, like its memory. A job that starts from the top
-again and asks for the very same thing has asked once.
+A job starts from the top each time. So its nth identical request repeats the nth that the run has kept.
 """
 
 import json
 from collections import Counter
+from functools import cached_property
 from typing import Any
 
+from runbell.aws.writes import ABSENT, key_of
 from runbell.core.intake import emits
+from runbell.core.runs import loops, replays
+from runbell.core.runs.attempts import Kept
 from runbell.core.runs.facts import Facts
-from runbell.core.store import blobs, sources
+from runbell.core.store import blobs, keys, sources
 from runbell.core.store.errors import NotFound
 from runbell.core.store.records import Effect
 from runbell.errors import Fail
+from runbell.jobs.logs import Redactor
 from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_BODY
 
@@ -22,54 +26,78 @@ MAX_PROPOSALS = 50
 
 
 class Outgoing:
-    def __init__(self, facts: Facts) -> None:
-        self._facts = facts
-        carried = blobs.unpack_json(facts.engine, facts.run.get("carried")) or {"emits": [], "proposals": []}
-        self._emits: list[tuple[str, str, str]] = [tuple(each) for each in carried["emits"]]
-        self._proposals: list[tuple[str, str]] = [tuple(each) for each in carried["proposals"]]
-        self._earlier = Counter([*self._emits, *self._proposals])
-        self._size = sum(len(text.encode()) for *_, text in self._emits)
+    def __init__(self, facts: Facts, redact: Redactor) -> None:
+        self._facts, self._redact = facts, redact
+        self._asked: Counter[str] = Counter()
+        self._emits: dict[str, tuple[str, str, str]] = {}
+        self._proposals: dict[str, tuple[str, str]] = {}
+        self._size = 0
 
     def emit(self, source: str, type: str, data: Any) -> None:
         try:
-            sources.get(self._facts.engine, self._facts.workspace, source)
+            identity = sources.named(self._facts.engine, self._facts.workspace, source, sure=True).name
             body = bodies.dump(data)
         except (NotFound, bodies.BodyError) as error:
             raise Fail(f"cannot emit: {error}") from None
         if not isinstance(type, str) or not 0 < len(type) <= 512:
             raise Fail("cannot emit: the type must be text of 1 to 512 characters")
-        if self._is_repeat(request := (source, type, body.decode())):
-            return
-        if len(self._emits) >= MAX_EMITS or self._size + len(body) > MAX_BODY:
-            raise Fail(f"cannot emit: a run may emit {MAX_EMITS:,} events, of 4 MB in all")
-        self._size += len(body)
-        self._emits.append(request)
+        self._refuse_secrets("emit", [type, data])
+        if mark := self._new(request := (identity, type, body.decode()), self._asked):
+            if len(self._emits) >= MAX_EMITS or self._size + len(body) > MAX_BODY:
+                raise Fail(f"cannot emit: an attempt may emit {MAX_EMITS:,} events, of 4 MB in all")
+            self._size += len(body)
+            self._emits[mark] = request
 
     def propose(self, endpoint: str, payload: Any) -> None:
-        if self._is_repeat(request := (endpoint, self._proposal(endpoint, payload, 0)["body"])):
-            return
-        if len(self._proposals) >= MAX_PROPOSALS:
-            raise Fail(f"cannot propose: a run may make {MAX_PROPOSALS} proposals")
-        self._proposals.append(request)
+        request = (endpoint, self._proposal(endpoint, payload, 0)["body"])
+        self._refuse_secrets("propose", payload)
+        if mark := self._new(request, self._asked):
+            if len(self._proposals) >= MAX_PROPOSALS:
+                raise Fail(f"cannot propose: an attempt may make {MAX_PROPOSALS} proposals")
+            self._proposals[mark] = request
 
-    def _is_repeat(self, request: tuple[str, ...]) -> bool:
-        self._earlier[request] -= 1
-        return self._earlier[request] >= 0
+    def keep(self, *, last: bool) -> Kept:
+        """`last` says that the run ends here, and so need not remember them."""
+        engine, run, event = self._facts.engine, self._facts.run, self._facts.event
+        emitted, proposed = run.get("emitted", 0), run.get("proposed", 0)
+        sending = self._carried("emits") | self._emits
+        asking = enumerate((self._carried("proposals") | self._proposals).items(), proposed + 1)
+        proposals = {mark: self._proposal(to, json.loads(body), n) for n, (mark, (to, body)) in asking}
+        kept = Kept(changes={"carried": ABSENT}, effects=list(proposals.values()))
+        if sending:
+            effect = Effect(do="emit", lineage=emits.lineage(engine, run, event), emits=[*sending.values()])
+            kept.effects.insert(0, effect if last else effect | {"after": emitted})
+        if kept.effects:
+            kept.writes += loops.opening_chain(event, engine.now())
+        if last:
+            kept.changes["kept"] = ABSENT
+        elif kept.effects:
+            requests = [*((mark, None) for mark in sending), *((m, e["id"]) for m, e in proposals.items())]
+            kept.changes["kept"] = blobs.append(engine, key_of(run), run.get("kept", ()), requests)
+            kept.changes |= {"emitted": emitted + len(sending), "proposed": proposed + len(proposals)}
+        return kept
+
+    def _refuse_secrets(self, verb: str, value: Any) -> None:
+        if name := self._redact.finds(value):
+            raise Fail(f"cannot {verb}: it holds the value of the connection {name!r}, so take that out")
+
+    @cached_property
+    def _kept(self) -> dict[str, str | None]:
+        return dict(replays.kept(self._facts.engine, self._facts.run))
+
+    def _new(self, request: Any, asked: Counter[str]) -> str | None:
+        """The request's mark, unless it repeats one that was kept."""
+        asked[digest := keys.digest(request, 20)] += 1
+        mark = f"{digest}.{asked[digest]}"
+        return None if mark in self._kept else mark
+
+    def _carried(self, part: str) -> dict[str, Any]:
+        """What format 1 held back. A repeat by this attempt has the same mark, and so counts once."""
+        carried = blobs.unpack_json(self._facts.engine, self._facts.run.get("carried")) or {part: ()}
+        asked: Counter[str] = Counter()
+        return {mark: each for each in carried[part] if (mark := self._new(each, asked))}
 
     def _proposal(self, endpoint: str, payload: Any, position: int) -> Effect:
-        from runbell.core.delivery import proposals
+        from runbell.core.delivery import proposals  # Most jobs propose nothing, and need not load it.
 
         return proposals.effect(self._facts, endpoint, payload, position)
-
-    def carried(self) -> object:
-        return (
-            {"emits": self._emits, "proposals": self._proposals} if self._emits or self._proposals else None
-        )
-
-    def effects(self) -> list[Effect]:
-        numbered = enumerate(self._proposals, 1)
-        proposed = [self._proposal(endpoint, json.loads(text), n) for n, (endpoint, text) in numbered]
-        return [
-            *([emits.effect(self._facts.run, self._facts.event, self._emits)] if self._emits else []),
-            *proposed,
-        ]

@@ -50,7 +50,7 @@ class _Pass:
 
     def __init__(self, engine: Engine, source: Source, kind: PassKind, lease: Lease[Pass]) -> None:
         self._engine, self._source, self._kind, self._lease = engine, source, kind, lease
-        self._redact = Redactor(())
+        self._redact = Redactor()
         self._batch: list[Draft] = []
         self._size = self._listed = self._faults = 0
         self._problems: list[str] = []
@@ -99,8 +99,8 @@ class _Pass:
     def _poll(self) -> Poll:
         names, item = self._source.definition["connections"], self._lease.item
         values = secrets.read(self._engine, self._source.workspace, names, age=0)
-        for value in values.values():
-            self._redact.add(value)
+        for name, value in values.items():
+            self._redact.add(name, value)
         since = to_datetime(item["good_at"] - OVERLAP) if "good_at" in item else None
         return Poll(bodies.parse(item.get("cursor", b"null"), "json"), since, dict.fromkeys(names) | values)
 

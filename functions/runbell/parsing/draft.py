@@ -32,3 +32,4 @@ class Draft:
     fingerprint: str | None = None
     """Stands for the content where the body's hash will not do, as when a retry changes the body."""
     parent_run: str | None = None
+    ancestors: list[str] | None = None

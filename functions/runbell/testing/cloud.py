@@ -121,4 +121,11 @@ def due_items(name: str) -> dict[tuple[str, str], tuple[int, int | None]]:
 
 
 def has_messages(url: str) -> bool:
-    return bool(sqs_backends[DEFAULT_ACCOUNT_ID][REGION].get_queue(url.rpartition("/")[2]).messages)
+    """It drops those past their retention, as SQS does. moto would end a receive at each, with nothing."""
+    backend, name = sqs_backends[DEFAULT_ACCOUNT_ID][REGION], url.rpartition("/")[2]
+    queue = backend.get_queue(name)
+    while queue._messages and not backend.is_message_valid_based_on_retention_period(
+        name, queue._messages[0]
+    ):
+        queue.pending_messages.discard(queue._messages.pop(0))
+    return bool(queue.messages)

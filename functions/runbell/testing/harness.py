@@ -13,13 +13,13 @@ from typing import Any, Self
 from urllib3 import HTTPHeaderDict
 
 from runbell.aws.writes import Item, Update
-from runbell.config import loader as config
+from runbell.config import loader
 from runbell.core.clock import watchdog
 from runbell.core.deploy import apply
 from runbell.core.operate import listing, views
 from runbell.core.store import engine as engines
+from runbell.core.store import names, tokens
 from runbell.core.store import secrets as secrets_
-from runbell.core.store import tokens
 from runbell.dev.invocations import Context, Event, http_event, sqs_event
 from runbell.dev.provision import provision
 from runbell.dev.queues import AlertInbox
@@ -66,7 +66,7 @@ class Harness:
     def __enter__(self) -> Self:
         # Jobs cannot see these, but the file may name one, as in `${AWS_ACCOUNT_ID}`.
         self._hidden = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
-        loaded = config.load(self._path)
+        loaded = loader.load(self._path)
         with ExitStack() as stack:
             clients = stack.enter_context(cloud.emulate(lambda: self.now))
             stack.enter_context(modules.importing_from(loaded.folder))
@@ -98,7 +98,7 @@ class Harness:
 
     def deploy(self) -> None:
         """Apply the file again, as `sam deploy` would."""
-        self._apply(config.load(self._path, environ=os.environ | self._hidden))
+        self._apply(loader.load(self._path, environ=os.environ | self._hidden))
 
     def set_secret(self, name: str, value: str, workspace: str | None = None) -> None:
         secrets_.write(self.engine, workspace or self.workspaces[0], name, value)
@@ -161,9 +161,12 @@ class Harness:
         """As the API lists them, but oldest first."""
         found: list[Item] = []
         cursor = None
+        workspace = workspace or self.workspaces[0]
+        filters = listing.Filters(
+            trigger and (names.of(self.engine, workspace).find("trigger", trigger) or "")
+        )
         while True:
-            filters = listing.Filters(trigger=trigger)
-            page, cursor = listing.runs(self.engine, workspace or self.workspaces[0], filters, 500, cursor)
+            page, cursor = listing.runs(self.engine, workspace, filters, 500, cursor)
             found += [views.Run.of(self.engine, run).model_dump() for run in page]
             if cursor is None:
                 return found[::-1]
@@ -189,7 +192,7 @@ class Harness:
                 sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
         return bool(messages)
 
-    def _apply(self, loaded: config.Config) -> None:
+    def _apply(self, loaded: loader.Config) -> None:
         apply.definitions(self.engine, loaded.workspaces)
         self.workspaces: list[str] = [workspace["name"] for workspace in loaded.workspaces]
 

@@ -128,10 +128,10 @@ def test_deciding_needs_the_approve_scope_in_that_workspace(app):
 def test_only_the_attempt_that_succeeds_proposes_and_only_once(bank, failures, monkeypatch):
     code = """
         def job(run):
-            run.propose("bank", {"attempt": run.attempt, "key": run.secret("key")})
+            run.propose("bank", {"attempt": run.attempt})
             assert run.attempt > 1
     """
-    h = bank(code=code, job="connections: [key]", secrets={"key": "not-for-readers"})
+    h = bank(code=code)
     send(h, 1)
     h.drain()
     assert listed(h) == []
@@ -140,7 +140,7 @@ def test_only_the_attempt_that_succeeds_proposes_and_only_once(bank, failures, m
         h.advance("10s")
     failures.clear()
     h.advance("1m")
-    assert [each["payload"] for each in listed(h)] == [{"attempt": 2, "key": "[redacted]"}]
+    assert [each["payload"] for each in listed(h)] == [{"attempt": 2}]
     assert told(h) == ["ALARM approval t"]
 
 

@@ -11,7 +11,7 @@ def test_emits_take_effect_once_and_only_on_success(app):
     assert [event["data"] for event in h.api("GET", "/v1/events?source=out").json()["items"]] == [2]
 
 
-def test_emits_are_carried_over_a_postponement_and_a_repeat_counts_once(app):
+def test_emits_take_effect_at_a_postponement_and_a_repeat_counts_once(app):
     code = """
         def job(run):
             page = run.memory["page"] = run.memory.get("page", 0) + 1
@@ -27,6 +27,6 @@ def test_emits_are_carried_over_a_postponement_and_a_repeat_counts_once(app):
         return sorted(event["type"] for event in h.api("GET", "/v1/events?source=out").json()["items"])
 
     h.advance("1m")
-    assert emitted() == []
+    assert emitted() == ["began", "page 1", "page 2"]
     h.advance("1m")
     assert emitted() == ["began", "page 1", "page 2", "page 3"]

@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from runbell import providers
 from tests.support import config, counting, expire, full, hints, states, told
 
 HOOK = "/hooks/default/s"
@@ -94,7 +95,10 @@ def test_a_warm_hook_makes_two_calls(hook):
 def test_ingest_loads_nothing_heavy():
     heavy = ("pydantic", "ruamel", "yaml", "croniter", "boto3", "aws_lambda_powertools", "runbell.jobs")
     heavy += ("runbell.core.store.records", "runbell.config", "typing_extensions")
-    code = f"import sys, runbell.handlers.ingest; print([m for m in {heavy} if m in sys.modules])"
+    on_demand = "runbell.core.checks.pings, runbell.core.intake.aws_sources, runbell.core.intake.inboxes"
+    code = (
+        f"import sys, runbell.handlers.ingest, {on_demand}; print([m for m in {heavy} if m in sys.modules])"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n"
 
 
@@ -106,16 +110,34 @@ def test_the_same_event_sent_many_times_at_once_makes_one_run(hook):
     assert len(h.runs()) == 1
 
 
-def test_equal_bodies_without_an_id_are_one_event_for_five_minutes(hook):
-    h = hook()
+def test_equal_bodies_without_an_id_are_one_event_within_a_window_that_is_set(hook):
+    h = hook(source="dedupe_window: 5m")
     first, second = post(h, 1).json()["events"][0], post(h, 1).json()["events"][0]
     assert (second["id"], second["status"]) == (first["id"], "duplicate")
     h.advance("5m")
     assert status(post(h, 1)) == "accepted"
 
 
-def test_a_zero_window_never_merges_bodies(hook):
-    h = hook(source="dedupe_window: 0s")
+def test_equal_bodies_of_two_types_are_never_one_event(hook):
+    h = hook(source="""dedupe_window: 5m, type: 'headers."x-type"'""")
+    sent = [status(post(h, 1, **{"x-type": type})) for type in ("paid", "refunded", "paid", "refunded")]
+    assert sent == ["accepted", "accepted", "duplicate", "duplicate"]
+
+
+@pytest.mark.parametrize(
+    ("provider", "second"), [("hmac", "accepted"), ("msgraph", "accepted"), ("sentry", "duplicate")]
+)
+def test_only_bodies_that_carry_their_time_are_merged_by_default(app, provider, second):
+    h = app(config(source=f"provider: {provider}, secret: k"), secrets={"k": "right-secret"})
+    body = json.dumps({"value": [{"changeType": "updated"}]}).encode()
+    request = providers.sign({"provider": provider}, "right-secret", HOOK, body, now=h.now)
+    assert all(h.post(HOOK, request.body, request.headers).status < 300 for _ in range(2))
+    assert len(h.runs()) == {"accepted": 2, "duplicate": 1}[second]
+
+
+@pytest.mark.parametrize("source", ["", "dedupe_window: 0s"])
+def test_with_no_window_equal_bodies_are_distinct_events(hook, source):
+    h = hook(source=source)
     assert [status(post(h, 1)) for _ in range(2)] == ["accepted", "accepted"]
 
 

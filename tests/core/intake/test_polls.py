@@ -53,10 +53,10 @@ def test_backlog_fires_what_exists_however_the_handler_is_written(app, handler):
 
 def test_a_failed_pass_keeps_its_items_but_not_its_cursor_and_the_third_alerts(app):
     h, system = listed(
-        app, BACKLOG + ", connections: [key]", top="owner: o@example.com", secrets={"key": "hunter2"}
+        app, BACKLOG + ", connections: [key]", top="owner: o@example.com", secrets={"key": "hunter2000"}
     )
     h.drain()
-    system.listing += [{"id": 1, "data": "a hunter2"}, ValueError("bad key hunter2")]
+    system.listing += [{"id": 1, "data": "a hunter2000"}, ValueError("bad key hunter2000")]
     h.advance("10m")
     assert (fired(h), told(h)) == (["1"], [])
     assert stored(h)[0]["data"] == "a [redacted]"

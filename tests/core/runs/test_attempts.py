@@ -3,7 +3,7 @@ import json
 import pytest
 
 from runbell.core.store import tokens
-from tests.support import config, end, full, hints, send, start, states, told
+from tests.support import config, end, expire, full, hints, send, start, states, told
 
 FAILS = "def job(run):\n    run.log.info('try', n=run.attempt)\n    raise ValueError('card 4242')"
 
@@ -184,10 +184,15 @@ def test_each_replay_request_makes_its_own_run_but_its_retry_makes_none(app):
     h.drain()
     assert h.send("s", "e", 1, id="a").json()["events"][0]["status"] == "duplicate"
     path, token = f"/v1/runs/{h.runs()[0]['id']}/replay", tokens.create(h.engine, "default", "t", ["operate"])
-    sent = [
-        h.post(path, headers={"authorization": f"Bearer {token}", "idempotency-key": key}) for key in "xxy"
-    ]
-    assert [reply.json()["id"] for reply in sent] == [h.runs()[n]["id"] for n in (1, 1, 2)]
+
+    def replay(key):
+        return h.post(path, headers={"authorization": f"Bearer {token}", "idempotency-key": key})
+
+    sent = [replay("x"), replay("x")]
+    assert replay("y").status == 409
+    h.drain()
+    sent += [replay("y"), replay("x")]
+    assert [reply.json()["id"] for reply in sent] == [h.runs()[n]["id"] for n in (1, 1, 2, 1)]
 
 
 def test_bulk_replay_takes_up_a_run_whose_replay_never_ran(app):
@@ -215,3 +220,21 @@ def test_a_logger_made_at_import_writes_to_each_attempts_own_log(app):
     send(h, "one", "two")
     h.drain()
     assert [full(h, n)["history"][0]["log"] for n in (0, 1)] == ["one\nINFO too\n", "two\nINFO too\n"]
+
+
+def test_queued_runs_go_on_after_an_outage_that_outlasts_their_hints(app):
+    h = app(config())
+    send(h, *range(15))
+    h.advance("5d", outage=True)
+    h.advance("10m")
+    assert states(h) == ["succeeded"] * 15
+
+
+def test_an_outage_that_outlasts_an_event_leaves_a_dead_run_that_says_so(app):
+    h = app(config(top="retention: 1h"))
+    send(h, 1)
+    h.advance("3d1m", outage=True)
+    expire(h)
+    h.advance("3m")
+    assert (states(h), h.runs()[0]["error"]) == (["dead:error"], "the run's event has expired")
+    assert "ALARM dead_run t" in told(h)

@@ -118,3 +118,15 @@ def test_a_runs_cap_holds_though_the_job_wraps_the_exception(app):
     send(h, 1)
     h.advance("1m")
     assert (states(h), h.runs()[0]["usage"]["tokens"]) == (["dead:budget"], 11)
+
+
+def test_a_reservation_that_no_window_could_hold_ends_the_run(app):
+    code = "def job(run):\n    with run.reserve(cost_usd=run.event.data):\n        pass"
+    h = app(config("budget: {hourly: {cost_usd: 1}}"), code)
+    send(h, 2, 1)
+    h.drain()
+    assert states(h) == ["dead:budget", "succeeded"]
+    assert (
+        h.runs()[0]["error"]
+        == "a reservation of $2.00 can never fit in the hourly budget of trigger t ($1.00)"
+    )

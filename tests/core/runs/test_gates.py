@@ -153,3 +153,10 @@ def test_a_busy_key_can_skip(app):
     send(h, "a", "a", "b")
     start(h)
     assert states(h) == ["running", "skipped:capacity", "running"]
+
+
+def test_a_note_names_the_trigger_whole(app):
+    h = app(config("concurrency: {limit: 1}").replace("  t:", "  generate-report:"))
+    send(h, 1, 2)
+    start(h)
+    assert h.runs()[1]["note"] == "trigger generate-report is at its concurrency limit"

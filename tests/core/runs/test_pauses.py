@@ -72,12 +72,16 @@ def test_a_job_reads_only_the_secrets_that_it_declares(app):
     assert "add it to its connections" in h.runs()[0]["error"]
 
 
-def test_archiving_a_paused_trigger_ends_the_runs_that_wait(app, tmp_path):
+def test_a_paused_triggers_runs_outlast_its_archiving_and_someone_is_told(app, tmp_path):
     h = app(config())
     h.api("POST", "/v1/triggers/t/pause")
     send(h, 1, 2)
     h.drain()
     (tmp_path / "runbell.yaml").write_text("jobs: {j: {handler: 'jobs:job'}}")
     h.deploy()
-    h.drain()
-    assert states(h) == ["cancelled"] * 2
+    h.advance("61m")
+    assert (states(h), told(h)) == (["waiting:paused"] * 2, ["ALARM missing_result t"])
+    h.api("POST", f"/v1/runs/{h.runs()[0]['id']}/cancel")
+    h.api("POST", "/v1/triggers/t/resume")
+    h.advance("2m")
+    assert (states(h), told(h)[1:]) == (["cancelled", "succeeded"], ["OK missing_result t"])

@@ -1,5 +1,7 @@
+import pytest
+
 from runbell.core.clock import ticks
-from tests.support import config, counting, hints, states, told
+from tests.support import config, counting, hints, redeploy, states, told
 
 ECHO = "def job(run):\n    return [run.event.type, run.event.time, run.prompt]"
 SLOW = "def job(run):\n    if run.now.hour == 1:\n        run.postpone('90m')"
@@ -144,3 +146,21 @@ def test_skips_in_a_row_page(app):
     h = app(config("cron: '*/10 * * * *'"), "def job(run):\n    run.postpone('1d')")
     h.advance("1h")
     assert (states(h)[1:], told(h)) == (["skipped:overlap"] * 5, ["ALARM missing_result t"])
+
+
+@pytest.mark.parametrize("edit", ["cron: '0 1,17 * * *'", "cron: '0 17 * * *'", "source: s"])
+def test_an_edit_loses_no_occurrence_that_is_due(app, edit):
+    h = app(config("cron: '0 1 * * *'"), now="2027-01-01T00:59:00Z")
+    h.advance("70s", outage=True)
+    redeploy(h, "cron: '0 1 * * *'", edit)
+    h.advance("2h")
+    assert [(run["status"], run["scheduled_for"]) for run in h.runs()] == [
+        ("succeeded", "2027-01-01T01:00:00Z")
+    ]
+
+
+def test_a_schedules_skips_are_counted_for_the_metric(app):
+    h = app(config("cron: '0 1 * * *'"))
+    h.advance("2h", outage=True)
+    ticks.tick(h.engine)
+    assert (states(h), h.engine.counts["Skipped"]) == (["skipped:missed"], 1)

@@ -24,7 +24,9 @@ def check(item):
     if kind == "blob" or item["sk"].startswith(("ticket#", "trigger#")) or not hasattr(records, kind.title()):
         return
     shape = getattr(records, kind.title())
-    fields = {name: value for name, value in item.items() if not name.startswith(("h:", "s:"))}
+    fields = {
+        name: value for name, value in item.items() if not name.startswith(("h:", "s:", "until:", "event:"))
+    }
     assert fields.keys() <= shape.__annotations__.keys(), f"a {kind} has a field that is not declared"
     adapter(shape).validate_python(fields, strict=True)
     if kind in DEFINITIONS:

@@ -74,7 +74,7 @@ def _apply_exprs(call: Call, source: sources.Source, draft: Draft) -> None:
     """The source's exprs fill in only what the caller left out."""
     open_ = {name: expr for name, expr in source.definition["exprs"].items() if getattr(draft, name) is None}
     request, version = providers.Request("POST", "/v1/events", call.headers, draft.body), draft.version
-    definition = {"name": source.name, "exprs": open_}
+    definition = {"name": source.shown, "exprs": open_}
     overrides.apply_exprs(providers.Receipt([draft]), definition, request, ROWS["token"], [])
     draft.version = version
 
@@ -82,7 +82,7 @@ def _apply_exprs(call: Call, source: sources.Source, draft: Draft) -> None:
 @router.post("/v1/events", security=needs("emit"))
 def send_event(call: Call, body: NewEvent) -> Receipts:
     """Send an event to any source of the workspace."""
-    source = sources.get(call.engine, call.workspace, body.source)
+    source = sources.named(call.engine, call.workspace, body.source, sure=True)
     given = body.model_dump(exclude={"source", "type", "data"}, exclude_none=True)
     draft = draft_of(body.type, body.data, strict=True, **given)
     _apply_exprs(call, source, draft)
@@ -97,7 +97,7 @@ def list_events(call: Call, query: Query[EventQuery]) -> Page[EventWithRuns]:
     if query.source is None:
         names = list(catalog.workspace(engine, workspace)["sources"])
     else:
-        names = [sources.get(engine, workspace, query.source, archived=True).name]
+        names = [sources.get(engine, workspace, call.identity("source", query.source), archived=True).name]
     span = browsing.Span(names, query.since, query.until, pages.position(call, query.cursor))
     found, following = browsing.stored_events(engine, workspace, span, query.limit)
     runs = browsing.runs_by_id(engine, workspace, (each for event in found for each in events.run_ids(event)))
@@ -112,9 +112,14 @@ def list_events(call: Call, query: Query[EventQuery]) -> Page[EventWithRuns]:
 @router.post("/v1/events/replay")
 def replay_events(call: Call, body: EventBatch) -> Bulk:
     """Match a batch of stored events that have no run on a trigger."""
-    source = sources.get(call.engine, call.workspace, body.source, archived=True)
+    source = sources.get(call.engine, call.workspace, call.identity("source", body.source), archived=True)
     span = browsing.Span([source.name], body.since, body.until, pages.position(call, body.cursor))
     done = bulk.replay_events(
-        call.engine, call.workspace, body.trigger, span, by=call.by, dry_run=body.dry_run
+        call.engine,
+        call.workspace,
+        call.identity("trigger", body.trigger),
+        span,
+        by=call.by,
+        dry_run=body.dry_run,
     )
     return Bulk.of(call, done)

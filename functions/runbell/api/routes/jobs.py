@@ -1,5 +1,6 @@
 """Jobs: list and pause them, and settle their actions."""
 
+from functools import partial
 from typing import Any
 
 from aws_lambda_powertools.event_handler.api_gateway import Router
@@ -30,24 +31,40 @@ def list_jobs(call: Call, query: Query[Paging]) -> Page[Job]:
     """List jobs, by name."""
     names = catalog.workspace(call.engine, call.workspace)["jobs"]
     jobs = call.engine.table.get_many(catalog.key(call.workspace, "job", name) for name in names)
-    return pages.of_all(call, query, jobs.values(), Job.of)
+    return pages.of_all(
+        call,
+        query,
+        jobs.values(),
+        partial(Job.of, call.engine),
+        lambda job: call.names.shown("job", job["sk"]),
+    )
 
 
 @router.post("/v1/jobs/<name>/pause")
 def pause_job(call: Call, name: str, body: Pausing) -> Job:
     """Pause a job, on all its triggers."""
-    return Job.of(pauses.pause(call.engine, call.workspace, "job", name, by=call.by, reason=body.reason))
+    return Job.of(
+        call.engine,
+        pauses.pause(
+            call.engine, call.workspace, "job", call.identity("job", name), by=call.by, reason=body.reason
+        ),
+    )
 
 
 @router.post("/v1/jobs/<name>/resume")
 def resume_job(call: Call, name: str) -> Job:
     """Resume a job."""
-    return Job.of(operations.resume(call.engine, call.workspace, "job", name, by=call.by))
+    return Job.of(
+        call.engine,
+        operations.resume(call.engine, call.workspace, "job", call.identity("job", name), by=call.by),
+    )
 
 
 @router.post("/v1/jobs/<name>/actions/<key>/settle")
 def settle_action(call: Call, name: str, key: str, body: Settlement) -> Action:
     """Say whether an action with an unknown outcome happened, which resumes the runs that wait on it."""
     key = body.key if key == "-" and body.key is not None else key
-    item = actions.settle(call.engine, call.workspace, name, key, body.happened, body.result, by=call.by)
+    item = actions.settle(
+        call.engine, call.workspace, call.identity("job", name), key, body.happened, body.result, by=call.by
+    )
     return Action.of(call.engine, item)

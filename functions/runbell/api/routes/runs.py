@@ -10,9 +10,11 @@ from runbell.api import pages
 from runbell.api.access import Call
 from runbell.api.inputs import Input, Instant, Query, Text
 from runbell.api.pages import Page, Paging
-from runbell.core.operate import bulk, chains, listing, operations
+from runbell.core.operate import bulk, chains, listing, operations, replaying
 from runbell.core.operate.views import Run, RunInFull, View, optional
+from runbell.core.runs import waits
 from runbell.core.store import records, run_items
+from runbell.core.store.names import Names
 from runbell.core.store.states import Reason, Status
 
 router = Router()
@@ -28,8 +30,12 @@ class RunFilters(Input):
     until: Instant | None = Field(None, description="Created at or before this time.")
     unresolved: bool | None = None
 
-    def filters(self) -> listing.Filters:
-        return listing.Filters(**{name: getattr(self, name) for name in RunFilters.model_fields})
+    def filters(self, called: Names) -> listing.Filters:
+        """A name that has been given up matches nothing, like any unknown one."""
+        given = {name: getattr(self, name) for name in RunFilters.model_fields}
+        given["trigger"] = self.trigger and (called.find("trigger", self.trigger) or "")
+        given["job"] = self.job and (called.find("job", self.job) or "")
+        return listing.Filters(**given)
 
 
 class RunQuery(RunFilters, Paging):
@@ -43,6 +49,14 @@ class Batch(Input):
 
 class RunBatch(RunFilters, Batch):
     status: Status
+
+
+class Replay(Input):
+    fresh: bool = Field(False, description="Start over, and not from what the run has kept.")
+
+
+class ReplayBatch(RunBatch, Replay):
+    pass
 
 
 class PassedOver(View):
@@ -76,10 +90,17 @@ def _run(call: Call, id: str) -> records.Run:
     return run_items.get(call.engine, call.workspace, id[:120])
 
 
-def _in_bulk(call: Call, verb: str, body: RunBatch) -> Bulk:
+def _in_bulk(call: Call, verb: str, body: RunBatch, **options: bool) -> Bulk:
     start = pages.position(call, body.cursor)
     done = bulk.on_runs(
-        call.engine, call.workspace, verb, body.filters(), start, by=call.by, dry_run=body.dry_run
+        call.engine,
+        call.workspace,
+        verb,
+        body.filters(call.names),
+        start,
+        by=call.by,
+        dry_run=body.dry_run,
+        **options,
     )
     return Bulk.of(call, done)
 
@@ -88,14 +109,16 @@ def _in_bulk(call: Call, verb: str, body: RunBatch) -> Bulk:
 def list_runs(call: Call, query: Query[RunQuery]) -> Page[Run]:
     """List runs."""
     start = pages.position(call, query.cursor)
-    found, following = listing.runs(call.engine, call.workspace, query.filters(), query.limit, start)
+    found, following = listing.runs(
+        call.engine, call.workspace, query.filters(call.names), query.limit, start
+    )
     return pages.page(call, found, following, partial(Run.of, call.engine))
 
 
 @router.get("/v1/runs/<id>")
 def get_run(call: Call, id: str) -> RunInFull:
     """Read a run with its event, attempts, actions and snapshot."""
-    return RunInFull.read(call.engine, _run(call, id))
+    return RunInFull.read(call.engine, *waits.as_of_now(call.engine, [_run(call, id)]))
 
 
 @router.get("/v1/runs/<id>/chain")
@@ -107,10 +130,11 @@ def get_chain(call: Call, id: str) -> Chain:
 
 
 @router.post("/v1/runs/<id>/replay", status_code=201)
-def replay_run(call: Call, id: str) -> Run:
+def replay_run(call: Call, id: str, body: Replay) -> Run:
     """Make a new run on the event of one that has ended. With an `Idempotency-Key`, a retry makes none."""
     request = call.headers.get("idempotency-key")
-    return Run.of(call.engine, operations.replay(call.engine, _run(call, id), by=call.by, request=request))
+    new = replaying.replay(call.engine, _run(call, id), by=call.by, fresh=body.fresh, request=request)
+    return Run.of(call.engine, new)
 
 
 @router.post("/v1/runs/<id>/cancel")
@@ -126,9 +150,9 @@ def dismiss_run(call: Call, id: str) -> Run:
 
 
 @router.post("/v1/runs/replay")
-def replay_runs(call: Call, body: RunBatch) -> Bulk:
-    """Replay a batch of runs, passing over those already replayed, dismissed or resolved."""
-    return _in_bulk(call, "replay", body)
+def replay_runs(call: Call, body: ReplayBatch) -> Bulk:
+    """Replay a batch of runs, one for each event. Those replayed, dismissed or resolved are passed over."""
+    return _in_bulk(call, "replay", body, fresh=body.fresh)
 
 
 @router.post("/v1/runs/cancel")

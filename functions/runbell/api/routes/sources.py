@@ -47,13 +47,19 @@ class Rejection(View):
 def list_sources(call: Call, query: Query[Paging]) -> Page[Source]:
     """List sources, by name."""
     names = catalog.workspace(call.engine, call.workspace)["sources"]
-    return pages.of_all(call, query, names, partial(Source.read, call.engine, call.workspace), str)
+    return pages.of_all(
+        call,
+        query,
+        names,
+        partial(Source.read, call.engine, call.workspace),
+        partial(call.names.shown, "source"),
+    )
 
 
 @router.get("/v1/sources/<name>/rejections")
 def list_rejections(call: Call, name: str, query: Query[Paging]) -> Page[Rejection]:
     """List the latest requests that a source refused."""
-    source = sources.get(call.engine, call.workspace, name, archived=True)
+    source = sources.get(call.engine, call.workspace, call.identity("source", name), archived=True)
     kept = rejections.newest(call.engine, call.workspace, source.name)
 
     def view(rejection: Item) -> Rejection:
@@ -65,7 +71,8 @@ def list_rejections(call: Call, name: str, query: Query[Paging]) -> Page[Rejecti
 @router.get("/v1/queues/<name>/cases")
 def list_cases(call: Call, name: str, query: Query[CaseQuery]) -> Page[Case]:
     """List a queue's cases: each event with its latest run."""
-    if sources.get(call.engine, call.workspace, name, archived=True).definition["kind"] != "queue":
+    queue = sources.get(call.engine, call.workspace, call.identity("source", name), archived=True)
+    if queue.definition["kind"] != "queue":
         raise NotFound(f"the source {name!r} is not a queue")
 
     def view(case: Item) -> Case:
@@ -73,7 +80,9 @@ def list_cases(call: Call, name: str, query: Query[CaseQuery]) -> Page[Case]:
         return Case(id=event.id, status=run.status if run else None, event=event, run=run)
 
     start = pages.position(call, query.cursor)
-    found, following = browsing.cases(call.engine, call.workspace, name, query.status, query.limit, start)
+    found, following = browsing.cases(
+        call.engine, call.workspace, queue.name, query.status, query.limit, start
+    )
     return pages.page(call, found, following, view)
 
 

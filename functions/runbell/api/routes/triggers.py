@@ -42,7 +42,9 @@ class Preview(View):
 
 def _fire(call: Call, name: str, body: Firing, *, dry_run: bool) -> Run:
     draft = draft_of(body.type or "manual", body.data)
-    run = operations.run_now(call.engine, call.workspace, name, draft, by=call.by, dry_run=dry_run)
+    run = operations.run_now(
+        call.engine, call.workspace, call.identity("trigger", name), draft, by=call.by, dry_run=dry_run
+    )
     return Run.of(call.engine, run)
 
 
@@ -91,7 +93,9 @@ def preview_trigger(call: Call, body: dict[str, Any]) -> Preview:
 @router.get("/v1/triggers/<name>")
 def get_trigger(call: Call, name: str) -> TriggerState:
     """Read a trigger."""
-    return TriggerState.of(call.engine, catalog.get(call.engine, call.workspace, "trigger", name))
+    return TriggerState.of(
+        call.engine, catalog.get(call.engine, call.workspace, "trigger", call.identity("trigger", name))
+    )
 
 
 @router.patch("/v1/triggers/<name>")
@@ -99,15 +103,21 @@ def change_trigger(call: Call, name: str, body: dict[str, Any]) -> TriggerState:
     """Change a trigger that was made through the API."""
     if body.pop("name", name) != name:
         raise Refused("name: a trigger cannot be renamed. Make another, and archive this one")
-    stored = catalog.trigger(call.engine, call.workspace, name)
+    stored = catalog.trigger(call.engine, call.workspace, call.identity("trigger", name))
     _check_approval(call, body.get("approval", stored["approval"]))
-    return TriggerState.of(call.engine, authoring.change(call.engine, call.workspace, name, body, by=call.by))
+    return TriggerState.of(
+        call.engine,
+        authoring.change(call.engine, call.workspace, call.identity("trigger", name), body, by=call.by),
+    )
 
 
 @router.delete("/v1/triggers/<name>")
 def archive_trigger(call: Call, name: str) -> TriggerState:
     """Archive a trigger that was made through the API. Its runs are kept."""
-    return TriggerState.of(call.engine, authoring.archive(call.engine, call.workspace, name, by=call.by))
+    return TriggerState.of(
+        call.engine,
+        authoring.archive(call.engine, call.workspace, call.identity("trigger", name), by=call.by),
+    )
 
 
 @router.post("/v1/triggers/<name>/run", status_code=201)
@@ -125,7 +135,9 @@ def test_trigger(call: Call, name: str, body: Firing) -> Run:
 @router.post("/v1/triggers/<name>/pause")
 def pause_trigger(call: Call, name: str, body: Pausing) -> TriggerState:
     """Pause a trigger."""
-    item = pauses.pause(call.engine, call.workspace, "trigger", name, by=call.by, reason=body.reason)
+    item = pauses.pause(
+        call.engine, call.workspace, "trigger", call.identity("trigger", name), by=call.by, reason=body.reason
+    )
     return TriggerState.of(call.engine, item)
 
 
@@ -133,5 +145,6 @@ def pause_trigger(call: Call, name: str, body: Pausing) -> TriggerState:
 def resume_trigger(call: Call, name: str) -> TriggerState:
     """Resume a trigger."""
     return TriggerState.of(
-        call.engine, operations.resume(call.engine, call.workspace, "trigger", name, by=call.by)
+        call.engine,
+        operations.resume(call.engine, call.workspace, "trigger", call.identity("trigger", name), by=call.by),
     )

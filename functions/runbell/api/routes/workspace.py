@@ -1,5 +1,6 @@
 """The workspace as a whole: the token, pause, usage, alerts, due work, and starters for n8n and Zapier."""
 
+from functools import partial
 from operator import itemgetter
 from typing import Any, Literal
 
@@ -120,7 +121,7 @@ def list_alerts(call: Call, query: Query[AlertQuery]) -> Page[Alert]:
         and query.kind in (None, keys.pair_of(each)[0])
         and not keys.expired(each, call.engine.now())
     )
-    return pages.of_all(call, query, wanted, Alert.of, _opening, reverse=True)
+    return pages.of_all(call, query, wanted, partial(Alert.of, call.engine), _opening, reverse=True)
 
 
 @router.get("/v1/templates", tags=["templates"])

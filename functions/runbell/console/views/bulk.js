@@ -29,7 +29,7 @@ async function* batches(verb, body) {
 async function* oneByOne(verb, ids) {
   for (const id of ids) {
     const run = path`/runs/${id}`;
-    // The API replays a single run however often it is asked, and someone else may be on call too.
+    // The API replays a run again once its replay has failed, and someone else may be on call too.
     if (verb === "replay" && (await get(run)).replayed_by) yield { matched: 1, done: 0 };
     else
       yield await post(`${run}/${verb}`).then(

@@ -70,9 +70,14 @@ const askTo = (verb, run) =>
     `${sentence(verb)} run`,
     html`
     <p>${VERBS[verb].means}</p>
-    ${verb === "replay" && run.replayed_by && html`<p class="note warn">It has been replayed already.</p>`}`,
-    async () => {
-      go(path`#/runs/${(await post(path`/runs/${run.id}/${verb}`)).id}`);
+    ${verb === "replay" && run.replayed_by && html`<p class="note warn">It has been replayed already.</p>`}
+    ${
+      verb === "replay" &&
+      run.status !== "succeeded" &&
+      html`<label class="check"><input type="checkbox" name="fresh" /> Start over, and repeat what it emitted and proposed</label>`
+    }`,
+    async ({ fresh }) => {
+      go(path`#/runs/${(await post(path`/runs/${run.id}/${verb}`, fresh ? { fresh: true } : {})).id}`);
       return verb === "replay" ? "Replayed. This is the new run." : `${VERBS[verb].did} the run.`;
     },
   );
@@ -156,7 +161,7 @@ const Actions = ({ run }) => html`
             <${Badge} status=${action.state} /><code>${action.key}</code>
             <span class="soft small"><${Ago} time=${action.at} />${action.settled_by && `, settled by ${action.settled_by}`}</span>
           </p>
-          ${action.state === "unknown" && html`<${Settle} job=${run.job} name=${action.key} />`}
+          ${action.state === "unknown" && html`<${Settle} job=${action.job} name=${action.key} />`}
         </div>
         ${action.result != null && html`<${Json} label="Result of ${action.key}" value=${action.result} />`}
       </div>`,

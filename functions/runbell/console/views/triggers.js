@@ -74,6 +74,7 @@ export function Triggers({ query: { status, cursor } }) {
 }
 
 function Card({ trigger, job, alerts }) {
+  const operates = useScope("operate");
   const { name, last_run: last, pending_proposals: pending } = trigger;
   const firing = trigger.source ? "On an event" : null;
   return html`
@@ -99,7 +100,13 @@ function Card({ trigger, job, alerts }) {
       ${alerts.map(({ kind }) => html`<p class="note bad"><a href=${path`#/alerts/${kind}/${name}`}>${headline(kind, name)}</a></p>`)}
       ${pending > 0 && html`<p class="note warn"><a href="#/approvals">${count(pending, "proposal")} to approve</a></p>`}
       ${
-        useScope("operate") &&
+        operates &&
+        trigger.status === "archived" &&
+        trigger.pause &&
+        html`<div class="row buttons"><${PauseButton} place=${path`/triggers/${name}`} what=${name} pause=${trigger.pause} /></div>`
+      }
+      ${
+        operates &&
         trigger.status !== "archived" &&
         html`
         <div class="row buttons">
@@ -209,7 +216,7 @@ const askToArchive = (name) =>
   ask(
     `Archive ${name}?`,
     "Archive",
-    html`<p>It makes no new run. Its runs are kept, and those that have not ended go on.</p>`,
+    html`<p>It makes no new run. Its runs are kept, and those that have not ended go on, once it is resumed if it is paused.</p>`,
     async () => {
       await call("DELETE", path`/triggers/${name}`);
       return `Archived ${name}.`;

@@ -6,6 +6,7 @@ marks a message as sent only afterwards, so a crash can repeat one but not lose 
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -37,6 +38,7 @@ def open_(
     detail: str,
     *,
     owner: str | None = None,
+    also: str | None = None,
     until: int | None = None,
     while_any: str | None = None,
     cause: str | None = None,
@@ -45,7 +47,7 @@ def open_(
     """Open an alert, or count one more against it.
 
     It resolves at `until`, or once the partition `while_any` is empty and it is `nudge`d, or when it is
-    `clear`ed. The same `cause` twice in a row counts once.
+    `clear`ed. The same `cause` twice in a row counts once. Every `owner` and `also` is told.
     """
     at, now = key(workspace, kind, subject), engine.now()
     changes: Alert = {"state": "open", "detail": detail, "owner": owner or ABSENT, "seq": engine.stamp()}
@@ -53,6 +55,8 @@ def open_(
     changes |= {"commands": commands or ABSENT, "cleared": ABSENT, "resolved_at": ABSENT, "ttl": ABSENT}
     changes |= due.at(due.WATCH, at, now)
     update = Update(at, changes, default={"since": now}, add={"count": 1})
+    if owners := {each for each in (owner, also) if each}:
+        update.add = {"count": 1, "owners": owners}
     if cause:
         update.when, update.values = "attribute_not_exists(#cause) OR #cause <> :cause", {"cause": cause}
     engine.table.attempt(update)
@@ -111,7 +115,7 @@ def on_due(engine: Engine, item: Alert) -> None:
     changes: Alert = {"busy_until": ABSENT}
     if item["state"] == "resolved" and "owes_ok" in item:
         lasted = format_duration((item["resolved_at"] - item["opened_at"]) // 1000 * 1000)
-        _publish(engine, item, f"Resolved after {lasted}. It was: {item['detail']}", ok=True)
+        _publish(engine, item, _owners(item), f"Resolved after {lasted}. It was: {item['detail']}", ok=True)
         changes["owes_ok"] = ABSENT
     unchanged = {"seq": item["seq"], "due_at": busy["due_at"]}
     if not engine.table.attempt(Update(at, changes | _next_look(engine, item), expect=unchanged)):
@@ -119,17 +123,28 @@ def on_due(engine: Engine, item: Alert) -> None:
 
 
 def _tell(engine: Engine, item: Alert) -> Alert:
-    now, sent = engine.now(), item.get("sent", 0)
+    now, sent, owners = engine.now(), item.get("sent", 0), item.get("owners", set())
+    told: Alert = {"told": owners or ABSENT}
     if sent == 0:
-        _publish(engine, item, item["detail"])
+        _publish(engine, item, _owners(item), item["detail"])
     elif _reminder_at(item) <= now and not _is_over(engine, item):
         lasted = format_duration((now - item["since"]) // 60_000 * 60_000)
-        _publish(engine, item, f"Still open after {lasted}, count {item['count']}. {item['detail']}")
+        _publish(
+            engine, item, _owners(item), f"Still open after {lasted}, count {item['count']}. {item['detail']}"
+        )
+    elif newly := owners - item.get("told", set()):
+        _publish(engine, item, newly, item["detail"])
+        engine.table.write(Update(key_of(item), told))
+        return item | told
     else:
         return item
-    told: Alert = {"sent": sent + 1, "sent_at": now, "sent_count": item["count"]}
+    told |= {"sent": sent + 1, "sent_at": now, "sent_count": item["count"]}
     engine.table.write(Update(key_of(item), told))
     return item | told
+
+
+def _owners(item: Alert) -> Collection[str | None]:
+    return (item.get("told") if item["state"] == "resolved" else item.get("owners")) or [item.get("owner")]
 
 
 def _reminder_at(item: Alert) -> int:
@@ -154,7 +169,7 @@ def _resolve(engine: Engine, item: Alert) -> Alert:
         "last_count": item["count"],
     }
     changes |= {"owes_ok": True, "ttl": keys.ttl(now + 90 * DAY)}
-    changes |= dict.fromkeys(("since", "count", "sent", "sent_at", "sent_count", "cleared"))
+    changes |= dict.fromkeys(("since", "count", "sent", "sent_at", "sent_count", "cleared", "owners"))
     with suppress(ConditionFailed):  # It was opened again meanwhile.
         item = engine.table.write(Update(key_of(item), changes, expect={"seq": item["seq"]}))
     return item
@@ -170,9 +185,14 @@ def _next_look(engine: Engine, item: Alert) -> Any:
     return due.CLEAR if deadline == due.NEVER else due.at(due.WATCH, at, deadline)
 
 
-def _publish(engine: Engine, item: Alert, reason: str, ok: bool = False) -> None:
+def _publish(
+    engine: Engine, item: Alert, owners: Collection[str | None], reason: str, ok: bool = False
+) -> None:
+    """A subscription is filtered by the message's one `owner`, so each gets a message."""
     workspace, (kind, subject) = keys.workspace_of(item), keys.pair_of(item)
     count, commands = item.get("count") or item["last_count"], tuple(item.get("commands", ()))
-    message = messages.Message(workspace, kind, subject, item.get("owner"), reason, ok, count, None, commands)
-    messages.publish(engine, message)
+    for owner in sorted(owners, key=str):
+        messages.publish(
+            engine, messages.Message(workspace, kind, subject, owner, reason, ok, count, None, commands)
+        )
     log("alert", workspace=workspace, kind=kind, subject=subject, state=item["state"])

@@ -1,10 +1,10 @@
 """What an alert says, in each form that a subscriber may need. It never holds a payload."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import quote
 
-from runbell.core.store import states
+from runbell.core.store import names, states
 from runbell.core.store.engine import Engine
 
 Kind = states.AlertKind
@@ -51,14 +51,30 @@ def next_commands(engine: Engine, message: Message) -> list[str]:
     return [] if message.ok else [f"runbell {command}{aim}" for command in commands]
 
 
+def subject_kind(kind: str, workspace: str, subject: str) -> names.Kind | None:
+    """What an alert's subject is, if it is something that can be renamed."""
+    if kind in ("silence", "drift", "source_error", "rejections"):
+        return "source"
+    return (
+        None if kind in ("dead_delivery", "engine") or (kind, subject) == ("budget", workspace) else "trigger"
+    )
+
+
+def shown(engine: Engine, workspace: str, kind: str, subject: str) -> str:
+    about = subject_kind(kind, workspace, subject)
+    return names.shown(engine, workspace, about, subject) if about else subject
+
+
 def publish(engine: Engine, message: Message) -> None:
+    # A pager pairs an OK with its ALARM by this, so it holds the identity, which a rename keeps.
+    name = "/".join((engine.settings["RUNBELL_STACK"], message.workspace, message.kind, message.subject))
+    message = replace(message, subject=shown(engine, message.workspace, message.kind, message.subject))
     state = "OK" if message.ok else "ALARM"
     headline = _KINDS[message.kind][0].format(message.subject)
     title = f"{state}: {message.kind}: {message.subject if message.ok else headline} ({message.workspace})"
     commands = next_commands(engine, message)
     place = f"#/runs/{quote(message.run)}" if message.run else f"#/alerts/{message.kind}/{message.subject}"
     link = f"{engine.settings.get('RUNBELL_PUBLIC_URL', '').rstrip('/')}/console{place}"
-    name = "/".join((engine.settings["RUNBELL_STACK"], message.workspace, message.kind, message.subject))
     region = engine.settings["RUNBELL_TOPIC"].split(":")[3]
     document = {
         "AlarmName": name,

@@ -1,76 +1,118 @@
-"""`expect_within`: has a schedule's occurrence succeeded, and has each event's run started?"""
+"""`expect_within`: has a schedule's occurrence succeeded, and has each run that is ready gone on?"""
 
-from collections.abc import Iterable
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from runbell.aws.writes import ABSENT
 from runbell.config.compiled import Timing
 from runbell.core.alerting.watches import Verdict
-from runbell.core.runs import pauses, schedules
-from runbell.core.store import due, keys, run_items, states
+from runbell.core.runs import pauses, schedules, waits
+from runbell.core.store import due, keys, names, run_items, states
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Run, Watch
+from runbell.core.store.records import Run, Trigger, Watch
 from runbell.core.store.states import Reason
 from runbell.parsing.times import MINUTE, format_duration, format_time
 
-_UNSTARTED: tuple[Reason, ...] = ("capacity", "rate", "budget", "connection", "paused")
 _UNSEEN = run_items.HINT_GRACE + 2 * MINUTE
 """How long a run can be queued before the tick parks it, which is what shows it to this watch."""
+_MOST_PENDING = 20
 
 
 def judge(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
-    return (_judge_backlog if rule["source"] else _judge_schedule)(engine, watch, rule)
-
-
-def _is_paused(engine: Engine, watch: Watch, rule: Timing) -> bool:
-    """Whoever paused it knows that nothing runs, and an automatic pause has its own alert."""
-    return pauses.in_force(engine, keys.workspace_of(watch), rule["job"], watch["sk"])
+    if rule["source"]:
+        return _judge_waits(engine, watch, rule)
+    result = _judge_schedule(engine, watch, rule)
+    if "waited_at" not in watch:
+        return result
+    waiting = _judge_waits(engine, watch, rule)
+    again = min(filter(None, (result.again, waiting.again)), default=None)
+    remember = (result.remember or Watch()) | (waiting.remember or Watch())
+    return Verdict(result.problem or waiting.problem, again, waiting.idle and not result.again, remember)
 
 
 def _judge_schedule(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
     expect, within, now = watch.get("expect"), rule["expect_within"], engine.now()
     if expect is None or now < expect + within:
         return Verdict(again=expect and expect + within)
-    partition = run_items.runs_partition(keys.workspace_of(watch), watch["sk"])
-    alerting = "alerting" in watch
-    since: Iterable[Run] = engine.table.query(partition, low=keys.floor(expect), reverse=alerting, page=10)
-    since = islice(since, 10) if alerting else since  # What it read on earlier looks has not got better.
-    evidence = next((run for run in since if run["status"] == "succeeded" or _was_paused(run)), None)
-    if evidence is None and not _is_paused(engine, watch, rule):
+    workspace, unread = keys.workspace_of(watch), Watch()
+    evidence = next((run for run in _since(engine, watch, expect, unread) if _is_evidence(run)), None)
+    if evidence is None and not pauses.describe(pauses.over(engine, workspace, rule["job"], watch["sk"])):
         return Verdict(
-            f"{watch['sk']} was due at {format_time(expect)} (its schedule is in {rule['timezone']}), "
-            f"and had no successful run {format_duration(within)} later."
+            f"{names.shown(engine, workspace, 'trigger', watch['sk'])} was due at {format_time(expect)} (its "
+            f"schedule is in {rule['timezone']}), and had no successful run {format_duration(within)} later.",
+            remember=unread,
         )
-    covered = (evidence.get("scheduled_for") or evidence["created_at"]) if evidence else now
-    following = schedules.following(rule, max(expect, covered))
-    return Verdict(again=following and following + within, remember={"expect": following or ABSENT})
+    # Occurrences that were skipped behind a slow run are made up for by its success.
+    following = schedules.following(rule, max(expect, evidence["ended_at"] if evidence else now))
+    remember: Watch = {"expect": following or ABSENT, "read_to": ABSENT, "pending": ABSENT}
+    return Verdict(again=following and following + within, remember=remember)
 
 
-def _was_paused(run: Run) -> bool:
-    return (run["status"], run.get("reason")) == ("skipped", "paused")
+def _is_evidence(run: Run) -> bool:
+    return run["status"] == "succeeded" or (run["status"], run.get("reason")) == ("skipped", "paused")
 
 
-def _judge_backlog(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
+def _since(engine: Engine, watch: Watch, expect: int, place: Watch) -> Iterator[Run]:
+    """The runs since the occurrence that may have succeeded after the last look. `place` is for the next."""
+    workspace, read_to = keys.workspace_of(watch), watch.get("read_to", "")
+    pending = run_items.many(engine, workspace, watch.get("pending", ())).values()
+    partition, low = run_items.runs_partition(workspace, watch["sk"]), max(read_to, keys.floor(expect))
+    settled = keys.floor(engine.now() - MINUTE)  # A run is stamped a moment before it is stored.
+    unended: dict[str, None] = {}
+    for run in chain(pending, engine.table.query(partition, low=low, page=10)):
+        yield run
+        read_to = max(read_to, min(run["sk"], settled))
+        if run["status"] not in states.ENDED or "unknown" in run:
+            unended[run["sk"]] = None
+    place |= {"read_to": read_to or ABSENT, "pending": list(unended)[-_MOST_PENDING:]}
+
+
+def _judge_waits(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
     within, now = rule["expect_within"], engine.now()
-    found = [run for reason in _UNSTARTED if (run := _oldest_unstarted(engine, watch, reason))]
-    oldest = min(found, key=lambda run: run["created_at"], default=None)
     soonest = now + max(within - _UNSEEN, due.RECHECK)
-    if oldest and now < oldest["created_at"] + within:
-        return Verdict(again=oldest["created_at"] + within)
-    if oldest is None or _is_paused(engine, watch, rule):
-        return Verdict(again=soonest, idle=True)
+    longest = _longest_wait(engine, watch, now - within)
+    if longest is None:
+        if rule["source"]:
+            return Verdict(again=soonest, idle=True)
+        shown_by = watch["waited_at"] + MINUTE  # The index can lag.
+        return Verdict(again=shown_by) if now < shown_by else Verdict(remember={"waited_at": ABSENT})
+    since = waits.ready_at(longest)
+    if now >= since + within:
+        items = pauses.over(engine, keys.workspace_of(watch), rule["job"], watch["sk"])
+        if any(map(_is_paused_by_a_person, items)):
+            return Verdict(again=soonest, idle=True)
+        since = max(since, *(item.get("resumed", {}).get("at", 0) for item in items))
+    if now < since + within:
+        return Verdict(again=since + within)
+    [longest] = waits.as_of_now(engine, [longest])
     return Verdict(
-        f"Run {oldest['sk']} was made at {format_time(oldest['created_at'])} and had not started "
-        f"{format_duration(within)} later. It is waiting: {oldest['reason']}."
+        f"Run {longest['sk']} was ready at {format_time(since)} and had not "
+        f"{'gone on' if 'started_at' in longest else 'started'} {format_duration(within)} later. "
+        f"It is waiting: {longest['reason']}."
     )
 
 
-def _oldest_unstarted(engine: Engine, watch: Watch, reason: Reason) -> Run | None:
-    label = states.label("waiting", reason, unresolved=False) or ""
-    partition = keys.state_partition(keys.workspace_of(watch), label, watch["sk"])
-    entries = engine.table.query(partition, index="trigger_state", page=10)
-    while batch := list(islice(entries, 10)):
-        for run in run_items.many(engine, keys.workspace_of(watch), (each["sk"] for each in batch)).values():
-            if run["status"] == "waiting" and "started_at" not in run:
-                return run
-    return None
+def _is_paused_by_a_person(item: Trigger) -> bool:
+    """Whoever paused it knows that nothing runs, unless it has since been archived and is out of sight."""
+    return "pause" in item and item["pause"]["by"] != pauses.AUTOMATIC and item.get("status") != "archived"
+
+
+def _longest_wait(engine: Engine, watch: Watch, overdue: int) -> Run | None:
+    """The run that has been ready for longest, or any that has been so since `overdue`."""
+    longest: Run | None = None
+    for reason in waits.BLOCKED:
+        for run in _waiting(engine, watch, reason):
+            if longest and (waits.ready_at(longest) <= max(overdue, run["created_at"])):
+                break  # They come in the order in which they were made, and none was ready before that.
+            longest = min(longest or run, run, key=waits.ready_at)
+    return longest
+
+
+def _waiting(engine: Engine, watch: Watch, reason: Reason) -> Iterator[Run]:
+    workspace, label = keys.workspace_of(watch), states.label("waiting", reason, unresolved=False) or ""
+    entries = engine.table.query(
+        keys.state_partition(workspace, label, watch["sk"]), index="trigger_state", page=10
+    )
+    while batch := [each["sk"] for each in islice(entries, 10)]:
+        found = run_items.many(engine, workspace, batch).values()
+        yield from (run for run in found if run["status"] == "waiting" and run["reason"] in waits.BLOCKED)

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from runbell.aws.writes import ABSENT
 from runbell.core.alerting.watches import Verdict
 from runbell.core.intake import events
-from runbell.core.store import keys
+from runbell.core.store import keys, names
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Watch
 from runbell.parsing.times import DAY, format_duration, format_time, from_datetime, to_datetime
@@ -24,10 +24,11 @@ def judge(engine: Engine, watch: Watch, rule: Mapping[str, Any]) -> Verdict:
     if now < limit:  # Look again before the event that was seen could expire.
         return Verdict(again=min(limit, now + events.MIN_LIFE - DAY), remember={"last": latest or ABSENT})
     seen = f"The last came at {format_time(keys.time_of(latest))}." if latest else "None ever has."
+    shown = names.shown(engine, keys.workspace_of(watch), "source", source)
     hours = " of its active hours" if rule["active"] else ""
     period = format_duration(rule["expect_every"])
     return Verdict(
-        f"No event has arrived from {source} for {period}{hours}. {seen}", remember={"last": latest or ABSENT}
+        f"No event has arrived from {shown} for {period}{hours}. {seen}", remember={"last": latest or ABSENT}
     )
 
 

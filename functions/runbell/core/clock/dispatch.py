@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from runbell.aws.table import is_newer
 from runbell.aws.writes import Key, Update, key_of
 from runbell.core.alerting import alerts
 from runbell.core.checks import judging
@@ -34,7 +35,7 @@ _HANDLERS: dict[keys.Kind, Callable[[Engine, Any], None]] = {
 def handle(engine: Engine, entry: Mapping[str, Any]) -> None:
     """Do what an item is due for, if it still is. One that fails backs off, and holds up no other."""
     item: Row | None = engine.table.get(key_of(entry))
-    if item is None or "due_at" not in item:
+    if item is None or "due_at" not in item or is_newer(item):
         return
     if item["due_at"] > engine.now():
         if entry.get("at") == item["due_at"]:  # Its own timer, early by another machine's clock.

@@ -94,7 +94,9 @@ def effect(facts: Facts, endpoint: str, payload: Any, position: int) -> Effect:
     if endpoint not in job["endpoints"]:
         # Not a name means that it may be a URL, which must stay out of errors.
         named = repr(endpoint) if isinstance(endpoint, str) and keys.is_name(endpoint) else "that"
-        raise Fail(f"cannot propose to {named}: the job {job['name']} does not list it in its endpoints")
+        raise Fail(
+            f"cannot propose to {named}: the job {facts.shown('job')} does not list it in its endpoints"
+        )
     try:
         body = bodies.dump(payload)
     except bodies.BodyError as error:
@@ -115,7 +117,7 @@ def effect(facts: Facts, endpoint: str, payload: Any, position: int) -> Effect:
         "payload_hash": keys.digest(body, 64),
         "size": len(body),
         "policy": catalog.dump(catalog.policy(job, facts.trigger)),
-        "lineage": emits.lineage(facts.run, facts.event),
+        "lineage": emits.lineage(facts.engine, facts.run, facts.event),
         "retention": facts.run["retention"],
     }
     proposal |= _limits(facts.trigger)
@@ -232,7 +234,7 @@ def retry(engine: Engine, item: Proposal, *, by: str) -> Proposal:
     if limits["cap"] is not None and calls_made(run, item) >= limits["cap"]:
         raise Conflict(
             f"run {item['run_id']} has used its {limits['cap']} external calls: "
-            f"raise budget.run.external_calls on the trigger {item['trigger']}, then retry"
+            f"raise budget.run.external_calls on its trigger, then retry"
         )
     fresh: Proposal = {"ended_at": ABSENT, "ttl": ABSENT, "dismissed_by": ABSENT, "retried_by": by}
     return _revisit(engine, item, _queueing(engine, item) | limits | fresh)
@@ -258,10 +260,11 @@ def pending(engine: Engine, workspace: str, trigger: str) -> int:
 
 
 def of_run(engine: Engine, run: Run) -> list[Proposal]:
-    """In the order in which they were made."""
-    if run["status"] != "succeeded":
+    """The latest `MAX_COUNTED`, in the order in which they were made."""
+    if run["status"] != "succeeded" and "proposed" not in run:
         return []
-    entries = engine.table.query(_of_run(keys.workspace_of(run), run["sk"]), index="trigger_state")
+    partition = _of_run(keys.workspace_of(run), run["sk"])
+    entries = islice(engine.table.query(partition, index="trigger_state", reverse=True), MAX_COUNTED)
     return sorted(_read(engine, entries), key=lambda each: each["position"])
 
 
@@ -297,3 +300,13 @@ def _candidates(
         old = min(below, keys.floor(engine.now() - LIFETIME + SECOND))
         streams.append(newest(_state(workspace, "proposed")["state_key"], "state", old))
     return (next(same) for _, same in groupby(heapq.merge(*streams, key=key_of, reverse=True), key_of))
+
+
+def withdrawn(engine: Engine, workspace: str, ids: Iterable[str]) -> set[str]:
+    """Those that were rejected, have expired or were dismissed."""
+    stored = engine.table.get_many(key(workspace, each) for each in ids).values()
+    return {
+        each["sk"]
+        for each in stored
+        if "dismissed_by" in each or _as_of(each, engine.now())["status"] in ("rejected", "expired")
+    }

@@ -3,86 +3,110 @@
 from collections.abc import Sequence
 from typing import Any, Final
 
-from runbell.aws.writes import Key, Put, Update, key_of
+from runbell.aws.writes import Delete, Key, Put, Update, Write, key_of
 from runbell.config.compiled import JobDefinition, SourceDefinition, WorkspaceDefinition
 from runbell.core.alerting import watches
 from runbell.core.checks import monitors
-from runbell.core.deploy import triggers
+from runbell.core.deploy import renames, safeguards, triggers
 from runbell.core.intake import passes
-from runbell.core.store import catalog, keys, sources
+from runbell.core.runs import pauses
+from runbell.core.store import catalog, keys, names, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
-from runbell.core.store.records import Job, Trigger
+from runbell.core.store.records import Job
 
 _PARTS: Final = ("sources", "jobs", "triggers", "monitors")
+_FILE = "runbell.yaml"
+_LISTED = 3
+_TRANSACTION = 100
+"""DynamoDB's most writes in one. Past that, new routes come first."""
 _EMPTY: Any = {part: {} for part in _PARTS}
 
 
-def definitions(engine: Engine, workspaces: Sequence[WorkspaceDefinition]) -> None:
-    """`workspaces` are compiled by `runbell.config`. One that is no longer among them is archived."""
-    names = [each["name"] for each in workspaces]
-    before = catalog.workspaces(engine)
-    gone = engine.table.get_many(catalog.workspace_key(name) for name in before if name not in names)
-    emptied = [catalog.definition(item) | _EMPTY for item in gone.values()]
-    plans = [(each, _stored(engine, each["name"], "trigger")) for each in [*workspaces, *emptied]]
-    for workspace, stored in plans:
-        _check(workspace, stored)
-    _remember(engine, [*names, *(item["sk"] for item in gone.values())])
-    for workspace, stored in plans:
-        _apply(engine, workspace, stored)
-    _remember(engine, names)
-    engine.cache.clear()
+def definitions(engine: Engine, workspaces: Sequence[WorkspaceDefinition]) -> list[WorkspaceDefinition]:
+    """`workspaces` are compiled by `runbell.config`. One that is no longer among them is archived.
 
-
-def _remember(engine: Engine, names: list[str]) -> None:
-    engine.table.write(Put(catalog.WORKSPACES, {"names": names}))
-
-
-def _stored(engine: Engine, workspace: str, kind: keys.Definition) -> dict[str, Any]:
-    return {item["sk"]: item for item in engine.table.query(keys.partition(workspace, kind))}
-
-
-def _check(workspace: WorkspaceDefinition, stored: dict[str, Trigger]) -> None:
-    """Refuse, before anything is written, a file that collides with a trigger made through the API."""
-    queues = {name for name, source in workspace["sources"].items() if source["kind"] == "queue"}
-    consumed = {trigger["source"] for trigger in workspace["triggers"].values()} & queues
-    for name, item in stored.items():
-        if item["managed_by"] == "file" or item["status"] == "archived":
-            continue
-        fix = f"Archive it first, with `runbell triggers archive {name}`"
-        if name in workspace["triggers"]:
-            raise Conflict(f"the trigger {name!r} was made through the API. {fix}, or use another name")
-        if (source := catalog.definition(item)["source"]) in consumed:
-            raise Conflict(f"the queue {source!r} already has a consumer made through the API. {fix}")
-
-
-def _apply(engine: Engine, workspace: WorkspaceDefinition, stored: dict[str, Trigger]) -> None:
-    """Whatever a trigger names is in place before the trigger, and goes only after it."""
-    name = workspace["name"]
-    own = catalog.workspace_key(name)
-    before = catalog.definition(item) if (item := engine.table.get(own)) else dict.fromkeys(_PARTS, ())
-    if item is None:
-        _save_workspace(engine, own, workspace | _EMPTY)
-    jobs = _stored(engine, name, "job")
-    engine.each(lambda job: _save_job(engine, name, job, jobs.get(job["name"])), workspace["jobs"].values())
-    engine.each(lambda source: _save_source(engine, workspace, source), workspace["sources"].values())
-    dropped = [
-        each for n, each in stored.items() if each["managed_by"] == "file" and n not in workspace["triggers"]
-    ]
-    engine.each(lambda each: triggers.archive(engine, each, by="runbell.yaml"), dropped)
-    engine.each(
-        lambda each: triggers.save(engine, name, each, stored.get(each["name"]), "file", by="runbell.yaml"),
-        workspace["triggers"].values(),
+    Returns them with identities in place of names.
+    """
+    listed, digest = [each["name"] for each in workspaces], keys.digest(workspaces)
+    began = engine.stamp()
+    before = engine.table.get(catalog.WORKSPACES) or {"names": []}
+    gone = engine.table.get_many(
+        catalog.workspace_key(name) for name in before["names"] if name not in listed
     )
-    passes.keep(engine, workspace)
-    monitors.keep(engine, workspace)
-    for source in set(before["sources"]) - set(workspace["sources"]):
+    emptied = [catalog.definition(item) | _EMPTY for item in gone.values()]
+    plans = [renames.plan(engine, each, began) for each in [*workspaces, *emptied]]
+    # To refuse one of the last two deploys, in a rollback or a retry, would leave the stack stuck.
+    deploys: list[str] = before.get("deploys", [])
+    if digest not in deploys and (
+        found := [each for plan in plans for each in safeguards.problems(engine, plan)]
+    ):
+        raise Conflict("; and ".join(found[:_LISTED]))
+    deploys = [*(each for each in deploys if each != digest), digest][-2:]
+    engine.table.write(
+        Put(catalog.WORKSPACES, {"names": [each.item["sk"] for each in plans], "deploys": deploys})
+    )
+    for plan in plans:
+        _apply(engine, plan)
+    engine.table.write(Put(catalog.WORKSPACES, {"names": listed, "deploys": deploys}))
+    engine.cache.clear()
+    return [plan.wanted for plan in plans[: len(listed)]]
+
+
+def _apply(engine: Engine, plan: renames.Plan) -> None:
+    """A source takes events only while its routes are in place, and a route only leads to what is there."""
+    workspace, stored = plan.wanted, plan.stored
+    name, own = workspace["name"], key_of(plan.item)
+    if "definition" not in plan.item:
+        _save_workspace(engine, own, workspace | _EMPTY)
+    for identity, problem in safeguards.api_conflicts(plan):  # Only going back gets this far with any.
+        pauses.stop(engine, name, identity, catalog.definition(stored["trigger"][identity])["owner"], problem)
+    names.write(engine, plan.item, plan.after)
+    engine.each(
+        lambda job: _save_job(engine, name, job, stored["job"].get(job["name"])), workspace["jobs"].values()
+    )
+    for source in plan.dropped("source"):
         engine.table.write(Update(sources.key(name, source), {"archived": True}))
         watches.drop(engine, name, "silence", source)
-    for job in jobs.values():
-        if job["sk"] not in workspace["jobs"] and "archived" not in job:
-            engine.table.write(Update(key_of(job), {"archived": True}))
+    engine.each(
+        lambda each: triggers.save(engine, name, each, stored["trigger"].get(each["name"]), "file", by=_FILE),
+        workspace["triggers"].values(),
+    )
+    _route(engine, plan)
+    engine.each(lambda source: _save_source(engine, plan, source), workspace["sources"].values())
+    engine.each(lambda each: triggers.archive(engine, each, by=_FILE), plan.dropped("trigger").values())
+    passes.keep(engine, workspace)
+    monitors.keep(engine, workspace)
+    for job in plan.dropped("job").values():
+        engine.table.write(Update(key_of(job), {"archived": True}))
     _save_workspace(engine, own, workspace)
+
+
+def _route(engine: Engine, plan: renames.Plan) -> None:
+    """A source's routes change together, so an event meets the old triggers or the new, and never neither."""
+    workspace, wanted = plan.wanted["name"], plan.wanted["triggers"]
+    owned = {*wanted, *(id for id, each in plan.stored["trigger"].items() if each["managed_by"] == "file")}
+    routes: dict[str | None, list[Put]] = {
+        name: [] for name in (*plan.stored["source"], *plan.wanted["sources"], None)
+    }
+    for trigger in wanted.values():
+        routes[trigger["source"]] += sources.routing(workspace, trigger)
+
+    def change(source: str) -> None:
+        stored = engine.table.query(
+            sources.key(workspace, source).pk, low=sources.route_key(workspace, source, "").sk
+        )
+        before = {key_of(each): each["definition"] for each in stored}
+        writes: list[Write] = [
+            put for put in routes[source] if before.pop(put.key, None) != put.item["definition"]
+        ]
+        writes += [
+            Delete(at) for at, route in before.items() if catalog.parse("route", route)["name"] in owned
+        ]
+        for start in range(0, len(writes), _TRANSACTION):
+            engine.table.write(*writes[start : start + _TRANSACTION])
+
+    engine.each(change, filter(None, routes))
 
 
 def _save_workspace(engine: Engine, at: Key, workspace: WorkspaceDefinition) -> None:
@@ -96,18 +120,24 @@ def _save_job(engine: Engine, workspace: str, job: JobDefinition, stored: Job | 
         return
     # Every run reads this item, so the spec stays in the version, which workers cache.
     changes = {"definition": catalog.dump(job | {"spec": None}), "version": version, "archived": None}
-    update = Update(catalog.key(workspace, "job", job["name"]), changes, default={"created_at": engine.now()})
+    update = Update(
+        catalog.key(workspace, "job", job["name"]),
+        changes,
+        default={"created_at": engine.now(), **({} if stored else {"acts": False})},
+    )
     engine.table.write(catalog.archiving(engine, workspace, job), update)
 
 
-def _save_source(engine: Engine, workspace: WorkspaceDefinition, source: SourceDefinition) -> None:
+def _save_source(engine: Engine, plan: renames.Plan, source: SourceDefinition) -> None:
+    workspace = plan.wanted
     name, at = workspace["name"], sources.key(workspace["name"], source["name"])
     changes: dict[str, object] = {
         "definition": catalog.dump(source),
         "retention": workspace["retention"],
         "archived": None,
     }
-    stored = engine.table.get(at) or {"archived": True}
+    changes["called"] = plan.after.called["source"].get(source["name"])
+    stored = plan.stored["source"].get(source["name"], {"archived": True})
     if all(stored.get(field) == value for field, value in changes.items()):
         return
     if "archived" in stored:

@@ -1,17 +1,17 @@
 """Triggers made, changed and archived through the API. They pass the same compiler as the file's."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from runbell import config
 from runbell.aws.writes import Delete, Key, claiming
 from runbell.config.compiled import TriggerDefinition
+from runbell.config.problems import ConfigError
 from runbell.core.deploy import triggers
-from runbell.core.store import catalog, keys, sources
+from runbell.core.store import catalog, keys, names, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, Refused
-from runbell.core.store.records import Trigger
+from runbell.core.store.records import Trigger, Workspace
 from runbell.parsing.times import MINUTE
 
 Fields = dict[str, Any]
@@ -23,47 +23,73 @@ _LISTED = 5
 
 
 def compiled(engine: Engine, workspace: str, name: Any, fields: Fields) -> TriggerDefinition:
+    """Its job and source are identities. Its name is as given."""
+    from runbell.config.triggers import compile_trigger  # It loads the file's models, which few calls need.
+
     if len(catalog.dump(fields)) > MAX_FIELDS:
         raise Refused(f"a trigger's fields may take {MAX_FIELDS:,} bytes: put long text in the job's spec")
-    around = _surroundings(engine, workspace, fields)
+    called = names.of(engine, workspace, age=0)
+    around = _surroundings(engine, workspace, fields, called)
     if name in around["monitors"]:
         raise Refused("name: a monitor has this name too, and the two would share one alert")
     try:
-        return config.compile_trigger(name, fields, around, worker_timeout=engine.worker_timeout)
-    except config.ConfigError as error:
+        trigger = compile_trigger(name, fields, around, worker_timeout=engine.worker_timeout)
+    except ConfigError as error:
         raise Refused("; ".join(map(str, error.problems[:_LISTED]))) from None
+    source = trigger["source"] and called.find("source", trigger["source"])
+    return trigger | {"job": names.identity(engine, workspace, "job", trigger["job"]), "source": source}
 
 
-def _surroundings(engine: Engine, workspace: str, fields: Fields) -> Any:
+def _surroundings(engine: Engine, workspace: str, fields: Fields, called: names.Names) -> Any:
     """The workspace as the compiler wants it, with only the job and the source that are named read in."""
-    own: Any = catalog.workspace(engine, workspace)
-    around = own | {"jobs": dict.fromkeys(own["jobs"]), "sources": dict.fromkeys(own["sources"])}
-    around["triggers"] = {}
-    if (job := str(fields.get("job"))) in own["jobs"] and "job" in fields:
-        around["jobs"][job] = catalog.definition(catalog.get(engine, workspace, "job", job))
-    if (name := str(fields.get("source"))) in own["sources"] and "source" in fields:
-        source = sources.get(engine, workspace, name, age=0)
+    own = catalog.workspace(engine, workspace)
+    jobs = {called.shown("job", each): each for each in own["jobs"]}
+    senders = {called.shown("source", each): each for each in own["sources"]}
+    around: Any = {**own, "jobs": dict.fromkeys(jobs), "sources": dict.fromkeys(senders), "triggers": {}}
+    if (job := str(fields.get("job"))) in jobs and "job" in fields:
+        around["jobs"][job] = catalog.definition(catalog.get(engine, workspace, "job", jobs[job])) | {
+            "name": job
+        }
+    if (name := str(fields.get("source"))) in senders and "source" in fields:
+        source = sources.get(engine, workspace, senders[name], age=0)
         around["sources"][name] = source.definition
-        around["triggers"] = {route["name"]: {"source": name} for route in source.routes}
+        around["triggers"] = {
+            called.shown("trigger", each["name"]): {"source": name} for each in source.routes
+        }
     return around
 
 
 def create(engine: Engine, workspace: str, name: Any, fields: Fields, *, by: str) -> Trigger:
     """The name of an archived trigger can be used again, and its runs stay under it."""
-    named = isinstance(name, str) and keys.is_name(name)
-    stored = engine.table.get(catalog.key(workspace, "trigger", name)) if named else None
-    if stored and stored["status"] != "archived":
-        raise Conflict(f"there is a trigger named {name!r} already")
     if not isinstance(name, str):
         raise Refused("name: a trigger needs one, as text")
-    return _save(engine, workspace, name, _merged({}, fields), stored, by)
+    whole: Workspace = catalog.get(engine, workspace, "workspace", workspace)
+    called = names.read(whole)
+    if name in called.former.get("trigger", ()):
+        raise Conflict(
+            f"a trigger in runbell.yaml has `renamed_from: {name}`: remove that, or use another name"
+        )
+    identity = called.find("trigger", name)
+    at = catalog.key(workspace, "trigger", identity or "")
+    stored = engine.table.get(at) if keys.is_name(at.sk) else None
+    if stored and stored["status"] != "archived":
+        raise Conflict(f"there is a trigger named {name!r} already")
+    if identity is None:  # Another trigger was first called so.
+        identity = called.spare("trigger", name)
+        called.called["trigger"][identity] = name
+        names.write(engine, whole, called)
+    return _save(engine, workspace, (name, identity), _merged({}, fields), stored, by)
 
 
-def change(engine: Engine, workspace: str, name: str, patch: Fields, *, by: str) -> Trigger:
-    stored = _own(engine, workspace, name)
+def change(engine: Engine, workspace: str, identity: str, patch: Fields, *, by: str) -> Trigger:
+    stored, called = _own(engine, workspace, identity), names.of(engine, workspace, age=0)
+    name, trigger = called.shown("trigger", identity), catalog.definition(stored)
     if stored["status"] == "archived":
         raise Conflict(f"the trigger {name!r} is archived: create it again")
-    return _save(engine, workspace, name, _merged(catalog.definition(stored)["written"], patch), stored, by)
+    # Its job and source may have been renamed since it was written.
+    source = trigger["source"] and called.shown("source", trigger["source"])
+    written = trigger["written"] | {"job": called.shown("job", trigger["job"]), "source": source}
+    return _save(engine, workspace, (name, identity), _merged(written, patch), stored, by)
 
 
 def archive(engine: Engine, workspace: str, name: str, *, by: str) -> Trigger:
@@ -74,9 +100,7 @@ def archive(engine: Engine, workspace: str, name: str, *, by: str) -> Trigger:
 def _own(engine: Engine, workspace: str, name: str) -> Trigger:
     stored: Trigger = catalog.get(engine, workspace, "trigger", name)
     if stored["managed_by"] == "file":
-        raise Conflict(
-            f"the trigger {name!r} belongs to runbell.yaml: change it there and deploy, or pause it"
-        )
+        raise Conflict("this trigger belongs to runbell.yaml: change it there and deploy, or pause it")
     return stored
 
 
@@ -90,17 +114,17 @@ def _merged(before: Any, patch: Any) -> Any:
 
 
 def _save(
-    engine: Engine, workspace: str, name: str, fields: Fields, stored: Trigger | None, by: str
+    engine: Engine, workspace: str, called: tuple[str, str], fields: Fields, stored: Trigger | None, by: str
 ) -> Trigger:
+    name, identity = called
     trigger = compiled(engine, workspace, name, fields)
     source = trigger["source"]
-    if source and sources.get(engine, workspace, source).definition["kind"] == "queue":
-        with _alone(engine, workspace, source):
+    with ExitStack() as stack:
+        if source and sources.get(engine, workspace, source).definition["kind"] == "queue":
+            stack.enter_context(_alone(engine, workspace, source))
             trigger = compiled(engine, workspace, name, fields)  # It may have got a consumer meanwhile.
-            triggers.save(engine, workspace, trigger, stored, "api", by=by)
-    else:
-        triggers.save(engine, workspace, trigger, stored, "api", by=by)
-    return _own(engine, workspace, name)
+        triggers.save(engine, workspace, trigger | {"name": identity}, stored, "api", by=by)
+    return _own(engine, workspace, identity)
 
 
 @contextmanager
@@ -108,7 +132,7 @@ def _alone(engine: Engine, workspace: str, queue: str) -> Iterator[None]:
     """Keeps two requests from each giving a queue its one consumer. The claim outlasts any request."""
     at, now, holder = Key(keys.partition(workspace, "consumer"), queue), engine.now(), engine.stamp()
     if not engine.table.attempt(claiming(at, {"holder": holder, "until": now + MINUTE}, now)):
-        raise Conflict(f"the trigger of the queue {queue!r} is being changed: try again")
+        raise Conflict("the trigger of that queue is being changed: try again")
     try:
         yield
     finally:

@@ -2,18 +2,16 @@
 
 from typing import Final, Literal
 
-from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import Delete, Key, Put, Update, Write, key_of
 from runbell.config.compiled import TriggerDefinition
-from runbell.core.alerting import watches
-from runbell.core.runs import gates, schedules
+from runbell.core.runs import schedules, waits
 from runbell.core.store import catalog, due, keys, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
-from runbell.core.store.keys import GateId
 from runbell.core.store.records import Trigger
 
 _TIMING: Final = ("cron", "timezone", "at")
+_CHANGED = "the trigger was changed meanwhile: try again"
 
 
 def order_partition(workspace: str) -> str:
@@ -43,8 +41,8 @@ def save(
     name, now = trigger["name"], engine.now()
     at, version = catalog.key(workspace, "trigger", name), catalog.version_of(trigger)
     before = catalog.definition(stored) if stored and stored["status"] != "archived" else None
-    if stored and before and stored["version"] == version:
-        return
+    if stored and before and (stored["version"], stored["managed_by"]) == (version, managed_by):
+        return None
     changes: Trigger = {"definition": catalog.dump(trigger), "version": version, "managed_by": managed_by}
     changes |= {"changed_at": now, "changed_by": by, "edit": engine.stamp()}
     writes: list[Write] = [catalog.archiving(engine, workspace, trigger)]
@@ -52,46 +50,66 @@ def save(
     if stored is None:
         changes["created_at"] = now
         writes.append(Put(Key(order_partition(workspace), engine.stamp()), {"name": name}))
-    if before and before["source"] not in (None, trigger["source"]):
-        writes.append(Delete(sources.route_key(workspace, before["source"], name)))
-    if trigger["source"]:
-        route = {"definition": catalog.dump(sources.route_of(trigger))}
-        writes.append(Put(sources.route_key(workspace, trigger["source"], name), route))
-    watch = watches.keeping(engine, workspace, "result", name, _rule(trigger))
+    if managed_by == "api":  # A deploy changes the routes of all its triggers together.
+        if before and before["source"] and before["source"] != trigger["source"]:
+            writes.append(Delete(sources.route_key(workspace, before["source"], name)))
+        writes += sources.routing(workspace, trigger)
+    watch = waits.keeping(engine, workspace, trigger)
+    unchanged = {field: (stored or {}).get(field) for field in ("edit", "fired_at")}
     if before is None or any(before[field] != trigger[field] for field in _TIMING):
+        if stored and _has_fired(engine, stored, now):
+            return save(engine, workspace, trigger, _again(engine, stored), managed_by, by=by)
+        unchanged["next_at"] = (stored or {}).get("next_at")
         first = schedules.first(trigger, now)
         # A one-time trigger does not fire again when a rollback restores it.
         spent = first is not None and stored is not None and first == stored.get("fired_at")
         first = None if spent else first
         changes |= Trigger(status="disabled" if spent else "active") | schedules.position(at, first)
         expected = max(first or now, now)
-        watch.set = {**watch.set, "expect": first and expected, "due_at": expected + trigger["expect_within"]}
-    unchanged = {name: (stored or {}).get(name) for name in ("edit", "fired_at")}
-    _write(engine, Update(at, changes, expect=unchanged), *writes, watch)
-    due.set_timer(engine, at, changes.get("due_at"))
-
-
-def _rule(trigger: TriggerDefinition) -> dict[str, object]:
-    return {field: trigger.get(field) for field in ("job", "source", "owner", "expect_within", *_TIMING)}
+        watch.set = {**watch.set, "expect": first and expected, "read_to": None, "pending": None}
+        watch.set = {**watch.set, "due_at": expected + trigger["expect_within"]}
+    if stored:  # It may have runs that wait.
+        watch.set = {**watch.set, "waited_at": now, "due_at": now}
+    if not engine.table.attempt(Update(at, changes, expect=unchanged), *writes, watch):
+        return save(
+            engine,
+            workspace,
+            trigger,
+            _again(engine, stored or Trigger(pk=at.pk, sk=at.sk)),
+            managed_by,
+            by=by,
+        )
+    engine.cache.clear()
+    return due.set_timer(engine, at, changes.get("due_at"))
 
 
 def archive(engine: Engine, stored: Trigger, *, by: str) -> None:
-    """No new run is made. Those that it has go on to their end, or are cancelled if it is paused."""
+    """No new run is made. Those that it has go on, or wait if it is paused, and are still watched."""
     if stored["status"] == "archived":
         return
-    workspace, at, source = keys.workspace_of(stored), key_of(stored), catalog.definition(stored)["source"]
+    workspace, at, trigger = keys.workspace_of(stored), key_of(stored), catalog.definition(stored)
+    _has_fired(engine, stored, engine.now())
     changes = {"status": "archived", "changed_at": engine.now(), "changed_by": by, "edit": engine.stamp()}
-    route = [Delete(sources.route_key(workspace, source, at.sk))] if source else []
-    watches.drop(engine, workspace, "result", at.sk)
-    _write(
-        engine, Update(at, changes | schedules.position(at, None), expect={"edit": stored["edit"]}), *route
-    )
-    gates.reopen(engine, gates.key(workspace, GateId("trigger", at.sk)))
-
-
-def _write(engine: Engine, own: Update, *others: Write) -> None:
-    try:
-        engine.table.write(own, *others)
-    except ConditionFailed:
-        raise Conflict(f"the trigger {own.key.sk!r} was changed meanwhile: try again") from None
+    own = Update(at, changes | schedules.position(at, None), expect={"edit": stored["edit"]})
+    watch = waits.keeping(engine, workspace, trigger, archived=True)
+    watch.set = {**watch.set, "expect": None, "waited_at": engine.now()}
+    if not engine.table.attempt(
+        own, watch, *(Delete(each.key) for each in sources.routing(workspace, trigger))
+    ):
+        raise Conflict(_CHANGED)
     engine.cache.clear()
+
+
+def _has_fired(engine: Engine, stored: Trigger, now: int) -> bool:
+    """Fire an occurrence that is due, which a change to the schedule would otherwise pass over."""
+    if is_due := stored.get("next_at", due.NEVER) <= now:
+        schedules.on_due(engine, stored)
+    return is_due
+
+
+def _again(engine: Engine, stored: Trigger) -> Trigger:
+    """The trigger as it now is, if all that has happened to it is that it fired."""
+    current: Trigger = engine.table.get(key_of(stored)) or Trigger()
+    if current.get("edit") != stored.get("edit"):
+        raise Conflict(_CHANGED)
+    return current

@@ -107,10 +107,10 @@ class Checking:
             source.workspace,
             "drift",
             source.name,
-            f"{self._missing:,} of the items that the cross-check of {source.name} lists had not arrived "
+            f"{self._missing:,} of the items that the cross-check of {source.shown} lists had not arrived "
             f"after {grace}. It takes in {self._repaired:,} of them.",
             owner=source.definition["owner"],
-            commands=[f"sources rejections {source.name}", f"events --source {source.name}"],
+            commands=[f"sources rejections {source.shown}", f"events --source {source.shown}"],
         )
         drafts = [self._as_sent(draft) for draft in mended.values()]
         window = polls.window(source, "cross_check")

@@ -1,7 +1,7 @@
-"""Follow-up events: held by the attempt, stored with its success, and accepted from the outbox."""
+"""Follow-up events: stored with all else that their attempt keeps, and accepted from the outbox."""
 
 from runbell.core.intake import events
-from runbell.core.store import keys, sources
+from runbell.core.store import keys, names, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Effect, Event, Lineage, Run
 from runbell.parsing import bodies
@@ -9,27 +9,29 @@ from runbell.parsing.draft import Draft
 from runbell.parsing.times import DAY
 
 
-def lineage(run: Run, event: Event) -> Lineage:
+def lineage(engine: Engine, run: Run, event: Event) -> Lineage:
     """What anything that a run sets off carries of where it came from."""
-    cause = events.envelope(event)
+    cause, trigger = events.envelope(event), keys.name_of(run)
     return {
-        "origin": f"trigger:{keys.name_of(run)}",
+        "origin": f"trigger:{names.shown(engine, keys.workspace_of(run), 'trigger', trigger, names.PRIMED)}",
         "correlation_id": cause["correlation_id"],
         "causation_id": cause["id"],
         "depth": cause["depth"] + 1,
         "parent_run": run["sk"],
+        "ancestors": sorted({*ancestors(event), trigger}),
     }
 
 
-def effect(run: Run, event: Event, emits: list[tuple[str, str, str]]) -> Effect:
-    """Each emit is its source, its type and its data as JSON text."""
-    return {"do": "emit", "lineage": lineage(run, event), "emits": emits}
+def ancestors(event: Event) -> list[str]:
+    """An event of format 1 names only its parent."""
+    return event.get("ancestors") or ([keys.trigger_of(event["parent_run"])] if "parent_run" in event else [])
 
 
 def publish(engine: Engine, workspace: str, effect: Effect) -> None:
     drafts: dict[str, list[Draft]] = {}
-    for position, (source, type, text) in enumerate(effect["emits"], 1):
-        body, name = text.encode(), keys.emit_id(effect["lineage"]["parent_run"], position)
+    for position, (source, type, text) in enumerate(effect["emits"], effect.get("after", 0) + 1):
+        body = text.encode()
+        name = keys.emit_id(effect["lineage"]["parent_run"], position, early="after" in effect)
         draft = Draft(type, body, bodies.parse(body, "json"), id=name, **effect["lineage"])
         drafts.setdefault(source, []).append(draft)
     for source, batch in drafts.items():

@@ -5,7 +5,7 @@ A stored event is found by its reference. One that came without an id has its re
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Final
@@ -14,16 +14,16 @@ from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import (
     ABSENT,
     EXISTS,
+    FREE,
     Key,
     Put,
     Update,
-    Write,
     claiming,
     creating,
     key_of,
     present,
 )
-from runbell.core.store import blobs, due, keys, run_items
+from runbell.core.store import blobs, due, keys, names, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.sources import Source
@@ -44,7 +44,7 @@ MIN_LIFE = 3 * DAY
 """However short the retention, an event must outlast an outage in which its runs stay queued."""
 _AS_DRAFTED: Final = (
     "id", "type", "version", "time", "entity", "origin", "correlation_id", "causation_id", "parent_run",
-    "format",
+    "ancestors", "format",
 )  # fmt: skip
 
 
@@ -81,7 +81,7 @@ def build(engine: Engine, workspace: str, stream: str, draft: Draft, retention: 
     event: Event = {"pk": at.pk, "sk": at.sk, "retention": retention}
     for name in _AS_DRAFTED:
         event[name] = getattr(draft, name)
-    event |= {"depth": draft.depth or ABSENT, "fingerprint": _fingerprint(draft)}
+    event |= {"depth": draft.depth or ABSENT, "fingerprint": draft.fingerprint or keys.digest(draft.body)}
     event |= {"body": blobs.pack(engine, at, draft.body), "ttl": keys.ttl(now + max(retention, MIN_LIFE))}
     return present(event)
 
@@ -101,15 +101,12 @@ def with_runs(
     return [creating(event), *(Put(key_of(run), run) for run in runs)], runs
 
 
-def _fingerprint(draft: Draft) -> str:
-    return draft.fingerprint or keys.digest(draft.body)
-
-
-def envelope(event: Event) -> Document:
-    """The event's public fields, but for `data`."""
+def envelope(event: Event, called: names.Names | None = None) -> Document:
+    """The event's public fields, but for `data`. Without `called`, its source is an identity."""
+    source, is_direct = keys.source_of(event["sk"]), keys.is_direct(event["sk"])
     return {
         "id": event.get("id", event["sk"]),
-        "source": keys.source_of(event["sk"]),
+        "source": called.shown("trigger" if is_direct else "source", source) if called else source,
         "type": event["type"],
         "version": event.get("version"),
         "time": format_time(event.get("time", keys.time_of(event["sk"]))),
@@ -129,7 +126,7 @@ def content(engine: Engine, event: Event) -> tuple[bytes, Any]:
 
 def document(engine: Engine, event: Event) -> Document:
     """The event as an expr sees it."""
-    return envelope(event) | {"data": content(engine, event)[1]}
+    return envelope(event, names.of(engine, keys.workspace_of(event))) | {"data": content(engine, event)[1]}
 
 
 def run_ids(event: Event) -> list[str]:
@@ -173,40 +170,66 @@ def accept(
 
 def _accept(engine: Engine, source: Source, draft: Draft, window: int | None, via: str | None) -> Accepted:
     event = build(engine, source.workspace, keys.stream(source.name), draft, source.retention)
-    at, seen, event["via"] = key_of(event), envelope(event) | {"data": draft.data}, via or ABSENT
+    at, seen, event["via"] = (
+        key_of(event),
+        envelope(event) | {"data": draft.data, "source": source.shown},
+        via or ABSENT,
+    )
     matches = [(route, fields) for route in source.routes if (fields := match(route, seen)) is not None]
     writes, runs = with_runs(engine, event, matches)
-    try:
-        engine.table.write(*_claim(engine, source, draft, event, window), *writes)
-    except ConditionFailed as failure:
-        if at not in failure.failed:  # Otherwise the write was repeated, and is in fact ours.
-            return _duplicate(draft, failure.old)
+    claims = (_body_claim if draft.id is None else _id_claim)(engine, source, event, window)
+    while True:
+        try:
+            engine.table.write(*claims, *writes)
+        except ConditionFailed as failure:
+            if at in failure.failed:  # The write was repeated, and is in fact ours.
+                break
+            if earlier := _repeated(engine, draft, event, failure.old):
+                return Accepted(earlier, "duplicate")
+            claims = [replace(each, when=FREE) for each in claims]
+        else:
+            break
     due.set_timer(engine, at, event.get("due_at"))
     return Accepted(seen["id"], "accepted", [key_of(run) for run in runs])
 
 
-def _claim(engine: Engine, source: Source, draft: Draft, event: Event, window: int | None) -> list[Write]:
-    now = engine.now()
-    if draft.id is not None:
-        at = seen_key(source, draft.id, draft.version)
-        window = source.definition["dedupe_window"] if window is None else window
-    else:
-        at = Key(keys.partition(source.workspace, "body", event["fingerprint"]), source.name)
-        window = source.definition["body_window"] if window is None else window
-        if not window:
-            return []
-    # A claim on an id outlives its window, because it is also how an event is found by that id.
-    kept = max(window, source.retention) if draft.id is not None else window
-    claim: Seen = {"event": event["sk"], "until": now + window, "ttl": keys.ttl(now + kept)}
+def _id_claim(engine: Engine, source: Source, event: Event, window: int | None) -> list[Update]:
+    now, window = engine.now(), source.definition["dedupe_window"] if window is None else window
+    # It outlives its window, because it is also how an event is found by that id.
+    claim: Seen = {
+        "event": event["sk"],
+        "until": now + window,
+        "ttl": keys.ttl(now + max(window, source.retention)),
+    }
     # After a cross-check's repair the sender's own body may yet come, and is no conflict.
     claim["fingerprint"] = ABSENT if event.get("via") == "cross_check" else event["fingerprint"]
+    at = seen_key(source, event["id"], event.get("version"))
     return [replace(claiming(at, claim, now), default={"first": event["sk"]})]
 
 
-def _duplicate(draft: Draft, claim: Seen) -> Accepted:
-    if draft.strict and draft.id is not None and claim.get("fingerprint") not in (None, _fingerprint(draft)):
-        raise Conflict(f"the id {draft.id!r} was already used for an event with another body")
-    return Accepted(draft.id or claim["event"], "duplicate")
+def _body_claim(engine: Engine, source: Source, event: Event, window: int | None) -> list[Update]:
+    """Each type has its own part of the claim. One of format 1 has a plain `until`, and did not say which."""
+    now, window = engine.now(), source.definition["body_window"] if window is None else window
+    at, type = Key(keys.partition(source.workspace, "body", event["fingerprint"]), source.name), _typed(event)
+    changes = {f"until:{type}": now + window, f"event:{type}": event["sk"], "ttl": keys.ttl(now + window)}
+    claim = claiming(at, changes, now, f"until:{type}")
+    return [replace(claim, when=f"({FREE}) AND NOT #until > :now")] if window else []
+
+
+def _typed(event: Event) -> str:
+    return keys.digest(event["type"], 12)
+
+
+def _repeated(engine: Engine, draft: Draft, event: Event, claim: Mapping[str, Any]) -> str | None:
+    """The id of the event that this one repeats. None if the claim in its way is for another type."""
+    if draft.id is not None:
+        if draft.strict and claim.get("fingerprint") not in (None, event["fingerprint"]):
+            raise Conflict(f"the id {draft.id!r} was already used for an event with another body")
+        return draft.id
+    if f"event:{_typed(event)}" in claim:
+        return str(claim[f"event:{_typed(event)}"])
+    earlier = get(engine, keys.workspace_of(event), claim["event"])
+    return claim["event"] if earlier is None or earlier["type"] == event["type"] else None
 
 
 def on_due(engine: Engine, event: Event) -> None:

@@ -140,7 +140,9 @@ def _count_failure(engine: Engine, item: Pass, change: Update, cause: str, error
     source = sources.get(engine, workspace, name, archived=True)
     failures = item.get("failures", 0) + 1
     change.set = {**change.set, "failures": failures}
-    detail = f"The {KINDS[kind]} of {name} has failed {failures} times in a row. The last time, {cause}."
+    detail = (
+        f"The {KINDS[kind]} of {source.shown} has failed {failures} times in a row. The last time, {cause}."
+    )
     alert = alerts.effect("source_error", name, detail, owner=source.definition["owner"])
     effects = [outbox.store(engine, workspace, [alert])] if failures >= FAILURES else []
     if not engine.table.attempt(change, *effects):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from runbell.aws.writes import Item, Key, Put
 from runbell.core.alerting import watches
 from runbell.core.intake import events
-from runbell.core.store import keys
+from runbell.core.store import keys, names
 from runbell.core.store.engine import Engine
 from runbell.core.store.sources import Source
 from runbell.core.store.telemetry import log, recoverable
@@ -27,7 +27,7 @@ FLOOD = 20
 
 
 def record(engine: Engine, source: Source, status: int, code: str, message: str, **details: object) -> None:
-    log("refused", workspace=source.workspace, source=source.name, status=status, code=code)
+    log("refused", workspace=source.workspace, source=source.shown, status=status, code=code)
     recent: list[None] = engine.cached(("refusals", source.workspace, source.name), MINUTE, list)
     if len(recent) >= PER_MINUTE:
         return
@@ -77,5 +77,6 @@ def judge(engine: Engine, watch: Watch, rule: object) -> watches.Verdict:
             remember={"seen": watch["seq"]},
         )
     latest = entries[0]
-    problem = f"{source} keeps refusing requests, most lately with {latest['status']} {latest['code']}."
+    shown = names.shown(engine, workspace, "source", source)
+    problem = f"{shown} keeps refusing requests, most lately with {latest['status']} {latest['code']}."
     return watches.Verdict(problem, again=max(ends))

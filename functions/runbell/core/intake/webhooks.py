@@ -13,7 +13,7 @@ def receive(
     engine: Engine, workspace: str, name: str, request: Request, sender: str | None
 ) -> tuple[Reply | None, list[events.Accepted]]:
     """The reply that the provider needs, if it needs its own, and what became of each event."""
-    source = sources.get(engine, workspace, name)
+    source = sources.named(engine, workspace, name)
     if source.definition["provider"] is None:
         raise NotFound(f"the source {name!r} is not a webhook")
     details = {"sender": sender, "size": len(request.body)}

@@ -10,6 +10,7 @@ from runbell.aws.writes import Item
 from runbell.core.deploy import triggers
 from runbell.core.intake import events
 from runbell.core.operate import listing
+from runbell.core.runs import waits
 from runbell.core.store import catalog, keys, paging, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.paging import Page
@@ -39,8 +40,7 @@ def stored_events(engine: Engine, workspace: str, span: Span, limit: int) -> Pag
 
 
 def runs_by_id(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, Run]:
-    found = run_items.many(engine, workspace, ids).values()
-    return {run["sk"]: run for run in found if not keys.expired(run, engine.now())}
+    return listing.found(engine, workspace, ids)
 
 
 @dataclass(frozen=True)
@@ -108,4 +108,4 @@ def recent_runs(engine: Engine, workspace: str, trigger: str, count: int) -> lis
         for run in islice(newest, count + 20)
         if run.get("reason") != "dry_run" and not keys.expired(run, engine.now())
     )
-    return list(islice(real, count))
+    return waits.as_of_now(engine, islice(real, count))

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import partial
 
-from runbell.core.operate import browsing, listing, operations
-from runbell.core.store import run_items, states
+from runbell.core.operate import browsing, listing, operations, replaying
+from runbell.core.runs import replays
+from runbell.core.store import states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, Refused
 from runbell.core.store.records import Run
@@ -31,23 +32,26 @@ class _Operation:
 
 
 _OPERATIONS = {
-    "replay": _Operation(partial(operations.replay, again=False), states.ENDED),
+    "replay": _Operation(partial(replaying.replay, in_bulk=True), states.ENDED),
     "cancel": _Operation(operations.cancel, frozenset(states.REASONS) - states.ENDED),
     "dismiss": _Operation(operations.dismiss, states.BAD),
 }
 
 
 @dataclass(frozen=True)
-class _Undone(listing.Filters):
-    replayed: Callable[[Run], bool] | None = None
-    """Given when replaying."""
+class _Wanted(listing.Filters):
+    replaying: bool = False
 
     def admit(self, run: Run) -> bool:
-        if not super().admit(run):
-            return False
         # A dry run calls no job, so it is replayed only when it is asked for by name.
         dry = run.get("reason") == "dry_run" and self.reason is None
-        return self.replayed is None or not (dry or self.replayed(run))
+        return super().admit(run) and not (dry and self.replaying)
+
+
+def _has_other_run(engine: Engine, run: Run) -> bool:
+    """Of an event's runs only the latest is replayed, and none while one is going."""
+    family = replays.Family.of(engine, run)
+    return family.has_replaced(run) or family.unended() is not None
 
 
 def on_runs(
@@ -59,6 +63,7 @@ def on_runs(
     *,
     by: str,
     dry_run: bool,
+    **options: bool,
 ) -> Outcome:
     operation = _OPERATIONS[verb]
     if filters.status not in operation.statuses:
@@ -69,12 +74,16 @@ def on_runs(
         if filters.unresolved is False:
             return Outcome(0, 0, None)
         wanted["unresolved"] = True
-    undone = _Undone(**wanted, replayed=partial(run_items.is_replayed, engine) if verb == "replay" else None)
-    found, following = listing.runs(engine, workspace, undone, BATCH, cursor)
+    found, following = listing.runs(
+        engine, workspace, _Wanted(**wanted, replaying=verb == "replay"), BATCH, cursor
+    )
+    if verb == "replay":
+        others = engine.each(partial(_has_other_run, engine), found)
+        found = [run for run, has_other in zip(found, others, strict=True) if not has_other]
 
     def one(run: Run) -> dict[str, str] | None:
         try:
-            operation.apply(engine, run, by=by)
+            operation.apply(engine, run, by=by, **options)
         except Conflict as conflict:
             return {"id": run["sk"], "message": str(conflict)}
         return None
@@ -91,8 +100,8 @@ def replay_events(
     """Make runs on the trigger `name` of the stored events that it matches and has no run of."""
     trigger = operations.active_trigger(engine, workspace, name)
     if [trigger["source"]] != span.sources:
-        raise Refused(f"the trigger {name!r} does not listen to the source {span.sources[0]!r}")
+        raise Refused("that trigger does not listen to that source")
     found, following = browsing.stored_events(engine, workspace, span, BATCH)
-    replay = partial(operations.replay_event, engine, trigger=trigger, by=by, dry_run=dry_run)
+    replay = partial(replaying.replay_event, engine, trigger=trigger, by=by, dry_run=dry_run)
     matched = sum(engine.each(replay, found))
     return Outcome(matched, 0 if dry_run else matched, following)

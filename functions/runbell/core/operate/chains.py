@@ -1,5 +1,6 @@
 """The causal chain of a run, followed through the events that runs emit."""
 
+from collections.abc import Iterator
 from itertools import count
 from typing import Any
 
@@ -7,7 +8,7 @@ from runbell.core.intake import events
 from runbell.core.operate import browsing
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Run
+from runbell.core.store.records import Event, Run
 
 MAX_LINKS = 50
 """In each direction."""
@@ -31,16 +32,23 @@ def before(engine: Engine, run: Run) -> tuple[list[Any], bool]:
     return found[::-1], parent is not None
 
 
+def _emitted(engine: Engine, run: Run) -> Iterator[Event]:
+    early = (keys.emit_id(run["sk"], n + 1, early=True) for n in range(run.get("emitted", 0)))
+    last = (keys.emit_id(run["sk"], n) for n in (count(1) if run["status"] == "succeeded" else ()))
+    for ids in (early, last):
+        for id in ids:
+            named = events.find(engine, keys.workspace_of(run), id)
+            if not (event := next((each for each in named if each.get("parent_run") == run["sk"]), None)):
+                break
+            yield event
+
+
 def after(engine: Engine, run: Run) -> tuple[list[Any], bool]:
     """The runs that it set off, breadth first, and whether there may be more."""
     found: list[Any] = [run]
     workspace, emitted = keys.workspace_of(run), count(1)
     for parent in found:  # It grows on the way.
-        for position in count(1) if parent["status"] == "succeeded" else ():
-            named = events.find(engine, workspace, keys.emit_id(parent["sk"], position))
-            event = next((each for each in named if each.get("parent_run") == parent["sk"]), None)
-            if event is None:
-                break
+        for event in _emitted(engine, parent):
             runs = browsing.runs_by_id(engine, workspace, events.run_ids(event))
             found += [{**each, "parent_run": parent["sk"]} for each in runs.values()]
             if len(found) > MAX_LINKS + 1 or next(emitted) > MAX_LINKS:

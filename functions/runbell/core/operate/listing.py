@@ -1,18 +1,18 @@
 """Pages of runs, newest first. Each filter has keys or an index of its own, so no page reads the history."""
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from runbell.core.deploy import triggers
 from runbell.core.intake import events
-from runbell.core.store import due, keys, paging, run_items, states
+from runbell.core.runs import waits
+from runbell.core.store import keys, paging, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.paging import Page
 from runbell.core.store.records import Row, Run
 from runbell.core.store.states import Reason, Status
-from runbell.parsing.times import HOUR
 
 MAX_MERGED = 30
 
@@ -40,14 +40,20 @@ class Filters:
         return all(getattr(self, name) in (None, value) for name, value in actual.items())
 
 
+def found(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, Run]:
+    """The runs to show of these ids, each with the reason for which it waits now."""
+    stored = run_items.many(engine, workspace, ids).values()
+    return {run["sk"]: run for run in waits.as_of_now(engine, stored) if not keys.expired(run, engine.now())}
+
+
 def runs(
     engine: Engine, workspace: str, filters: Filters, limit: int, cursor: str | None = None
 ) -> Page[Run]:
     low, high = keys.between(filters.since, filters.until, cursor)
 
     def load(entries: list[Row]) -> Iterator[Run]:
-        stored = run_items.many(engine, workspace, (each["sk"] for each in entries)).values()
-        return (run for run in stored if filters.admit(run) and not keys.expired(run, engine.now()))
+        stored = found(engine, workspace, (each["sk"] for each in entries)).values()
+        return (run for run in stored if filters.admit(run))
 
     entries = _candidates(engine, workspace, filters, low, high, limit + 2)
     return paging.page((each for each in entries if each["sk"] >= low), load, limit, high)
@@ -67,22 +73,18 @@ def _candidates(
         }
         return (Row(sk=each) for each in sorted(ids, reverse=True))
     if filters.status in ("queued", "running"):
-        # These are in no state index, which would cost every run two writes, but each has a safety deadline.
-        deadlines = due.between(engine, due.WORK, None, engine.now() + 2 * HOUR)
-        prefix = run_items.runs_partition(workspace, "")
-        mine = (each for each in deadlines if each["pk"].startswith(prefix))
-        return iter(sorted(mine, key=lambda each: each["sk"], reverse=True))
-    labels, names = _labels(filters), _triggers(engine, workspace, filters)
-    if names is not None and len(names) > 1 and len(names) * len(labels or [None]) > MAX_MERGED:
-        names = None
-    if labels is None and names is None:
+        return iter(sorted(run_items.in_hand(engine, workspace), key=lambda each: each["sk"], reverse=True))
+    labels, owners = _labels(filters), _triggers(engine, workspace, filters)
+    if owners is not None and len(owners) > 1 and len(owners) * len(labels or [None]) > MAX_MERGED:
+        owners = None
+    if labels is None and owners is None:
         streams = [newest(keys.partition(workspace, "runs"), "list")]
     elif labels is None:
-        streams = [newest(run_items.runs_partition(workspace, name), None) for name in names or ()]
-    elif names is None:
+        streams = [newest(run_items.runs_partition(workspace, name), None) for name in owners or ()]
+    elif owners is None:
         streams = [newest(keys.state_partition(workspace, label), "state") for label in labels]
     else:
-        partitions = (keys.state_partition(workspace, label, name) for label in labels for name in names)
+        partitions = (keys.state_partition(workspace, label, name) for label in labels for name in owners)
         streams = [newest(partition, "trigger_state") for partition in partitions]
     return heapq.merge(*streams, key=lambda each: each["sk"], reverse=True)
 
@@ -94,10 +96,16 @@ def _labels(filters: Filters) -> list[str] | None:
         for status, reasons in states.REASONS.items()
         for reason in reasons
         for unresolved in ((False, True) if status in states.BAD else (False,))
-        if filters.status in (None, status) and filters.reason in (None, reason)
+        if filters.status in (None, status)
+        and (filters.reason in (None, reason) or _may_become(status, reason, filters))
         if filters.unresolved in (None, unresolved)
     ]
     return None if None in labels else [label for label in labels if label]
+
+
+def _may_become(status: Status, reason: Reason | None, filters: Filters) -> bool:
+    """A run in line is indexed under the reason that it had when it joined."""
+    return status == "waiting" and reason in waits.BLOCKED and filters.reason in ("capacity", *waits.HOLDS)
 
 
 def _triggers(engine: Engine, workspace: str, filters: Filters) -> list[str] | None:

@@ -1,16 +1,16 @@
-"""What an operator does to runs: replay, cancel, dismiss, run now and dry run. Each records who did it."""
+"""What an operator does to runs: cancel, dismiss, resume, run now and dry run. Each records who did it."""
 
 from collections.abc import Callable
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import ABSENT, EXISTS, Put, Update, key_of
-from runbell.config.compiled import Route, TriggerDefinition
+from runbell.aws.writes import ABSENT, Update, key_of
+from runbell.config.compiled import TriggerDefinition
 from runbell.core.alerting import alerts
 from runbell.core.delivery import paused
 from runbell.core.intake import events
 from runbell.core.runs import admission, gates, moves, unresolved
-from runbell.core.store import blobs, catalog, keys, run_items, sources, states
+from runbell.core.store import blobs, catalog, keys, names, run_items, sources, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.keys import GateId
@@ -33,66 +33,8 @@ def _persist(run: Run, change: Callable[[Run], Run]) -> Run:
 def active_trigger(engine: Engine, workspace: str, name: str) -> TriggerDefinition:
     item: Trigger = catalog.get(engine, workspace, "trigger", name)
     if item["status"] == "archived":
-        raise Conflict(f"the trigger {name!r} is archived")
+        raise Conflict("this trigger is archived")
     return catalog.definition(item)
-
-
-def replay(engine: Engine, run: Run, *, by: str, again: bool = True, request: str | None = None) -> Run:
-    """Returns the new run. Without `again`, one that has been replayed already is a conflict.
-
-    A `request` that is sent again gets the run that it made the first time.
-    """
-    workspace = keys.workspace_of(run)
-    trigger = active_trigger(engine, workspace, keys.name_of(run))
-    event = events.get(engine, workspace, run["event"])
-    if event is None:
-        raise Conflict(f"the event of run {run['sk']} has expired")
-    fields = events.match(sources.route_of(trigger), events.document(engine, event)) if "fault" in run else {}
-    if fields is None:
-        raise Conflict(f"the trigger no longer matches the event of run {run['sk']}: dismiss it instead")
-    fields |= {"replay_of": run["sk"], "by": by, "retention": run["retention"]}
-    fields |= {"scheduled_for": run.get("scheduled_for", ABSENT), "absorbed": run.get("absorbed", ABSENT)}
-    new, writes = _later_run(engine, event, trigger, fields)
-    mark = keys.digest(request) if request else ABSENT
-
-    def change(current: Run) -> Run:
-        if mark and current.get("replay_request") == mark:
-            return run_items.get(engine, workspace, current["replayed_by"])
-        if current["status"] not in states.ENDED or "holds" in current:
-            raise Conflict(f"run {run['sk']} has not ended: wait for it, or cancel it")
-        if not again and run_items.is_replayed(engine, current):
-            raise Conflict(f"run {run['sk']} has been replayed already")
-        moves.amend(engine, current, {"replayed_by": new["sk"], "replay_request": mark}, writes)
-        run_items.send_hints(engine, [key_of(new)])
-        return new
-
-    return _persist(run, change)
-
-
-def _later_run(engine: Engine, event: Event, route: Route, fields: Run) -> tuple[Run, tuple[Put, Update]]:
-    """Another run of a stored event, which it pins until it ends: the event may be about to expire."""
-    run = run_items.new(engine, event, route, engine.stamp(), fields | {"pinned": True})
-    listing = events.pinning(keys.workspace_of(event), event["sk"], run["sk"])
-    listing.add = {**listing.add, "later": {run["sk"]}}
-    return run, (Put(key_of(run), run), listing)
-
-
-def replay_event(
-    engine: Engine, event: Event, trigger: TriggerDefinition, *, by: str, dry_run: bool = False
-) -> bool:
-    """Make a run of a stored event on a trigger that matches it and has none. Returns whether it did."""
-    name = trigger["name"]
-    if any(keys.trigger_of(each) == name for each in events.run_ids(event)):
-        return False
-    fields = events.match(sources.route_of(trigger), events.document(engine, event))
-    if fields is None or dry_run:
-        return fields is not None
-    new, (put, listing) = _later_run(engine, event, trigger, fields | {"by": by})
-    listing.add = {**listing.add, "rematched": {name}}
-    listing.when, listing.values = f"{EXISTS} AND NOT contains(#rematched, :name)", {"name": name}
-    if made := engine.table.attempt(put, listing):
-        run_items.send_hints(engine, [key_of(new)])
-    return made
 
 
 def cancel(engine: Engine, run: Run, *, by: str) -> Run:
@@ -136,7 +78,13 @@ def run_now(
 def _what_would_happen(
     engine: Engine, trigger: TriggerDefinition, run: Run, event: Event, draft: Draft
 ) -> dict[str, Any]:
-    seen = events.envelope(event) | {"data": draft.data, "source": trigger["source"] or trigger["name"]}
+    called = names.of(engine, keys.workspace_of(run))
+    shown = (
+        called.shown("source", source)
+        if (source := trigger["source"])
+        else called.shown("trigger", trigger["name"])
+    )
+    seen = events.envelope(event) | {"data": draft.data, "source": shown}
     fields = events.match(sources.route_of(trigger), seen)
     if fields is None:
         why = "types or when do not match this event"
@@ -144,7 +92,11 @@ def _what_would_happen(
     timed: Run = {} if trigger["source"] else {"scheduled_for": engine.now()}
     move = admission.preview(engine, run | fields | timed, event)
     would = {"running": "run", "waiting": "wait", "skipped": "skip", "dead": "die"}[move.status]
-    why = move.changes.get("note") or move.changes.get("error") or f"job {trigger['job']} would {would}"
+    why = (
+        move.changes.get("note")
+        or move.changes.get("error")
+        or f"job {called.shown('job', trigger['job'])} would {would}"
+    )
     return {"matches": True, "would": would, "reason": move.reason, "why": why}
 
 

@@ -13,7 +13,7 @@ from runbell.core.intake import events
 from runbell.core.operate import browsing
 from runbell.core.operate.views import Run, RunBrief, Time, View, optional
 from runbell.core.runs import budgets
-from runbell.core.store import catalog, keys, records, sources
+from runbell.core.store import catalog, keys, names, records, sources
 from runbell.core.store.engine import Engine
 from runbell.parsing.times import format_duration
 
@@ -53,11 +53,14 @@ class Job(View):
     pause: Pause | None
 
     @classmethod
-    def of(cls, job: records.Job) -> Self:
+    def of(cls, engine: Engine, job: records.Job) -> Self:
         own, pause = catalog.definition(job), job.get("pause")
         kind = "agent" if own["agent"] else "handler" if own["handler"] else "lambda"
         target = own["agent"]["model"] if own["agent"] else own["handler"] or own["lambda"]
-        return cls.build(own, kind=kind, target=target, status="paused" if pause else "active", pause=pause)
+        name = names.shown(engine, keys.workspace_of(job), "job", job["sk"])
+        return cls.build(
+            own, name=name, kind=kind, target=target, status="paused" if pause else "active", pause=pause
+        )
 
 
 class Window(View):
@@ -85,7 +88,14 @@ class Usage(View):
             budget = own["budget"] and own["budget"].get(name)
             return Window.build(used, budget=budget, resets_at=(now // length + 1) * length)
 
-        return cls.build(own, **{name: window(name, length) for name, length in budgets.WINDOWS.items()})
+        shown = (
+            own["name"]
+            if scope.kind == "workspace"
+            else names.shown(engine, scope.workspace, "trigger", own["name"])
+        )
+        return cls.build(
+            {"name": shown}, **{name: window(name, length) for name, length in budgets.WINDOWS.items()}
+        )
 
 
 class TriggerState(View):
@@ -114,7 +124,7 @@ class TriggerState(View):
         recent = browsing.recent_runs(engine, workspace, name, RECENT if card else 1)
         stored = ("managed_by", "pause", "created_at", "changed_at", "changed_by")
         return cls.build(
-            _as_written(own) | {field: trigger.get(field) for field in stored},
+            _as_written(own, names.of(engine, workspace)) | {field: trigger.get(field) for field in stored},
             status=triggers.status(trigger),
             next_run_at=trigger.get("next_at"),
             last_run=Run.of(engine, recent[0]) if recent else None,
@@ -125,7 +135,7 @@ class TriggerState(View):
         )
 
 
-def _as_written(trigger: TriggerDefinition) -> dict[str, Any]:
+def _as_written(trigger: TriggerDefinition, called: names.Names) -> dict[str, Any]:
     """What the user left out is its default, in a form that can be sent back."""
     retry = trigger["retry"]
     defaults = {name: value for name, value in trigger.items() if name != "written"} | {
@@ -141,7 +151,13 @@ def _as_written(trigger: TriggerDefinition) -> dict[str, Any]:
         "expect_within": format_duration(trigger["expect_within"]),
     }
     written = {name: value for name, value in trigger["written"].items() if value is not None}
-    return defaults | written | {"job": trigger["job"], "source": trigger["source"]}
+    named = {"name": called.shown("trigger", trigger["name"]), "job": called.shown("job", trigger["job"])}
+    return (
+        defaults
+        | written
+        | named
+        | {"source": trigger["source"] and called.shown("source", trigger["source"])}
+    )
 
 
 class Source(View):
@@ -167,8 +183,9 @@ class Source(View):
         latest = events.last_arrival(engine, workspace, name) or silence.get("last")
         return cls.build(
             own,
-            url=f"{base}/hooks/{workspace}/{name}" if own["provider"] else None,
-            triggers=[route["name"] for route in source.routes],
+            name=source.shown,
+            url=f"{base}/hooks/{workspace}/{source.shown}" if own["provider"] else None,
+            triggers=[names.shown(engine, workspace, "trigger", route["name"]) for route in source.routes],
             created_at=source.created_at,
             last_arrival_at=keys.time_of(latest) if latest else None,
             heartbeat=own["heartbeat"] and _heartbeat(own, silent="alerting" in silence),
@@ -243,7 +260,8 @@ class Alert(View):
     resolved_at: Time | None = None
 
     @classmethod
-    def of(cls, alert: records.Alert) -> Self:
+    def of(cls, engine: Engine, alert: records.Alert) -> Self:
         kind, subject = keys.pair_of(alert)
+        subject = messages.shown(engine, keys.workspace_of(alert), kind, subject)
         count, opened_at = alert.get("count") or alert["last_count"], alert.get("since") or alert["opened_at"]
         return cls.build(alert, kind=kind, subject=subject, count=count, opened_at=opened_at)

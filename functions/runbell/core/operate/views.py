@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -10,7 +10,7 @@ from runbell.aws.writes import key_of
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
 from runbell.core.runs import actions, moves
-from runbell.core.store import blobs, catalog, keys, records, run_items
+from runbell.core.store import blobs, catalog, keys, names, records, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.states import Reason, Status
 from runbell.parsing.times import format_time
@@ -30,6 +30,11 @@ _LIMITS = (
 def optional(description: str) -> Any:
     """A field that is left out when it has no value, where any other is null."""
     return Field(None, description=description, exclude_if=lambda value: value is None)
+
+
+def _called(engine: Engine, item: records.Row, **identities: str) -> dict[str, str]:
+    now = names.of(engine, keys.workspace_of(item))
+    return {kind: now.shown(cast(names.Kind, kind), identity) for kind, identity in identities.items()}
 
 
 class View(BaseModel):
@@ -87,7 +92,8 @@ class Run(Bulky, RunBrief):
 
     @classmethod
     def of(cls, engine: Engine, run: records.Run, **more: Any) -> Self:
-        named = {"id": run["sk"], "trigger": keys.name_of(run), "event_id": run.get("event_id", run["event"])}
+        named = {"id": run["sk"], "event_id": run.get("event_id", run["event"])}
+        named |= _called(engine, run, trigger=keys.name_of(run), job=run["job"])
         return cls.build(run, **named, result=blobs.unpack_json(engine, run.get("result")), usage=run, **more)
 
 
@@ -127,6 +133,7 @@ class Attempt(Bulky):
 
 
 class Action(Bulky):
+    job: str = Field(description="Whose key it is. It is the run's, unless its trigger has changed job.")
     key: str
     state: Literal["happened", "did_not_happen", "running", "unknown"]
     run: str
@@ -139,7 +146,9 @@ class Action(Bulky):
         settled = {"done": "happened", "undone": "did_not_happen"}.get(action["state"])
         state = settled or ("running" if actions.is_live(engine, action) else "unknown")
         result = "[redacted]" if "secret" in action else blobs.unpack_json(engine, action.get("result"))
-        return cls.build(action, state=state, result=result)
+        return cls.build(
+            action, state=state, result=result, **_called(engine, action, job=keys.job_of(action))
+        )
 
 
 class Proposal(Bulky):
@@ -174,8 +183,9 @@ class Proposal(Bulky):
     @classmethod
     def of(cls, engine: Engine, proposal: records.Proposal, *, payload: bool = True) -> Self:
         body = blobs.unpack(engine, proposal["body"]).decode() if payload else None
+        named = _called(engine, proposal, trigger=proposal["trigger"], job=proposal["job"])
         parsed = {"payload": body and json.loads(body), "policy": json.loads(proposal["policy"])}
-        return cls.build(proposal, id=proposal["sk"], body=body, **parsed)
+        return cls.build(proposal, id=proposal["sk"], body=body, **parsed, **named)
 
 
 class RunInFull(Run):
@@ -202,9 +212,7 @@ class RunInFull(Run):
 
 
 def _history(engine: Engine, run: records.Run) -> list[Attempt]:
-    past = [
-        Attempt(**entry) for chunk in run.get("history", ()) for entry in blobs.unpack_json(engine, chunk)
-    ]
+    past = [Attempt(**entry) for entry in blobs.entries(engine, run.get("history", ()))]
     if run["status"] != "running":
         return past
     started = format_time(run_items.attempt_at(run))
@@ -213,8 +221,8 @@ def _history(engine: Engine, run: records.Run) -> list[Attempt]:
 
 def _actions(engine: Engine, run: records.Run) -> list[Action]:
     own = engine.table.query(actions.run_partition(run), index="list") if run.get("actions") else ()
-    awaited = [actions.key(keys.workspace_of(run), run["job"], name) for name in run.get("unknown", ())]
-    found = engine.table.get_many([*map(key_of, own), *awaited]).values()
+    awaited = actions.of_run(engine, run, run.get("unknown", ()))
+    found = engine.table.get_many(map(key_of, [*own, *awaited])).values()
     return [Action.of(engine, each) for each in sorted(found, key=lambda each: each["token"])]
 
 

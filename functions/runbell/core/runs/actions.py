@@ -3,16 +3,18 @@
 A key that is still `begun` when its attempt is over has an unknown outcome, until a person settles it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, Key, Update, key_of
-from runbell.core.runs import moves, unresolved
+from runbell.core.alerting import alerts
+from runbell.core.runs import moves, replays
 from runbell.core.store import blobs, keys, outbox, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound
-from runbell.core.store.records import Action, Effect, Run
+from runbell.core.store.records import Action, Effect, Job, Run
 
 
 class LeaseLost(Exception):
@@ -34,10 +36,29 @@ def run_partition(run: Run) -> str:
     return keys.partition(keys.workspace_of(run), "actions", run["sk"])
 
 
+def of_run(engine: Engine, run: Run, names: Sequence[str]) -> list[Action]:
+    """Each key as this run must see it. What it did under an earlier job counts as done under this one."""
+    jobs = dict.fromkeys([run["job"], *sorted(run.get("earlier_jobs", ()))])
+    places = [[key(keys.workspace_of(run), job, name) for job in jobs] for name in names]
+    stored: dict[Key, Action] = engine.table.get_many(at for each in places for at in each)
+
+    def choose(own: Key, *earlier: Key) -> Action:
+        taken = (stored[at] for at in (own, *earlier) if at in stored and stored[at]["state"] != "undone")
+        return next(taken, None) or stored.get(own) or Action(pk=own.pk, sk=own.sk)
+
+    return [choose(*each) for each in places]
+
+
+def mark_job(engine: Engine, job: Job) -> Job:
+    """Keys cannot be listed by job, so the job itself says that it has some, for a deploy that drops it."""
+    if not job.get("acts"):
+        engine.table.write(Update(key_of(job), {"acts": True}))
+    return job | {"acts": True}
+
+
 def look(engine: Engine, run: Run, name: str, arguments: str, *, repeatable: bool) -> Claim:
     """`mine` means that the caller may `begin`."""
-    at = key(keys.workspace_of(run), run["job"], name)
-    item: Action = engine.table.get(at) or Action(pk=at.pk, sk=at.sk)
+    [item] = of_run(engine, run, [name])
     if item.get("state", "undone") == "undone":
         return Claim("mine", item)
     if item["arguments"] != arguments:
@@ -62,6 +83,7 @@ def begin(engine: Engine, run: Run, seen: Action, name: str, arguments: str, act
     token, now = engine.stamp(), engine.now()
     claim: Action = {"state": "begun", "key": name, "arguments": arguments, "token": token, "at": now}
     claim |= {"run": run["sk"], "lease_until": run["lease_until"], "list": run_partition(run)}
+    claim |= {"settled_by": ABSENT, "settled_at": ABSENT}
     leased = Update(key_of(run), {"acting": acting}, add={"actions": 1}, expect={"rev": run["rev"]})
     leased.when, leased.values = "#lease_until > :now", {"now": now}
     unchanged = {"token": seen.get("token"), "state": seen.get("state")}
@@ -94,12 +116,11 @@ def record(engine: Engine, at: Key, token: str, happened: bool, result: Any, *, 
 
 
 def undecided(engine: Engine, run: Run, names: list[str]) -> list[Action]:
-    found = engine.table.get_many(key(keys.workspace_of(run), run["job"], name) for name in names).values()
     # One that another run has begun since, and is busy with, is no longer this run's question.
     return [
         each
-        for each in found
-        if each["state"] == "begun" and (each["run"] == run["sk"] or not is_live(engine, each))
+        for each in of_run(engine, run, names)
+        if each.get("state") == "begun" and (each["run"] == run["sk"] or not is_live(engine, each))
     ]
 
 
@@ -117,7 +138,7 @@ def settle(
     at = key(workspace, job, name)
     item: Action | None = engine.table.get(at) if keys.is_name(job) else None
     if item is None:
-        raise NotFound(f"the job {job[:80]!r} has no action {name[:80]!r}")
+        raise NotFound(f"this job has no action {name[:80]!r}")
     if item["state"] != "begun":
         resume(engine, workspace, {"action": list(at)})
         known = "happened" if item["state"] == "done" else "did not happen"
@@ -141,11 +162,11 @@ def resume(engine: Engine, workspace: str, effect: Effect) -> None:
     if not waiters or action["state"] == "begun":
         return
     for run in run_items.many(engine, workspace, waiters).values():
-        if (
-            run.get("unresolved")
-            and action["key"] in run.get("unknown", ())
-            and not run_items.is_replayed(engine, run)
-        ):
-            moves.move(engine, run, moves.Move("queued", changes={"unknown": ABSENT, "note": ABSENT}))
-            unresolved.nudge(engine, run)
+        if not run.get("unresolved") or action["key"] not in run.get("unknown", ()):
+            continue
+        family = replays.Family.of(engine, run)
+        if not family.unended() and not family.has_replaced(run):
+            changes: Run = {"unknown": ABSENT, "note": ABSENT, "ready_at": engine.now()}
+            moves.move(engine, run, moves.Move("queued", None, changes, writes=family.unchanged(run)))
+            alerts.nudge(engine, workspace, "escalated", keys.name_of(run))
     engine.table.attempt(Update(at, discard={"waiters": waiters}, expect={"token": action["token"]}))

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from runbell.aws.table import ConditionFailed, pause
+from runbell.aws.table import ConditionFailed, is_newer, pause
 from runbell.aws.writes import ABSENT, Write, key_of
-from runbell.config.compiled import TriggerDefinition
-from runbell.core.runs import budgets, cooldown, debounce, gates, loops, moves, pauses, schedules
+from runbell.config.compiled import Overflow, TriggerDefinition
+from runbell.core.runs import budgets, cooldown, debounce, gates, loops, moves, pauses, schedules, waits
 from runbell.core.runs import facts as facts_
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.gates import Limit
@@ -32,6 +32,8 @@ def admit(engine: Engine, hint: RunHint, worker: str | None = None) -> Facts | N
     for tries in range(20):
         items = engine.table.get_many(facts_.first_keys(engine, at))
         run: Run = items.get(at, at._asdict())
+        if is_newer(run):
+            return None
         _give_back(engine, run, taken)
         if run.get("status") != "queued" and "ticket" not in run:
             return None
@@ -65,8 +67,15 @@ def unanswered(engine: Engine, run: Run) -> Move:
     limit, move = slots(facts.trigger), _paused(facts)
     if move is None or move.park_at is None:
         move = Move("waiting", run.get("reason", "capacity"), {}, gates.keys_held(run), park_at=limit)
-    move.taken = [limit.gate]
+    move.taken, move.writes = [limit.gate], _watching(facts)
     return move
+
+
+def _watching(facts: Facts) -> list[Write]:
+    """A trigger that listens to a source is looked at routinely. Any other is told that a run waits."""
+    if facts.trigger["source"] and facts.trigger_item["status"] != "archived":
+        return []
+    return [waits.watching(facts.engine, facts.workspace, facts.trigger)]
 
 
 def _give_back(engine: Engine, run: Run, taken: dict[GateId, int]) -> None:
@@ -83,6 +92,10 @@ def _carry_out(facts: Facts, move: Move, taken: dict[GateId, int]) -> Run | None
     engine, trigger = facts.engine, facts.trigger
     move.taken = list(taken)
     move.changes |= {"screened": True, "job": trigger["job"]}
+    if facts.started and facts.run["job"] != trigger["job"]:
+        move.changes["earlier_jobs"] = {facts.run["job"], *facts.run.get("earlier_jobs", ())}
+    if move.park_at:
+        move.writes = _watching(facts)
     if move.status == "running" or "versions" not in facts.run:
         move.changes["versions"] = f"{facts.job_item['version']} {facts.trigger_item['version']}"
     if trigger["cooldown"] and move.status != "skipped":
@@ -116,7 +129,7 @@ def _decide(facts: Facts, taken: dict[GateId, int], grant: Grant | None) -> Move
         granted = grant and (grant["gate"], grant["limit"]) == (str(gate), limit.size) and gate in taken
         if not granted and gate not in gates.held_by(facts.run):
             if not gates.acquire(facts.engine, facts.run, limit):
-                return _blocked(limit, held)
+                return _blocked(facts, limit, held)
             taken[gate] = facts.run["rev"]
         held.append(gate)
     return _start(facts, held)
@@ -127,9 +140,7 @@ def _impossible(facts: Facts) -> Move | None:
     if not facts.event:
         return Move("dead", "error", {"error": "the run's event has expired"})
     if "archived" in facts.job_item:
-        return Move("dead", "error", {"error": f"the job {facts.job['name']} is no longer in runbell.yaml"})
-    if facts.trigger_item["status"] == "archived" and "pause" in facts.trigger_item:
-        return Move("cancelled", None, {"note": "its trigger was archived while it was paused"})
+        return Move("dead", "error", {"error": f"the job {facts.shown('job')} is no longer in runbell.yaml"})
     if "fault" in run:
         raise exprs.ExprError(run["fault"])
     if _may_skip(facts) and schedules.is_late(facts.trigger, run["scheduled_for"], facts.now):
@@ -174,24 +185,29 @@ def _hold(facts: Facts) -> Move | None:
         if short := budgets.used_up(scope, meter, facts.now, started=facts.started):
             move = _held(facts, "budget", str(short), short.until, short.overflow)
             if move.status == "skipped" or facts.run.get("held_until") != short.until:
-                move.effects = [short.alert()]
+                move.effects = [short.alert(facts.trigger["owner"])]
             return move
     return None
 
 
 def _paused(facts: Facts) -> Move | None:
-    for item in (facts.workspace_item, facts.job_item, facts.trigger_item):
-        if "pause" in item:
-            return _held(facts, "paused", f"{item['pause']['by']} paused the {keys.kind_of(item)}")
-    return None
+    note = pauses.describe([facts.workspace_item, facts.job_item, facts.trigger_item])
+    return _held(facts, "paused", note) if note else None
 
 
-def _held(facts: Facts, reason: Reason, note: str, until: int = due.NEVER, overflow: str = "queue") -> Move:
-    if _may_skip(facts) or (overflow == "skip" and not facts.started):
+def _held(
+    facts: Facts, reason: Reason, note: str, until: int = due.NEVER, overflow: Overflow = "queue"
+) -> Move:
+    if _may_skip(facts) or _overflow(facts, overflow) == "skip":
         return moves.skip(reason, note)
     changes: Run = {"note": note, "held_until": until}
     holds = gates.keys_held(facts.run) if facts.started else ()
     return Move("waiting", reason, changes, holds, park_at=slots(facts.trigger), held_until=until)
+
+
+def _overflow(facts: Facts, written: Overflow) -> Overflow:
+    """Work that has begun, or that a person has asked for again, is not dropped."""
+    return "queue" if facts.started or "replay_of" in facts.run else written
 
 
 def slots(trigger: TriggerDefinition) -> Limit:
@@ -201,17 +217,17 @@ def slots(trigger: TriggerDefinition) -> Limit:
 def _limits(facts: Facts) -> list[Limit]:
     """In the order in which they are taken: keys, rates, then slots."""
     by_key, by_rate, by_slot = [], {}, []
-    for scope, owner in (("trigger", facts.trigger), ("job", facts.job)):
-        if rule := owner["concurrency"]:
-            gate = GateId(scope, owner["name"])
-            overflow = "queue" if facts.started else rule["overflow"]  # Work that has begun is not dropped.
+    own, shared = GateId("trigger", facts.trigger["name"]), GateId("job", facts.job["name"])
+    for gate, rule in ((own, facts.trigger["concurrency"]), (shared, facts.job["concurrency"])):
+        if rule:
+            overflow = _overflow(facts, rule["overflow"])
             by_slot.append(Limit(gate, rule["limit"], overflow))
             if rule["key"] is not None:
                 by_key.append(Limit(gates.keyed(gate, facts.key("concurrency", rule)), 1, overflow))
     for rate in () if facts.started else sorted(facts.trigger["rate"], key=lambda each: -each["runs"]):
         gate = gates.rate(facts.trigger["name"], rate["runs"], rate["per"])
         gate = gate if rate["key"] is None else gates.keyed(gate, [rate["key"], facts.key("rate", rate)])
-        by_rate[gate] = Limit(gate, rate["runs"], rate["overflow"])
+        by_rate[gate] = Limit(gate, rate["runs"], _overflow(facts, rate["overflow"]))
     # A run that waits for its own key's rate must not sit on a share of the rate that all keys have.
     return [
         *by_key,
@@ -220,8 +236,8 @@ def _limits(facts: Facts) -> list[Limit]:
     ]
 
 
-def _blocked(limit: Limit, held: list[GateId]) -> Move:
-    owner = f"{limit.gate.scope} {limit.gate.owner}"
+def _blocked(facts: Facts, limit: Limit, held: list[GateId]) -> Move:
+    owner = f"{limit.gate.scope} {facts.shown(limit.gate.scope)}"
     note = {
         "key": f"another run of {owner} has its key",
         "rate": f"{owner} is at its rate",
@@ -261,4 +277,4 @@ def preview(engine: Engine, run: Run, event: Event) -> Move:
         full = next((each for each in _limits(facts) if gates.is_full(engine, facts.workspace, each)), None)
     except exprs.ExprError as error:
         return Move("dead", "expression", {"error": str(error)[:500]})
-    return _blocked(full, []) if full else Move("running")
+    return _blocked(facts, full, []) if full else Move("running")

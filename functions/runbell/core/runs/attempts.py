@@ -6,7 +6,7 @@ from typing import Any, Literal
 from runbell.aws.table import ConditionFailed, pause
 from runbell.aws.writes import ABSENT, Update, Write, key_of
 from runbell.config.compiled import Retry, TriggerDefinition
-from runbell.core.runs import actions, admission, gates, moves
+from runbell.core.runs import actions, admission, gates, moves, waits
 from runbell.core.runs.budgets import Shortfall
 from runbell.core.runs.memory import Memory, Overtaken
 from runbell.core.runs.moves import Move
@@ -29,6 +29,16 @@ Kind = Literal[
 
 
 @dataclass
+class Kept:
+    """What takes effect together when an attempt succeeds or postpones, and otherwise not at all."""
+
+    changes: Run
+    effects: list[Effect]
+    writes: list[Write] = field(default_factory=list)
+    memory: Memory | None = None
+
+
+@dataclass
 class Outcome:
     kind: Kind
     error: str | None = None
@@ -41,14 +51,9 @@ class Outcome:
     """Actions that were begun and may have no recorded outcome."""
     log: str = ""
     transcript: Any = None
-    memory: Memory | None = None
-    carried: object | None = None
-    """What a postponed attempt emitted and proposed."""
+    kept: Kept | None = None
     spent: bool = False
     """Whether the attempt used any tokens or money."""
-    effects: list[Effect] = field(default_factory=list)
-    """With `writes`, kept only if the run succeeds."""
-    writes: list[Write] = field(default_factory=list)
 
 
 def finish(engine: Engine, run: Run, outcome: Outcome) -> None:
@@ -58,12 +63,12 @@ def finish(engine: Engine, run: Run, outcome: Outcome) -> None:
             moves.move(engine, run, _plan(engine, run, outcome))
             return None
         except Overtaken:
-            outcome.kind, outcome.memory, outcome.result = "overtaken", None, None
+            outcome.kind, outcome.kept, outcome.result = "overtaken", None, None
         except ConditionFailed as failure:
             if key_of(run) in failure.failed:
                 return _lost(engine, run, failure.failed[key_of(run)], outcome)
-            if outcome.memory is not None:
-                outcome.memory.stale()
+            if outcome.kept and outcome.kept.memory is not None:
+                outcome.kept.memory.stale()
             pause(tries)
     raise TimeoutError(f"could not end run {run['sk']}")
 
@@ -92,8 +97,11 @@ def _plan(engine: Engine, run: Run, outcome: Outcome) -> Move:
     trigger: TriggerDefinition = catalog.version(engine, keys.workspace_of(run), run["versions"].split()[1])
     unknown = actions.undecided(engine, run, outcome.unsure)
     move = _ask_person(run, outcome, unknown) if unknown else _next(engine, run, trigger, outcome)
-    if outcome.memory is not None and outcome.kind in ("succeeded", "postponed") and not unknown:
-        move.writes = [*move.writes, *outcome.memory.commit()]
+    if (kept := outcome.kept) and not unknown:
+        move.writes = [*move.writes, *kept.writes, *([] if kept.memory is None else kept.memory.commit())]
+        move.changes, move.effects = move.changes | kept.changes, [*kept.effects, *move.effects]
+    if (move.status, move.reason) == ("waiting", "budget"):
+        move.writes = [waits.watching(engine, keys.workspace_of(run), trigger)]
     if move.status == "waiting":
         move.holds = gates.keys_held(run)
     ended: Run = {"history": _history(engine, run, outcome), "lease_until": ABSENT, "acting": ABSENT}
@@ -117,13 +125,7 @@ def _next(engine: Engine, run: Run, trigger: TriggerDefinition, outcome: Outcome
         replayed: list[Effect] = (
             [{"do": "supersede", "run": run["sk"], "event": run["event"]}] if "replay_of" in run else []
         )
-        return Move(
-            kind,
-            None,
-            {"result": result, "carried": ABSENT},
-            writes=outcome.writes,
-            effects=outcome.effects + replayed,
-        )
+        return Move(kind, None, {"result": result}, effects=replayed)
     if kind == "escalated":
         return Move("escalated", "job", {"escalated_to": outcome.to or ABSENT})
     if kind in ("failed", "budget"):
@@ -136,37 +138,38 @@ def _next(engine: Engine, run: Run, trigger: TriggerDefinition, outcome: Outcome
         wait = states.backoff(trigger["retry"], run["attempts"], engine.random)
         again = now + (wait if outcome.after is None else outcome.after)
         return Move("waiting", "retry", {"failures": run["attempts"]}, wake_at=again)
-    return _defer(engine, run, outcome)
+    return _defer(engine, run, trigger, outcome)
 
 
-def _defer(engine: Engine, run: Run, outcome: Outcome) -> Move:
+def _defer(engine: Engine, run: Run, trigger: TriggerDefinition, outcome: Outcome) -> Move:
     deferrals = run.get("deferrals", 0) + 1
     if deferrals > MAX_DEFERRALS:
         return Move("dead", "failed", {"error": f"the run was put off more than {MAX_DEFERRALS} times"})
     changes: Run = {"deferrals": deferrals, "error": ABSENT, "note": outcome.error or ABSENT}
     if short := outcome.shortfall:
-        if run_items.is_occurrence(run) or short.overflow == "skip":
-            return Move("skipped", "budget", changes, effects=[short.alert()])
+        if run_items.is_occurrence(run) or (short.overflow == "skip" and "replay_of" not in run):
+            return Move("skipped", "budget", changes, effects=[short.alert(trigger["owner"])])
+        if outcome.spent:  # An attempt that got nowhere does not end the wait.
+            changes["ready_at"] = engine.now()
         if outcome.spent and not short.passing:
             changes["sheds"] = run.get("sheds", 0) + 1
             if changes["sheds"] >= MAX_SHEDS:
                 error = (
                     f"{outcome.error}, and the run has spent part of it in {MAX_SHEDS} windows without ending"
                 )
-                return Move("dead", "budget", {"error": error}, effects=[short.alert()])
+                return Move("dead", "budget", {"error": error}, effects=[short.alert(trigger["owner"])])
         if short.passing:
             again = engine.now() + states.backoff(_CROWDED, deferrals, engine.random)
             return Move("waiting", "budget", changes, wake_at=min(again, short.until))
-        return Move("waiting", "budget", changes, wake_at=short.until, effects=[short.alert()])
-    if outcome.carried:
-        changes["carried"] = blobs.pack_json(engine, key_of(run), outcome.carried)
+        return Move(
+            "waiting", "budget", changes, wake_at=short.until, effects=[short.alert(trigger["owner"])]
+        )
     if outcome.kind in ("postponed", "busy"):
         return Move("waiting", "postponed", changes, wake_at=engine.now() + (outcome.after or 0))
     return Move("waiting", "retry", changes, wake_at=engine.now())
 
 
 def _history(engine: Engine, run: Run, outcome: Outcome) -> list[Blob]:
-    """A list of packed lists of attempts. The last is added to until it is large enough to go to S3."""
     entry = {
         "attempt": run["attempts"],
         "started_at": format_time(run_items.attempt_at(run)),
@@ -176,9 +179,7 @@ def _history(engine: Engine, run: Run, outcome: Outcome) -> list[Blob]:
         "log": outcome.log,
         "transcript": outcome.transcript,
     }
-    chunks = list(run.get("history", ()))
-    earlier = blobs.unpack_json(engine, chunks.pop()) if chunks and isinstance(chunks[-1], bytes) else []
-    return [*chunks, blobs.pack_json(engine, key_of(run), [*earlier, {k: v for k, v in entry.items() if v}])]
+    return blobs.append(engine, key_of(run), run.get("history", ()), [{k: v for k, v in entry.items() if v}])
 
 
 def on_due(engine: Engine, run: Run) -> None:
@@ -194,7 +195,8 @@ def on_due(engine: Engine, run: Run) -> None:
         outcome = Outcome("crash", error, unsure=run.get("acting", []))
         return (finish if run["status"] == "running" else _let_go)(engine, run, outcome)
     if "wake_at" in run:
-        move = Move("queued", holds=gates.keys_held(run))
+        ready: Run = {} if run.get("reason") == "budget" else {"ready_at": run["wake_at"]}
+        move = Move("queued", None, ready, gates.keys_held(run))
     else:
         # Hinting again could pile up messages behind busy workers. The gate sends no more than its limit.
         move = admission.unanswered(engine, run)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from runbell.aws.writes import Key, Update
-from runbell.config.compiled import Caps, TriggerDefinition, WorkspaceDefinition
+from runbell.config.compiled import Caps, Overflow, TriggerDefinition, WorkspaceDefinition
 from runbell.core.alerting import alerts
 from runbell.core.store import keys
 from runbell.core.store.records import Effect
@@ -27,6 +27,7 @@ class Scope:
     workspace: str
     kind: str
     definition: WorkspaceDefinition | TriggerDefinition
+    shown: str = ""
 
     def key(self, instant: int) -> Key:
         name = self.definition["name"]
@@ -64,17 +65,18 @@ class Shortfall:
         return (self.at // WINDOWS[self.window] + 1) * WINDOWS[self.window]
 
     @property
-    def overflow(self) -> str:
+    def overflow(self) -> Overflow:
         return budget["overflow"] if (budget := self.scope.definition["budget"]) else "queue"
 
     def __str__(self) -> str:
-        owner = f"{self.scope.kind} {self.scope.definition['name']}"
+        owner = f"{self.scope.kind} {self.scope.shown}"
         return f"the {self.window} budget of {owner} ({describe(self.unit, self.cap)}) is used up"
 
-    def alert(self) -> Effect:
+    def alert(self, held_up: str | None) -> Effect:
+        """`held_up` owns the run that it stops, and may not own the budget."""
         name, owner = self.scope.definition["name"], self.scope.definition["owner"]
         detail = f"Runs are being held or skipped until {format_time(self.until)}: {self}."
-        return alerts.effect("budget", name, detail, owner=owner, until=self.until)
+        return alerts.effect("budget", name, detail, owner=owner, also=held_up, until=self.until)
 
 
 def describe(unit: str, amount: int) -> str:

@@ -8,8 +8,9 @@ from runbell.aws.writes import Item, Key
 from runbell.config.compiled import JobDefinition, Keyed, TriggerDefinition
 from runbell.core.intake import events
 from runbell.core.runs.budgets import Scope
-from runbell.core.store import catalog, keys, run_items
+from runbell.core.store import catalog, keys, names, run_items
 from runbell.core.store.engine import Engine
+from runbell.core.store.names import Names
 from runbell.core.store.records import Event, Job, Run, Trigger, Workspace
 from runbell.parsing import exprs
 
@@ -30,6 +31,13 @@ class Facts:
         return cast(Workspace, self.items[catalog.workspace_key(self.workspace)])
 
     @cached_property
+    def names(self) -> Names:
+        return names.prime(self.engine, self.workspace_item)
+
+    def shown(self, kind: Literal["job", "trigger"]) -> str:
+        return self.names.shown(kind, (self.job if kind == "job" else self.trigger)["name"])
+
+    @cached_property
     def trigger_item(self) -> Trigger:
         return cast(Trigger, self.items[catalog.key(self.workspace, "trigger", keys.name_of(self.run))])
 
@@ -48,7 +56,8 @@ class Facts:
     @cached_property
     def scopes(self) -> list[Scope]:
         whole = catalog.definition(self.workspace_item)
-        return [Scope(self.workspace, "trigger", self.trigger), Scope(self.workspace, "workspace", whole)]
+        own = Scope(self.workspace, "trigger", self.trigger, self.shown("trigger"))
+        return [own, Scope(self.workspace, "workspace", whole, self.workspace)]
 
     @cached_property
     def event(self) -> Event:
@@ -68,7 +77,9 @@ class Facts:
         if rule["key"] is None:
             return ""
         try:
-            value = exprs.evaluate(rule["key"], events.envelope(self.event) | {"data": self.content[1]})
+            value = exprs.evaluate(
+                rule["key"], events.envelope(self.event, self.names) | {"data": self.content[1]}
+            )
         except exprs.ExprError as error:
             raise exprs.ExprError(f"{setting}.key: {error}") from None
         if value is None:

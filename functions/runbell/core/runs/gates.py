@@ -165,22 +165,21 @@ def release(engine: Engine, run: Run, gate: GateId, rev: int) -> None:
         fill(engine, item)
 
 
-def arm(engine: Engine, workspace: str, limit: Limit, held_until: int | None = None) -> Gate:
-    """Say that a ticket was written. A held gate grants nothing but one probe a minute."""
-    at = key(workspace, limit.gate)
+def arm(engine: Engine, run: Run, limit: Limit, held_until: int | None = None) -> Gate:
+    """Say that the run's ticket was written. A held gate grants nothing but one probe a minute."""
+    at = key(keys.workspace_of(run), limit.gate)
     changes: Gate = {"waiting": True, "seq": engine.stamp(), "limit": limit.size, "ttl": ABSENT}
-    changes |= _held(workspace if held_until else None)
+    changes |= _held(run if held_until else None)
     if held_until:
         return _write(engine, Update(at, changes | due.recheck(engine, due.WORK, at, held_until)))
     return _write(engine, Update(at, changes, default=due.recheck(engine, due.WORK, at)))
 
 
-def _held(workspace: str | None) -> Gate:
-    return (
-        {"held": True, "list": keys.partition(workspace, "held")}
-        if workspace
-        else {"held": ABSENT, "list": ABSENT}
-    )
+def _held(by: Run | None) -> Gate:
+    if by is None:
+        return {"held": ABSENT, "held_for": ABSENT, "note": ABSENT, "list": ABSENT}
+    listed = keys.partition(keys.workspace_of(by), "held")
+    return {"held": True, "held_for": by["reason"], "note": by["note"], "list": listed}
 
 
 def reopen(engine: Engine, at: Key) -> None:

@@ -3,7 +3,7 @@
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import Key, Update
 from runbell.core.alerting import alerts
-from runbell.core.intake import events
+from runbell.core.intake import emits, events
 from runbell.core.runs import moves
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.moves import Move
@@ -41,12 +41,17 @@ def chain_key(event: Event) -> Key:
 
 def counting_chain(facts: Facts) -> list[Update]:
     """Joins a run's first claim. The runs of an event that begins a chain are counted by `opening_chain`."""
-    if "correlation_id" not in facts.event or "replay_of" in facts.run:
+    event, trigger = facts.event, facts.trigger
+    if "correlation_id" not in event or "replay_of" in facts.run:
         return []
-    room = "attribute_not_exists(#runs) OR #runs < :most"
     lasts = {"ttl": keys.ttl(facts.now + max(facts.run["retention"], 30 * DAY))}
-    values = {"most": facts.trigger["max_runs_per_chain"]}
-    return [Update(chain_key(facts.event), lasts, add={"runs": 1}, when=room, values=values)]
+    counting = Update(chain_key(event), lasts, add={"runs": 1})
+    # The default cap is for loops, not for wide work. A chain that a sender continues may be either.
+    may_loop = "parent_run" not in event or trigger["name"] in emits.ancestors(event)
+    if may_loop or trigger["written"].get("max_runs_per_chain") is not None:
+        counting.when = "attribute_not_exists(#runs) OR #runs < :most"
+        counting.values = {"most": trigger["max_runs_per_chain"]}
+    return [counting]
 
 
 def opening_chain(event: Event, now: int) -> list[Update]:

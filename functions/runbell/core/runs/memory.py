@@ -25,7 +25,7 @@ class Memory(MutableMapping[str, Any], _Dict):  # type: ignore[misc]
 
     def __init__(self, engine: Engine, workspace: str, job: str) -> None:
         self._engine = engine
-        self._key = Key(keys.partition(workspace, "memory", job), "memory")
+        self._key = _key(workspace, job)
         self._read: set[str] = set()
         self._written: set[str] = set()
         self._listed = False
@@ -117,6 +117,15 @@ class Memory(MutableMapping[str, Any], _Dict):  # type: ignore[misc]
         return [
             Put(self._key, {"values": blobs.pack_json(self._engine, self._key, merged)}, expect=unchanged)
         ]
+
+
+def _key(workspace: str, job: str) -> Key:
+    return Key(keys.partition(workspace, "memory", job), "memory")
+
+
+def is_in_use(engine: Engine, workspace: str, job: str) -> bool:
+    item = engine.table.get(_key(workspace, job))
+    return bool(item and blobs.unpack_json(engine, item["values"]))
 
 
 def _text(name: str, value: Any) -> str:

@@ -92,6 +92,7 @@ class Meter:
         reservation = _Reservation(Counter(amounts), self._engine.now())
         with self._lock:
             self.check(self._reserved() + reservation.left)
+            self._check_can_fit(self._reserved() + reservation.left)
             self._open.append(reservation)
         try:
             with self._lock:
@@ -114,6 +115,18 @@ class Meter:
             lapsed = [name for name, entry in _entries(item).items() if entry["until"] <= now]
             with recoverable("closing a meter"):
                 self._engine.table.write(Update(at, dict.fromkeys([self._entry, *lapsed[:40]])))
+
+    def _check_can_fit(self, wanted: Counter[str]) -> None:
+        """What is more than a whole window allows would wait for the next one for ever."""
+        for scope in self._scopes:
+            for window, unit, cap in scope.caps():
+                if wanted[unit] > cap:
+                    error = BudgetExceeded(
+                        f"a reservation of {budgets.describe(unit, wanted[unit])} can never fit in the "
+                        f"{window} budget of {scope.kind} {scope.shown} ({budgets.describe(unit, cap)})"
+                    )
+                    error.cap = window
+                    raise error
 
     def _capped(self) -> list[Scope]:
         return [scope for scope in self._scopes if any(unit in _SHARED for _, unit, _ in scope.caps())]

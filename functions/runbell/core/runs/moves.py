@@ -11,7 +11,7 @@ from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, Delete, Key, Put, Update, Write, key_of, present
 from runbell.core.intake import events
 from runbell.core.runs import gates
-from runbell.core.store import due, keys, outbox, run_items, states
+from runbell.core.store import due, keys, names, outbox, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.keys import GateId
 from runbell.core.store.records import Effect, Run
@@ -63,12 +63,13 @@ def move(engine: Engine, run: Run, to: Move) -> Run:
     writes = [
         Update(key_of(run), changes, expect={"rev": run["rev"]}),
         *_markers(run, moved),
-        *(gates.releasing(engine, moved, gate, run["rev"]) for gate in with_run),
+        *(gates.releasing(engine, moved, gate, run["rev"]) for gate in sorted(with_run)),
         *stored,
         *to.writes,
     ]
     moved = _commit(engine, writes, run, moved) or moved
-    _announce(engine, run, moved)
+    if (run["status"], run.get("reason")) != (moved["status"], moved.get("reason")):
+        announce(engine, moved)
     with recoverable("following up a run's move"):
         _follow_up(engine, run, moved, to, given_up - with_run, with_run)
     for each in stored:
@@ -146,19 +147,18 @@ def _commit(engine: Engine, writes: list[Write], run: Run, moved: Run) -> Any:
         return engine.table.write(*writes)  # The event is gone already, and the run must still end.
 
 
-def _announce(engine: Engine, run: Run, moved: Run) -> None:
-    if (run["status"], run.get("reason")) == (moved["status"], moved.get("reason")):
-        return
-    if moved["status"] in ("succeeded", "dead", "skipped"):
-        engine.counts[moved["status"].capitalize()] += 1
-    announce(moved)
-
-
-def announce(run: Run) -> None:
-    fields: dict[str, Any] = {
-        name: run.get(name) for name in ("status", "reason", "job", "attempts", "error")
-    }
-    log("run", workspace=keys.workspace_of(run), trigger=keys.name_of(run), run=run["sk"], **fields)
+def announce(engine: Engine, run: Run) -> None:
+    """Log a run's new state, and count it for the metrics."""
+    if run["status"] in ("succeeded", "dead", "skipped"):
+        engine.counts[run["status"].capitalize()] += 1
+    with recoverable("logging a run"):
+        called = names.of(engine, keys.workspace_of(run), names.PRIMED)
+        fields: dict[str, Any] = {name: run.get(name) for name in ("status", "reason", "attempts", "error")}
+        fields |= {
+            "trigger": called.shown("trigger", keys.name_of(run)),
+            "job": called.shown("job", run["job"]),
+        }
+        log("run", workspace=keys.workspace_of(run), run=run["sk"], **fields)
 
 
 def _follow_up(
@@ -167,13 +167,13 @@ def _follow_up(
     key, workspace = key_of(run), keys.workspace_of(run)
     if to.park_at:
         # Arm before the run's own due time goes, so that one of the two always brings it back.
-        gate = gates.arm(engine, workspace, to.park_at, to.held_until)
+        gate = gates.arm(engine, moved, to.park_at, to.held_until)
         engine.table.attempt(Update(key, due.CLEAR, expect={"rev": moved["rev"]}))
         if to.park_at.gate not in release:
             gates.fill(engine, gate)
-    for name in release:
-        gates.release(engine, moved, name, run["rev"])
-    for gate in engine.table.get_many(gates.key(workspace, name) for name in freed).values():
+    for gate_id in sorted(release):
+        gates.release(engine, moved, gate_id, run["rev"])
+    for gate in engine.table.get_many(gates.key(workspace, each) for each in sorted(freed)).values():
         gates.fill(engine, gate)
     if to.status == "queued":
         run_items.send_hints(engine, [key])

@@ -1,15 +1,18 @@
 """Pause of a workspace, a job or a trigger. It lives beside the definition, and outlasts a deploy."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import EXISTS, Update, key_of
 from runbell.core.alerting import alerts
-from runbell.core.store import catalog, keys
+from runbell.core.store import catalog, keys, names
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Run, Trigger
+from runbell.core.store.records import Defined, Run, Trigger
 from runbell.core.store.telemetry import log
 
+AUTOMATIC = "runbell"
+"""Who made a pause that no person did."""
 MAX_MISSING = 3
 """Runs in a row that find a connection missing before the trigger pauses itself."""
 
@@ -24,10 +27,15 @@ def pause(
     return engine.table.write(Update(catalog.key(workspace, kind, name), {"pause": state}))
 
 
-def in_force(engine: Engine, workspace: str, job: str, trigger: str) -> bool:
+def over(engine: Engine, workspace: str, job: str, trigger: str) -> list[Any]:
+    """The workspace, the job and the trigger: the items whose pause stops the trigger's runs."""
     scopes: dict[keys.Definition, str] = {"workspace": workspace, "job": job, "trigger": trigger}
-    items = engine.table.get_many(catalog.key(workspace, kind, name) for kind, name in scopes.items())
-    return any("pause" in item for item in items.values())
+    return list(engine.table.get_many(catalog.key(workspace, *each) for each in scopes.items()).values())
+
+
+def describe(items: Iterable[Defined]) -> str | None:
+    paused = (f"{each['pause']['by']} paused the {keys.kind_of(each)}" for each in items if "pause" in each)
+    return next(paused, None)
 
 
 def count_missing(engine: Engine, run: Run, owner: str | None, missing: str) -> None:
@@ -40,11 +48,14 @@ def count_missing(engine: Engine, run: Run, owner: str | None, missing: str) -> 
     except ConditionFailed:
         return
     if len(counted["strikes"]) >= MAX_MISSING:
-        reason = f"{MAX_MISSING} runs in a row found that {missing}"
-        alerts.open_(
-            engine, workspace, "auto_paused", trigger, f"{trigger} was paused: {reason}.", owner=owner
-        )
-        pause(engine, workspace, "trigger", trigger, by="runbell", reason=reason)
+        stop(engine, workspace, trigger, owner, f"{MAX_MISSING} runs in a row found that {missing}")
+
+
+def stop(engine: Engine, workspace: str, trigger: str, owner: str | None, reason: str) -> None:
+    """Pause a trigger that cannot go on, and tell its owner."""
+    detail = f"{names.shown(engine, workspace, 'trigger', trigger)} was paused: {reason}."
+    alerts.open_(engine, workspace, "auto_paused", trigger, detail, owner=owner)
+    pause(engine, workspace, "trigger", trigger, by=AUTOMATIC, reason=reason)
 
 
 def forget_missing(engine: Engine, trigger: Trigger) -> None:

@@ -6,7 +6,7 @@ from runbell.aws.writes import Key, Put, Update, key_of
 from runbell.config.compiled import Timing, TriggerDefinition
 from runbell.core.intake import events
 from runbell.core.runs import moves
-from runbell.core.store import catalog, due, keys, run_items, states
+from runbell.core.store import catalog, due, keys, names, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Run, Trigger
 from runbell.parsing import bodies, cron
@@ -42,6 +42,7 @@ def on_due(engine: Engine, item: Trigger) -> None:
     trigger = catalog.definition(item)
     last = [run_items.run_key(workspace, item["last_real"])] if "last_real" in item else []
     own, *previous = engine.table.get_many([catalog.workspace_key(workspace), *last]).values()
+    names.prime(engine, own)
     retention = catalog.definition(own)["retention"]
 
     writes: list[Put] = []
@@ -75,7 +76,7 @@ def on_due(engine: Engine, item: Trigger) -> None:
     run_items.send_hints(engine, [key_of(run) for run in made if run["status"] == "queued"])
     for run in made:
         if run["status"] == "skipped":
-            moves.announce(run)
+            moves.announce(engine, run)
     return due.set_timer(engine, at, changes["next_at"])
 
 

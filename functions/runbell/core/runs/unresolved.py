@@ -8,9 +8,8 @@ from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT
 from runbell.core.alerting import alerts
 from runbell.core.alerting.messages import Kind
-from runbell.core.intake import events
-from runbell.core.runs import escalations, moves
-from runbell.core.store import catalog, keys, run_items
+from runbell.core.runs import actions, escalations, moves, replays
+from runbell.core.store import catalog, keys, names, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Effect, Run
 from runbell.core.store.states import Status
@@ -23,9 +22,10 @@ def report(engine: Engine, workspace: str, effect: Effect) -> None:
     run = run_items.find(engine, workspace, effect["run"])
     if run is None or run["status"] not in _KINDS:
         return
-    trigger = keys.name_of(run)
+    trigger, now_called = keys.name_of(run), names.of(engine, workspace)
+    job = now_called.shown("job", run["job"])
     owner = catalog.trigger(engine, workspace, trigger)["owner"]
-    detail = f"Run {run['sk']} of job {run['job']} is {run['status']}: {run['reason']}"
+    detail = f"Run {run['sk']} of job {job} is {run['status']}: {run['reason']}"
     # An error's text may quote the event, so only its class is sent.
     named = re.match(r"\w{1,60}(Error|Exception)(?=:|$)", run.get("error", ""))
     if named and run["reason"] == "error":
@@ -39,16 +39,23 @@ def report(engine: Engine, workspace: str, effect: Effect) -> None:
     }
     alerts.open_(engine, workspace, _KINDS[run["status"]], trigger, detail, owner=owner, **options)
     if run["status"] == "dead":
-        letter = {"workspace": workspace, "trigger": trigger, "run": run["sk"], "job": run["job"]}
+        letter = {
+            "workspace": workspace,
+            "trigger": now_called.shown("trigger", trigger),
+            "run": run["sk"],
+            "job": job,
+        }
         engine.queue("dead").send(letter | {"reason": run["reason"], "attempts": run.get("attempts", 0)})
     else:
-        escalations.post(engine, run, run.get("escalated_to", owner), detail, _commands(run))
+        escalations.post(
+            engine, run, run.get("escalated_to", owner), detail, _commands(engine, run, now_called)
+        )
 
 
-def _commands(run: Run) -> list[str]:
+def _commands(engine: Engine, run: Run, now_called: names.Names) -> list[str]:
     settling = [
-        f"settle {run['job']} {shlex.quote(name)} {answer}"
-        for name in run.get("unknown", ())
+        f"settle {now_called.shown('job', keys.job_of(action))} {shlex.quote(action['key'])} {answer}"
+        for action in actions.of_run(engine, run, run.get("unknown", ()))
         for answer in ("--happened", "--did-not-happen")
     ]
     return [f"runs {run['sk']}", *(settling or [f"replay {run['sk']}", f"dismiss {run['sk']}"])]
@@ -71,8 +78,6 @@ def resolve(engine: Engine, run: Run, changes: Run) -> Run:
 
 def supersede(engine: Engine, workspace: str, effect: Effect) -> None:
     """The effect of a replay's success: every other run of that event on that trigger is resolved."""
-    event = events.get(engine, workspace, effect["event"])
-    trigger = keys.trigger_of(effect["run"])
-    others = [each for each in events.run_ids(event) if keys.trigger_of(each) == trigger] if event else []
-    for run in run_items.many(engine, workspace, others).values():
+    replay = run_items.find(engine, workspace, effect["run"])
+    for run in replays.Family.of(engine, replay).runs if replay else ():
         resolve(engine, run, {"resolved_by": effect["run"]})

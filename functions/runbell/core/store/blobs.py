@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import zlib
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from runbell.aws.writes import Delete, Item, Key, Put, Update, key_of
@@ -57,3 +58,13 @@ def on_due(engine: Engine, record: Item) -> None:
         return
     engine.clients("s3").delete_object(Bucket=engine.settings["RUNBELL_BUCKET"], Key=name)
     engine.table.write(Delete(key))
+
+
+def append(engine: Engine, owner: Key, chunks: Sequence[Blob], more: Sequence[Any]) -> list[Blob]:
+    """Extend a list that is stored in chunks. The last grows until it is large enough to go to S3."""
+    full = len(chunks) - bool(chunks and isinstance(chunks[-1], bytes))
+    return [*chunks[:full], pack_json(engine, owner, [*entries(engine, chunks[full:]), *more])]
+
+
+def entries(engine: Engine, chunks: Sequence[Blob]) -> list[Any]:
+    return [entry for part in engine.each(lambda chunk: unpack_json(engine, chunk), chunks) for entry in part]

@@ -15,14 +15,16 @@ _PLACE = {"prefix": ""}
 
 SECTIONS: dict[str, dict[str, Any]] = {
     "workspace": _none("owner budget", people=[], min_interval=300_000, retention=2_592_000_000),
-    "trigger": _none("owner source cron at types when prompt cooldown debounce budget")
+    "trigger": _none("owner source cron at types when prompt cooldown debounce budget renamed_from")
     | {"timezone": "UTC", "late": 600_000, "timeout": 300_000, "retry": {}, "on_crash": "retry", "rate": []}
     | {"concurrency": {}, "max_depth": 5, "max_runs_per_chain": 50, "approval": "required"},
     "route": _none("types when"),
     "job": _none(
-        "owner handler lambda agent spec spec_path role concurrency examples", connections=[], endpoints=[]
+        "owner handler lambda agent spec spec_path role concurrency examples renamed_from",
+        connections=[],
+        endpoints=[],
     ),
-    "source": _none("owner provider hmac poll eventbridge s3 email heartbeat cross_check")
+    "source": _none("owner provider hmac poll eventbridge s3 email heartbeat cross_check renamed_from")
     | {"secrets": [], "connections": [], "self": [], "exprs": {}}
     | {"dedupe_window": 2_592_000_000, "body_window": 300_000},
     "monitor": _none("owner cron every", timezone="UTC", grace=300_000),

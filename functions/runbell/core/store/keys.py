@@ -33,8 +33,7 @@ Listing = Literal["runs", "held", "actions", "proposals", "proposals-of"]
 class GateId(NamedTuple):
     """Which gate: the slots of a trigger or job, one value of its concurrency key, or a rate."""
 
-    scope: str
-    """`trigger` or `job`."""
+    scope: Literal["trigger", "job"]
     owner: str
     key: str = ""
     """A digest of the key's value."""
@@ -54,7 +53,7 @@ class GateId(NamedTuple):
 def gate_id(stored: str) -> GateId:
     name, _, key = stored.partition("/=")
     scope, owner, *rate = name.split("/")
-    return GateId("trigger" if rate else scope, owner, key, *map(int, rate))
+    return GateId("job" if scope == "job" else "trigger", owner, key, *map(int, rate))
 
 
 def partition(workspace: str, kind: Kind | Listing, *names: str) -> str:
@@ -97,8 +96,9 @@ def is_direct(reference: str) -> bool:
     return reference[STAMP] == "."
 
 
-def emit_id(run_id: str, position: int) -> str:
-    return f"{run_id}:{position}"
+def emit_id(run_id: str, position: int, *, early: bool = False) -> str:
+    """Emits that are kept before a run's last attempt are numbered apart, so that it counts from 1."""
+    return f"{run_id}:{'e' * early}{position}"
 
 
 def stack_key(name: str) -> Key:
@@ -160,6 +160,10 @@ def ttl(instant: int) -> int:
 def expired(item: Mapping[str, Any], now: int) -> bool:
     """DynamoDB deletes an expired item days later, and serves it until then."""
     return bool("ttl" in item and item["ttl"] * 1000 <= now)
+
+
+def job_of(action: Mapping[str, Any]) -> str:
+    return name_of(action).partition("#")[0]
 
 
 def pair_of(item: Mapping[str, Any]) -> tuple[str, str]:

@@ -56,6 +56,7 @@ class Run(Row, TypedDict("_Listed", {"list": str}, total=False), total=False, cl
     attempt_at: int  # When the latest began, if that is not the first.
     ended_at: int
     wake_at: int  # When its wait ends by the clock.
+    ready_at: int  # Since when only limits have kept it from going on, if not since it was made.
     screened: bool  # It has passed loops, cooldown and debounce.
     cooldown_until: int
     holds: list[str]  # The gates at which it has a slot.
@@ -69,7 +70,11 @@ class Run(Row, TypedDict("_Listed", {"list": str}, total=False), total=False, cl
     sheds: int  # Budget windows in which it spent and was then stopped.
     history: list[Blob]  # Packed lists of its attempts, with their logs.
     result: Blob
-    carried: Blob  # The emits and proposals of its postponed attempts.
+    kept: list[Blob]  # The emits and proposals that have taken effect: see `replays.Request`.
+    emitted: int  # How many of each it has made before its last attempt.
+    proposed: int
+    carried: Blob  # Those that format 1 held back at a postponement, until they take effect.
+    earlier_jobs: set[str]  # Others that it or the runs that it replays have run, whose actions count for it.
     tokens: int  # This and the next three are what it has used.
     cost_microusd: int
     actions: int
@@ -80,8 +85,9 @@ class Run(Row, TypedDict("_Listed", {"list": str}, total=False), total=False, cl
     unresolved: bool  # Dead or escalated, and neither dismissed nor replayed with success.
     escalated_to: str
     replay_of: str
+    request: str  # A digest of the `Idempotency-Key` that made this replay.
     replayed_by: str  # Its latest replay.
-    replay_request: str  # A digest of the `Idempotency-Key` that made that replay.
+    replay_request: str  # Where format 1 kept that replay's `request`.
     resolved_by: str  # The replay that succeeded in its place.
     by: str  # This and the next two name the token that made, cancelled or dismissed it.
     cancelled_by: str
@@ -102,6 +108,7 @@ class Event(Row, total=False, closed=True):
     causation_id: str
     depth: int
     parent_run: str  # The run that emitted it.
+    ancestors: list[str]  # The triggers whose runs led to it.
     body: Blob
     format: str  # How `bodies.parse` reads the body.
     via: str  # Set if it did not come from the sender, but from a cross-check.
@@ -114,7 +121,10 @@ class Event(Row, total=False, closed=True):
 
 
 class Seen(Row, total=False, closed=True):
-    """Makes another arrival of an id, or of a body, a duplicate `until` then."""
+    """Makes another arrival of an id a duplicate `until` then.
+
+    A body's claim has `until:<type>` and `event:<type>` instead, with a digest of each type that it came as.
+    """
 
     until: int
     event: str  # The latest event that had it, and the `first`.
@@ -130,6 +140,8 @@ class Gate(Row, total=False):
     waiting: bool  # Its line may hold tickets.
     seq: str  # Changes whenever it is armed.
     held: bool  # A pause, a connection or a budget stops its whole line.
+    held_for: Reason  # Which of those, and in words.
+    note: str
     list: str
     last_success_at: int  # Of its trigger.
 
@@ -141,7 +153,7 @@ class Pause(TypedDict, total=False):
 
 
 class Defined(Row, total=False):
-    """An item that holds a definition. `sk` is its name."""
+    """An item that holds a definition. `sk` is its identity: see `names`."""
 
     definition: str  # As JSON: read it with `catalog.definition`.
     created_at: int
@@ -150,16 +162,18 @@ class Defined(Row, total=False):
 
 
 class Workspace(Defined, total=False, closed=True):
-    pass
+    names: str  # As JSON, once anything has been renamed: see `names`.
 
 
 class Job(Defined, total=False, closed=True):
     version: str  # Names the stored copy of this definition.
     archived: bool  # It is no longer in runbell.yaml.
+    acts: bool  # Whether it has ever begun an action. Format 1 did not say.
 
 
 class Source(Defined, total=False, closed=True):
     retention: int  # The workspace's, so that ingest need not read that.
+    called: str  # Its name, if that is not its identity. It too spares ingest a read.
     archived: bool
 
 
@@ -197,7 +211,9 @@ class Action(Row, total=False, closed=True):
 class Alert(Row, total=False, closed=True):
     state: Literal["open", "resolved"]
     detail: str
-    owner: str
+    owner: str  # Of the latest cause.
+    owners: set[str]  # Of all its causes, and those of them who have been `told`.
+    told: set[str]
     commands: list[str]
     count: int  # How many causes it has had `since` it opened.
     since: int
@@ -233,6 +249,9 @@ class Watch(Defined, total=False, closed=True):
     seen: int
     last: str  # A heartbeat's latest event.
     expect: int  # The occurrence whose result is awaited.
+    read_to: str  # While that is overdue: the last run that was read, and those that were `pending`.
+    pending: list[str]
+    waited_at: int  # When a run was last made to wait, on a trigger that is not looked at routinely.
     changed_at: int  # The rest are a monitor's.
     pinged_at: int
     started_at: int
@@ -271,6 +290,7 @@ class Lineage(TypedDict):
     causation_id: str
     depth: int
     parent_run: str
+    ancestors: NotRequired[list[str]]
 
 
 class Proposal(Leased, total=False, closed=True):
@@ -367,6 +387,7 @@ class Effect(TypedDict, total=False, closed=True):
     options: dict[str, Any]
     emits: list[tuple[str, str, str]]  # emit: each one's source, type and JSON.
     lineage: Lineage
+    after: int  # For a run that goes on, how many it had `emitted` before these.
     proposal: Proposal  # propose: with its `id` and its JSON `body`.
     id: str
     body: str

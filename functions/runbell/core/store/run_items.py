@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from runbell.aws.queue import Message
@@ -12,11 +12,11 @@ from runbell.core.store.engine import Engine
 from runbell.core.store.errors import NotFound
 from runbell.core.store.states import Reason, Status
 from runbell.core.store.telemetry import recoverable
-from runbell.parsing.times import MINUTE
+from runbell.parsing.times import HOUR, MINUTE
 
 if TYPE_CHECKING:
     from runbell.config.compiled import Route
-    from runbell.core.store.records import Event, Run, RunHint
+    from runbell.core.store.records import Event, Row, Run, RunHint
 
 
 HINT_GRACE = MINUTE
@@ -89,14 +89,6 @@ def is_occurrence(run: Run) -> bool:
     return "scheduled_for" in run and "replay_of" not in run
 
 
-def is_replayed(engine: Engine, run: Run) -> bool:
-    """A replay that was itself skipped or cancelled has not taken the run's place."""
-    if "replayed_by" not in run:
-        return False
-    replay = find(engine, keys.workspace_of(run), run["replayed_by"])
-    return replay is not None and replay["status"] not in ("skipped", "cancelled")
-
-
 def hint(workspace: str, run_id: str) -> RunHint:
     return {"workspace": workspace, "run": run_id}
 
@@ -118,3 +110,9 @@ def send_hints(engine: Engine, runs: Iterable[Key]) -> None:
 def arrival(run: Run) -> int:
     """An event that is matched late is judged by when it came. A replay is a new decision, made now."""
     return run["created_at"] if "replay_of" in run else keys.time_of(run["event"])
+
+
+def in_hand(engine: Engine, workspace: str) -> Iterator[Row]:
+    """The keys of queued and running runs, which are in no state index but have safety deadlines."""
+    deadlines = due.between(engine, due.WORK, None, engine.now() + 2 * HOUR)
+    return (each for each in deadlines if each["pk"].startswith(runs_partition(workspace, "")))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from runbell.aws.writes import Key
-from runbell.core.store import catalog, keys
+from runbell.aws.writes import Key, Put
+from runbell.core.store import catalog, keys, names
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import NotFound
 from runbell.parsing.times import SECOND
@@ -23,6 +23,8 @@ MAX_AGE = 5 * SECOND
 class Source:
     workspace: str
     name: str
+    """Its identity. People know it as `shown`."""
+    shown: str
     definition: SourceDefinition
     routes: list[Route]
     retention: int
@@ -47,20 +49,44 @@ def route_of(trigger: TriggerDefinition) -> Route:
     }
 
 
-def get(engine: Engine, workspace: str, name: str, *, age: int = MAX_AGE, archived: bool = False) -> Source:
+def routing(workspace: str, trigger: TriggerDefinition) -> list[Put]:
+    """The write that makes a trigger listen to its source, if it has one."""
+    source, route = trigger["source"], {"definition": catalog.dump(route_of(trigger))}
+    return [Put(route_key(workspace, source, trigger["name"]), route)] if source else []
+
+
+def get(
+    engine: Engine, workspace: str, identity: str, *, age: int = MAX_AGE, archived: bool = False
+) -> Source:
+    source = _find(engine, workspace, identity, age)
+    if source is None or (source.archived and not archived):
+        raise NotFound(f"there is no source {identity[:80]!r} in this workspace")
+    return source
+
+
+def named(engine: Engine, workspace: str, name: str, *, sure: bool = False) -> Source:
+    """By the name that a sender or a job uses. If `sure`, the table is asked afresh before it is refused."""
+    for age in (MAX_AGE, 0)[: 1 + sure] if keys.is_name(workspace) and keys.is_name(name) else ():
+        source = _find(engine, workspace, name, age)
+        if source is None or source.archived or source.shown != name:  # Only a rename costs more reads.
+            identity = names.of(engine, workspace, age).find("source", name)
+            source = _find(engine, workspace, identity, age) if identity else None
+        if source and not source.archived:
+            return source
+    raise NotFound(f"there is no source {name[:80]!r} in this workspace")
+
+
+def _find(engine: Engine, workspace: str, name: str, age: int) -> Source | None:
     def load() -> Source | None:
         items = list(engine.table.query(key(workspace, name).pk))
         if not items or items[0]["sk"] != "source":
             return None
         own: records.Source = items[0]
-        definition = catalog.parse("source", own["definition"])
+        definition, shown = catalog.parse("source", own["definition"]), own.get("called", name)
         routes = [catalog.parse("route", each["definition"]) for each in items[1:]]
         return Source(
-            workspace, name, definition, routes, own["retention"], own["created_at"], "archived" in own
+            workspace, name, shown, definition, routes, own["retention"], own["created_at"], "archived" in own
         )
 
-    named = keys.is_name(workspace) and keys.is_name(name)
-    source = engine.cached(("source", workspace, name), age, load) if named else None
-    if source is None or (source.archived and not archived):
-        raise NotFound(f"there is no source {name[:80]!r} in this workspace")
-    return source
+    is_valid = keys.is_name(workspace) and keys.is_name(name)
+    return engine.cached(("source", workspace, name), age, load) if is_valid else None

@@ -107,17 +107,20 @@ def _escalate(run: Context, why: str, to: str | None = None) -> None:
 
 
 def _emit(run: Context, source: str, type: str, data: Any = None) -> str:
-    """Send a follow-up event to an internal source, once this run has succeeded."""
+    """Send a follow-up event to an internal source, when this attempt succeeds."""
     with _correctable():
         # Otherwise text in one event could forge another from a sender that signs its own.
-        if sources.get(run.engine, run.workspace, source).definition["kind"] not in ("internal", "queue"):
+        if sources.named(run.engine, run.workspace, source, sure=True).definition["kind"] not in (
+            "internal",
+            "queue",
+        ):
             raise ToolFailed(f"{source} is not an internal source or a queue")
         run.emit(source, type, data)
     return "done"
 
 
 def _propose(run: Context, endpoint: str, payload: Any) -> str:
-    """Propose that a JSON payload be sent out, once this run has succeeded, to `endpoint`."""
+    """Propose that a JSON payload be sent out, when this attempt succeeds, to `endpoint`."""
     with _correctable():
         run.propose(endpoint, payload)
     return "proposed"

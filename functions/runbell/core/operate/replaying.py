@@ -1,0 +1,132 @@
+"""Replay: a new run of a stored event, which goes on from what earlier runs of it kept."""
+
+from runbell.aws.table import ConditionFailed, pause
+from runbell.aws.writes import ABSENT, EXISTS, Key, Put, Update, key_of
+from runbell.config.compiled import Route, TriggerDefinition
+from runbell.core.delivery import proposals
+from runbell.core.intake import events
+from runbell.core.runs import moves, replays
+from runbell.core.runs.replays import Family
+from runbell.core.store import blobs, catalog, keys, names, run_items, sources, states
+from runbell.core.store.engine import Engine
+from runbell.core.store.errors import Conflict
+from runbell.core.store.records import Event, Run
+
+
+def replay(
+    engine: Engine,
+    run: Run,
+    *,
+    by: str,
+    fresh: bool = False,
+    request: str | None = None,
+    in_bulk: bool = False,
+) -> Run:
+    """Returns the new run. A `request` that is sent again gets the run that it made the first time."""
+    mark = keys.digest(request) if request else ABSENT
+    for tries in range(10):
+        family = Family.of(engine, run)
+        run, *later = family.since(run)
+        if mark and (made := _made_by(mark, run, later)):
+            return made
+        event = _check(family, run, fresh=fresh, in_bulk=in_bulk)
+        trigger = _trigger(engine, run)
+        fields = (
+            events.match(sources.route_of(trigger), events.document(engine, event)) if "fault" in run else {}
+        )
+        if fields is None:
+            raise Conflict(f"the trigger no longer matches the event of run {run['sk']}: dismiss it instead")
+        fields |= {"replay_of": run["sk"], "by": by, "retention": run["retention"], "request": mark}
+        fields |= {"scheduled_for": run.get("scheduled_for", ABSENT), "absorbed": run.get("absorbed", ABSENT)}
+        fields["earlier_jobs"] = _jobs(family.runs) or ABSENT
+        new, (put, listing) = _later_run(engine, event, trigger, fields)
+        if not fresh and run["status"] != "succeeded":
+            put.item = new | _going_on(engine, key_of(new), [run, *later])
+        *others, same_runs = family.unchanged(run)
+        listing.expect = same_runs.expect
+        try:
+            moves.amend(
+                engine, run, {"replayed_by": new["sk"], "replay_request": ABSENT}, [put, listing, *others]
+            )
+        except ConditionFailed:
+            pause(tries)
+            continue
+        run_items.send_hints(engine, [key_of(new)])
+        return new
+    raise Conflict(f"run {run['sk']} has expired, or keeps changing: look at it again")
+
+
+def _made_by(mark: str, run: Run, later: list[Run]) -> Run | None:
+    latest = run.get("replayed_by") if run.get("replay_request") == mark else None
+    own = (each for each in later if each.get("replay_of") == run["sk"])
+    return next((each for each in own if each.get("request") == mark or each["sk"] == latest), None)
+
+
+def _check(family: Family, run: Run, *, fresh: bool, in_bulk: bool) -> Event:
+    if family.event is None:
+        raise Conflict(f"the event of run {run['sk']} has expired")
+    if going := family.unended():
+        raise Conflict(f"run {going['sk']} of this event has not ended: wait for it, or cancel it")
+    if in_bulk and (family.has_replaced(run) or (run["status"] in states.BAD and "unresolved" not in run)):
+        raise Conflict(f"run {run['sk']} has been replayed or dismissed meanwhile")
+    succeeded = [each["sk"] for each in family.since(run)[1:] if each["status"] == "succeeded"]
+    if (
+        not fresh
+        and run["status"] != "succeeded"
+        and (done := run.get("resolved_by") or max(succeeded, default=""))
+    ):
+        raise Conflict(f"run {done} has succeeded in place of run {run['sk']}: say `fresh` to start over")
+    return family.event
+
+
+def _trigger(engine: Engine, run: Run) -> TriggerDefinition:
+    """It may be archived."""
+    workspace = keys.workspace_of(run)
+    trigger = catalog.trigger(engine, workspace, keys.name_of(run))
+    if "archived" in catalog.get(engine, workspace, "job", trigger["job"]):
+        job = names.shown(engine, workspace, "job", trigger["job"])
+        raise Conflict(f"the job {job!r} is no longer in runbell.yaml: put it back, or dismiss the run")
+    return trigger
+
+
+def _jobs(runs: list[Run]) -> set[str]:
+    began = {run["job"] for run in runs if "started_at" in run}
+    return began.union(*(run.get("earlier_jobs", ()) for run in runs))
+
+
+def _going_on(engine: Engine, new: Key, runs: list[Run]) -> Run:
+    """What `runs` kept, less the proposals that will now never be sent. It is copied, to outlive them."""
+    made = dict.fromkeys((mark, proposal) for run in runs for mark, proposal in replays.kept(engine, run))
+    gone = proposals.withdrawn(engine, keys.workspace_of(runs[0]), (id for _, id in made if id))
+    standing = [(mark, proposal) for mark, proposal in made if proposal not in gone]
+    carried = next((run["carried"] for run in runs if "carried" in run), None)
+    return {
+        "kept": blobs.append(engine, new, (), standing) if standing else ABSENT,
+        "carried": blobs.pack(engine, new, blobs.unpack(engine, carried)) if carried else ABSENT,
+    }
+
+
+def _later_run(engine: Engine, event: Event, route: Route, fields: Run) -> tuple[Run, tuple[Put, Update]]:
+    """Another run of a stored event, which it pins until it ends: the event may be about to expire."""
+    run = run_items.new(engine, event, route, engine.stamp(), fields | {"pinned": True})
+    listing = events.pinning(keys.workspace_of(event), event["sk"], run["sk"])
+    listing.add = {**listing.add, "later": {run["sk"]}}
+    return run, (Put(key_of(run), run), listing)
+
+
+def replay_event(
+    engine: Engine, event: Event, trigger: TriggerDefinition, *, by: str, dry_run: bool = False
+) -> bool:
+    """Make a run of a stored event on a trigger that matches it and has none. Returns whether it did."""
+    name = trigger["name"]
+    if any(keys.trigger_of(each) == name for each in events.run_ids(event)):
+        return False
+    fields = events.match(sources.route_of(trigger), events.document(engine, event))
+    if fields is None or dry_run:
+        return fields is not None
+    new, (put, listing) = _later_run(engine, event, trigger, fields | {"by": by})
+    listing.add = {**listing.add, "rematched": {name}}
+    listing.when, listing.values = f"{EXISTS} AND NOT contains(#rematched, :name)", {"name": name}
+    if made := engine.table.attempt(put, listing):
+        run_items.send_hints(engine, [key_of(new)])
+    return made
