@@ -1,7 +1,7 @@
 """A webhook's request, from its signature to its stored events."""
 
 from runbell import providers
-from runbell.core.intake import events, rejections
+from runbell.core.intake import events
 from runbell.core.store import secrets, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound
@@ -22,10 +22,10 @@ def receive(
         accepted = events.accept(engine, source, receipt.drafts)
     except (Rejected, Conflict) as refusal:
         message = getattr(refusal, "message", str(refusal))
-        rejections.record(engine, source, refusal.status, refusal.code, message, **details)
+        _record(engine, source, refusal.status, refusal.code, message, **details)
         raise
     if receipt.problems:  # One entry, as the sender is waiting.
-        rejections.record(engine, source, 200, "bad_item", "; ".join(receipt.problems), **details)
+        _record(engine, source, 200, "bad_item", "; ".join(receipt.problems), **details)
     return receipt.reply, accepted
 
 
@@ -41,3 +41,9 @@ def _verify(engine: Engine, source: Source, request: Request) -> Receipt:
         if refusal.status not in (401, 503) or (fresh := read(sources.MAX_AGE)) == known:
             raise
     return providers.receive(source.definition, request, fresh, engine.now())
+
+
+def _record(engine: Engine, source: Source, status: int, code: str, message: str, **details: object) -> None:
+    from runbell.core.intake import rejections  # It loads all of alerting, which most requests do not need.
+
+    rejections.record(engine, source, status, code, message, **details)
