@@ -89,10 +89,10 @@ def test_an_unknown_outcome_is_settled_by_the_command_in_its_message(stack, runb
 
 
 def named_commands():
-    run = {"sk": "0" * 20 + "_t", "job": "j"}
+    run = "0" * 20 + "_t"
     yield from (each.format("t") for _, commands in messages._KINDS.values() for each in commands)
-    yield from unresolved._commands(run)
-    yield from unresolved._commands(run | {"unknown": ["a key", "-5", "-hx=1"]})
+    yield from unresolved._commands(run, [])
+    yield from unresolved._commands(run, [("j", key) for key in ("a key", "-5", "-hx=1")])
     yield "monitors"
 
 

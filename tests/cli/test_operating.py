@@ -4,7 +4,7 @@ import re
 import pytest
 
 from runbell.cli.grouping import normalise
-from tests.support import config, send, states
+from tests.support import config, emitted, send, states
 
 NASTY = "[bold red]x[/] :smile: \x1b[2J\x1b]0;title\x07\x9b\r\u202e"
 
@@ -219,3 +219,16 @@ def test_endpoints_go_by_name(proposing, runbell):
     assert re.search(r"bank +\w{20} +0s ago +0s ago +ci", runbell("endpoints").out)
     runbell("endpoints remove bank")
     runbell("endpoints remove bank", code=5)
+
+
+@pytest.mark.parametrize("bulk", [False, True])
+def test_a_replay_goes_on_from_what_was_kept_unless_it_is_fresh(stack, runbell, bulk):
+    code = "def job(run):\n    run.emit('out', 'e')\n    run.postpone('1h')"
+    h = stack(config().replace("sources:\n", "sources:\n  out: {}\n"), code, token=True)
+    send(h, 1)
+    for flag, count in (("", 1), ("--fresh", 2)):
+        h.drain()
+        runbell("cancel --status waiting")
+        runbell(f"replay {'--status cancelled' if bulk else h.runs()[-1]['id']} {flag}")
+        h.drain()
+        assert len(emitted(h)) == count

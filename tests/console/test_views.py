@@ -225,3 +225,22 @@ def test_a_case_leads_to_its_agents_transcript(shop, visit):
     page.get_by_role("link", name="Run of answer").click()
     expect(page.get_by_label("model", exact=True)).to_have_text("On Tuesday.")
     expect(page.get_by_role("main")).to_contain_text("920 tokens · $0.001")
+
+
+def test_an_archived_triggers_waiting_run_is_resumed_and_a_resolved_run_starts_over(shop, visit):
+    shop.api("POST", "/triggers", {"name": "retired", "at": "2099-01-01T00:00:00Z", "job": "echo"})
+    shop.api("POST", "/triggers/retired/pause")
+    runs = [shop.api("POST", "/triggers/retired/run")["id"] for _ in range(2)]
+    shop.api("POST", f"/runs/{runs[0]}/cancel")
+    shop.api("POST", f"/runs/{runs[0]}/replay")
+    shop.api("DELETE", "/triggers/retired")
+    page = visit("#/triggers?status=archived")
+    confirm(page, "Resume", "Resume", page.get_by_role("article", name="retired"))
+    shop.until(lambda: len(shop.every("/runs?trigger=retired&status=succeeded")) == 2)
+
+    page = visit(f"#/runs/{runs[0]}")
+    confirm(page, "Replay", "Replay run")
+    expect(page.get_by_role("alert")).to_contain_text("has succeeded in place of")
+    page.get_by_label("Start over").check()
+    press(page.get_by_role("dialog"), "Replay run")
+    shop.until(lambda: len(shop.every("/runs?trigger=retired&status=succeeded")) == 3)

@@ -46,7 +46,8 @@ class Project:
             shutil.copytree(Path(sysconfig.get_path("platlib"), name[1]), self.runnable.joinpath(*name))
         # Nor may the emulator's own packages stand in for one that an artifact lacks.
         for module in self.runnable.glob("*/runbell/handlers/__init__.py"):
-            module.write_text("import sys\nsys.path[:] = [p for p in sys.path if 'site-packages' not in p]")
+            hide = "import sys\nsys.path[:] = [p for p in sys.path if 'site-packages' not in p]\n"
+            module.write_text(module.read_text() + hide)
 
     def compile(self, text):
         self.config.write_text(text)

@@ -242,9 +242,22 @@ def test_a_redeploy_applies_the_changed_file_and_keeps_pauses(stack, account, pr
     eventually(lambda: stack.order("any", nonce=os.urandom(4).hex()) and stack.results("added"))
 
 
+def test_a_rename_keeps_the_pause_and_the_rule(stack, account, project, outside):
+    text = project.config.read_text().replace("  flaky: {source", "  retried: {renamed_from: flaky, source")
+    text = text.replace("  drops: {s3", "  files: {renamed_from: drops, s3").replace(
+        "source: drops", "source: files"
+    )
+    project.compile(text)
+    account.deploy(project, stack.name, **PARAMETERS)
+    eventually(lambda: "retried" in [each["name"] for each in stack.api("GET", "/v1/triggers")["items"]])
+    assert (stack.api("GET", "/v1/triggers/retried")["status"], stack.results("retried")) == ("paused", [2])
+    outside("drops/later.csv", b"a,b")
+    eventually(lambda: len(stack.api("GET", "/v1/events?source=files")["items"]) == 2)
+
+
 def test_a_second_stack_shares_nothing_and_its_deletion_keeps_its_data(stack, account, project):
     second = Deployed(account, project, "second")
-    assert second.api("GET", "/v1/triggers/flaky")["status"] == "active"  # It is paused in the first.
+    assert second.api("GET", "/v1/triggers/retried")["status"] == "active"  # It is paused in the first.
     assert second.request("GET", "/v1/runs", None, {"Authorization": f"Bearer {stack.token}"}).status == 401
     formation = account.client("cloudformation")
     formation.delete_stack(StackName="second")

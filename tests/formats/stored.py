@@ -52,10 +52,12 @@ def live(h):
 
 
 def live_paging(h):
-    """Runs that have postponed, one of them to die, and a body that is within its dedupe window."""
+    """Postponed runs, of which one dies and so does its replay, and a body within its dedupe window."""
     h.api("POST", "/v1/endpoints", {"name": "bank", "url": "https://bank.example/pay"})
     for book in ("dies", "waits"):
         h.send("start", "go", book)
+    h.advance("11m")
+    h.api("POST", f"/v1/runs/{h.runs()[0]['id']}/replay")
     h.advance("11m")
     notify(h, "paid")
 

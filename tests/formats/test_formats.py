@@ -52,11 +52,11 @@ def test_a_stored_table_opens_and_its_work_goes_on(version, failures):
 def test_what_a_postponed_run_asked_for_takes_effect_once_even_across_a_rename(version, failures, tmp_path):
     """Format 1 held a run's emits and proposals back until it succeeded."""
     table = stored.read(stored.HERE / f"v{version}-paging.json.gz")
-    assert sum("carried" in item for item in table["items"]) == (2 if version == 1 else 0)
+    assert sum("carried" in item for item in table["items"]) == (3 if version == 1 else 0)
     app = shutil.copytree(stored.PAGING.parent, tmp_path / "app") / "runbell.yaml"
     with Harness(app, now=table["now"], secrets=stored.SECRETS) as h:
         stored.restore(h, table)
-        assert states(h) == ["dead:failed", "waiting:postponed"]
+        assert states(h) == ["dead:failed", "waiting:postponed", "dead:failed"]
         with pytest.raises(Conflict, match="renamed_from: pager"):
             redeploy(h, "pager", "reader")
         redeploy(h, "pager: {", "reader: {renamed_from: pager, ", "job: pager", "job: reader")
@@ -64,8 +64,8 @@ def test_what_a_postponed_run_asked_for_takes_effect_once_even_across_a_rename(v
         sent = [stored.notify(h, type) for type in ("paid", "refunded", "refunded", "paid")]
         assert sent == ["duplicate", "accepted", "duplicate", "duplicate"]
         h.advance("5m")
-        assert replay(h, 0).status == 201
+        assert replay(h).status == 201
         h.advance("1h")
-        assert states(h) == ["dead:failed", "succeeded", "succeeded"]
-        wanted = sorted(f"{book} {part}" for book in ("dies", "waits") for part in ("began", 0, 1, 2))
+        assert states(h) == ["dead:failed", "succeeded"] * 2
+        wanted = sorted(f"{book} {part}" for book in ("dies", "waits") for part in ("began", 0, 1, 2, 3))
         assert sorted(emitted(h, "lines")) == sorted(each["payload"] for each in listed(h)) == wanted

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tests.core.delivery.support import listed, register
@@ -29,7 +31,15 @@ def holding(app):
 
 
 @pytest.mark.parametrize("verb", ["emit", "propose"])
-@pytest.mark.parametrize("data", ['x é"long-secret', {'é"long-secret': 1}, "?k=%C3%A9%22long-secret"])
+@pytest.mark.parametrize(
+    "data",
+    [
+        'x é"long-secret',
+        {'é"long-secret': 1},
+        "?k=%C3%A9%22long-secret",
+        [json.dumps({"key": 'é"long-secret'})],
+    ],
+)
 def test_what_holds_a_connection_is_refused_by_name_and_never_altered(holding, verb, data):
     h = holding('é"long-secret')
     send(h, data, type=verb)

@@ -47,13 +47,17 @@ class Retry(TypedDict, closed=True):
     max: int
 
 
-class Route(TypedDict):
-    """The part of a trigger that ingest needs."""
-
+class Matching(TypedDict):
     name: str
     job: str
     types: list[str] | None
     when: str | None
+
+
+class Route(Matching):
+    """The part of a trigger that ingest needs."""
+
+    called: str | None  # Its source's name when it was written, which is what its `when` knows.
 
 
 class Timing(TypedDict):
@@ -68,7 +72,7 @@ class Timing(TypedDict):
     expect_within: int
 
 
-class TriggerDefinition(Route, Timing, closed=True):
+class TriggerDefinition(Matching, Timing, closed=True):
     renamed_from: str | None
     prompt: str | None
     late: int

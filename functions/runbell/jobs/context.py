@@ -136,7 +136,7 @@ class Context(Run):
 
 
 def _event(facts: Facts, item: records.Event, body: bytes, data: Any) -> Event:
-    return Event(**events.envelope(item, facts.names), data=data, body=body)
+    return Event(**events.shown(item, facts.names), data=data, body=body)
 
 
 def _amounts(cost_usd: float | str | Decimal, **counts: int) -> dict[str, int]:

@@ -39,9 +39,13 @@ class Redactor:
         return text
 
     def finds(self, value: Any) -> str | None:
-        """The name of a secret that this data holds."""
-        text = json.dumps(value, default=str, skipkeys=True) if self._telling else ""
-        return next((name for form, name in self._telling.items() if form in text), None)
+        """The name of a secret that this JSON value holds."""
+        if not self._telling:
+            return None
+        if isinstance(value, dict | list | tuple):
+            parts = value.items() if isinstance(value, dict) else value
+            return next(filter(None, map(self.finds, parts)), None)
+        return next((name for form, name in self._telling.items() if form in str(value)), None)
 
     def value(self, value: Any, *, short_too: bool = False) -> Any:
         """A JSON value with every string redacted."""

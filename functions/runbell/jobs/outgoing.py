@@ -65,13 +65,14 @@ class Outgoing:
         proposals = {mark: self._proposal(to, json.loads(body), n) for n, (mark, (to, body)) in asking}
         kept = Kept(changes={"carried": ABSENT}, effects=list(proposals.values()))
         if sending:
-            effect = Effect(do="emit", lineage=emits.lineage(engine, run, event), emits=[*sending.values()])
-            kept.effects.insert(0, effect if last else effect | {"after": emitted})
+            kept.effects.insert(0, emits.effect(run, event, list(sending.values()), last=last))
         if kept.effects:
             kept.writes += loops.opening_chain(event, engine.now())
         if last:
             kept.changes["kept"] = ABSENT
         elif kept.effects:
+            for each in proposals.values():
+                each["proposal"]["early"] = True
             requests = [*((mark, None) for mark in sending), *((m, e["id"]) for m, e in proposals.items())]
             kept.changes["kept"] = blobs.append(engine, key_of(run), run.get("kept", ()), requests)
             kept.changes |= {"emitted": emitted + len(sending), "proposed": proposed + len(proposals)}

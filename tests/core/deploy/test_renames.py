@@ -287,3 +287,62 @@ def test_only_the_file_renames_and_one_name_has_one_heir(app):
     assert (reply.status, "only runbell.yaml" in reply.text) == (422, True)
     with pytest.raises(ConfigError, match="'u' is renamed from 't' too"):
         redeploy(h, "  t: {", "  u: {renamed_from: t, source: s, job: j}\n  v: {renamed_from: t, ")
+
+
+EMITS = """
+    meanwhile = []
+    def job(run):
+        if run.event.type == "e":
+            while meanwhile:
+                meanwhile.pop()()
+            run.emit("s", "next")
+        return run.event.origin
+"""
+
+
+def test_exprs_that_name_a_renamed_trigger_or_source_go_on_working(app):
+    after = "  after: {source: s, job: j, when: \"origin == 'trigger:t'\"}\n"
+    h = app(config("types: [e]") + after, EMITS)
+    made = {"source": "s", "job": "j", "when": "origin == 'trigger:t' && source == 's'"}
+    h.api("POST", "/v1/triggers", made | {"name": "made"})
+    h.api("POST", "/v1/triggers", made | {"name": "cool", "cooldown": {"period": "1d", "key": "origin"}})
+    send(h, 1), h.drain()
+    jobs().meanwhile.append(lambda: redeploy(h, *TRIGGER, *SOURCE, "trigger:t", "trigger:u"))
+    send(h, 2), h.drain()
+    send(h, 3), h.drain()
+    assert states(h, "after") == states(h, "made") == ["succeeded"] * 3
+    assert states(h, "cool") == ["succeeded"] + ["skipped:cooldown"] * 2
+    assert h.runs("after")[-1]["result"] == full(h)["event"]["origin"] == "trigger:u"
+    assert get(h, "triggers/made")["when"].startswith("origin == 'trigger:u'")
+
+
+def test_a_rename_is_made_even_when_both_names_are_archived(app):
+    other = "  k: {handler: 'jobs:job'}\n"
+    h = app(config().replace("jobs:\n", "jobs:\n" + other), PAYS)
+    send(h, 1), h.drain()
+    whole = redeploy(h, other, "")
+    go_back(h, "sources: {s: {}}")
+    go_back(h, whole.replace(other, "").replace(*JOB[:2]).replace(*JOB[2:]))
+    send(h, 1), h.drain()
+    assert (h.runs()[-1]["result"], jobs().paid) == (["k", "t", "s", 2], [1])
+
+
+def test_a_time_that_is_due_counts_as_fired(app):
+    h = app(config("at: '2027-01-01T00:10:00Z'"))
+    h.advance("11m", outage=True)
+    with pytest.raises(Conflict, match="has already fired"):
+        redeploy(h, *UNSAID["trigger"])
+
+
+def test_going_back_from_deploys_that_failed_midway_leaves_nothing_of_them(app, monkeypatch):
+    h = app(config(), PAYS)
+    good = h._path.read_text()
+    with monkeypatch.context() as patch:
+        patch.setattr("runbell.core.intake.passes.keep", lambda *_: 1 / 0)
+        for name in ("new", "newer"):
+            with pytest.raises(ZeroDivisionError):
+                redeploy(h, "sources:\n", f"sources:\n  {name}: {{}}\n", "source: s", f"source: {name}")
+    assert h.api("POST", "/v1/triggers", {"name": "made", "source": "s", "job": "j"}).status == 201
+    go_back(h, good)
+    assert [h.send(name, "e").status for name in ("new", "newer", "s")] == [404, 404, 200]
+    assert len(h.runs("t")) == 1

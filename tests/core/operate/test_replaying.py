@@ -80,8 +80,9 @@ def test_replaying_the_first_run_again_also_goes_on_from_what_its_replay_kept(pa
     assert (states(h), emitted(h)) == (["dead:failed", "dead:failed", "succeeded"], [0, 1, 2])
 
 
+@pytest.mark.parametrize("forgotten", [False, True])
 @pytest.mark.parametrize("fate", ["rejected", "expired", "dismissed", "dead"])
-def test_a_proposal_that_will_never_be_sent_is_made_again(paging, fate):
+def test_a_proposal_that_will_never_be_sent_is_made_again(paging, fate, forgotten):
     h = paging(broken_at=1)
     h.receiver = lambda delivery: 400
     [proposal] = listed(h)
@@ -93,6 +94,10 @@ def test_a_proposal_that_will_never_be_sent_is_made_again(paging, fate):
     h.advance("8d" if fate == "expired" else "0s", outage=True)
     if fate == "dismissed":
         act(h, proposal, "dismiss")
+    if forgotten:
+        h.drain()
+        h.advance("31d", outage=True)
+        expire(h)
     mend(h)
     assert len(listed(h, "proposed")) == (fate != "dead")
 
@@ -237,3 +242,39 @@ def test_an_archived_triggers_runs_can_be_replayed_while_their_job_exists(app):
     assert states(h)[-1] == "succeeded"
     redeploy(h, "jobs:\n  j:", "#")
     assert (replay(h, 1).status, "no longer in runbell.yaml" in replay(h, 1).text) == (409, True)
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_burst_and_one_of_its_events_are_not_replayed_together(app, first):
+    code = """
+        def job(run):
+            for event in run.events:
+                run.emit("out", "e", event.data)
+            assert run.memory.get(run.id) is None or run.now.hour
+            if run.memory.setdefault(run.id, run.now.minute) == run.now.minute:
+                run.postpone("1m")
+    """
+    h = app(config(ONE_TRY + "debounce: {period: 1m}").replace("sources:\n", "sources:\n  out: {}\n"), code)
+    send(h, "a", "b")
+    h.advance("1h")
+    assert [replay(h, first).status, replay(h, 1 - first).status] == [201, 409]
+    h.advance("5m")
+    assert (states(h), emitted(h)) == (["dead:error", "skipped:debounce", "succeeded"], ["a", "b"])
+
+
+def test_a_settled_run_does_not_repeat_what_its_cancelled_replay_kept(app):
+    code = """
+        def job(run):
+            run.emit("out", "e")
+            if run.now.minute == 1:
+                run.postpone("1h")
+            run.once("k", lambda: 1 / 0)
+    """
+    h = app(config().replace("sources:\n", "sources:\n  out: {}\n"), code)
+    send(h, 1)
+    h.advance("1m")
+    replay(h), h.advance("1m")
+    h.api("POST", "/v1/runs/cancel", {"status": "waiting"})
+    h.api("POST", "/v1/jobs/j/actions/k/settle", {"happened": True})
+    h.drain()
+    assert (states(h), len(emitted(h))) == (["succeeded", "cancelled"], 1)

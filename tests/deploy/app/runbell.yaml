@@ -1,7 +1,7 @@
 owner: owner@example.com
 
 sources:
-  orders: {provider: token, secret: orders}
+  orders: {provider: token, secret: orders, dedupe_window: 5m}
   follow-ups: {}
   listing: {poll: {handler: "deploy_jobs:listing", every: 5m, backlog: true}}
   shipping: {eventbridge: {source: [shop.shipping]}}

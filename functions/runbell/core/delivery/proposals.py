@@ -45,6 +45,10 @@ def _of_run(workspace: str, run_id: str) -> str:
     return keys.partition(workspace, "proposals-of", run_id)
 
 
+def _withdrawal(workspace: str, id: str) -> Key:
+    return Key(keys.partition(workspace, "withdrawn", id), id)
+
+
 def dead_key(item: Proposal) -> Key:
     return Key(keys.partition(keys.workspace_of(item), "undelivered", item["endpoint"]), item["sk"])
 
@@ -117,7 +121,7 @@ def effect(facts: Facts, endpoint: str, payload: Any, position: int) -> Effect:
         "payload_hash": keys.digest(body, 64),
         "size": len(body),
         "policy": catalog.dump(catalog.policy(job, facts.trigger)),
-        "lineage": emits.lineage(facts.engine, facts.run, facts.event),
+        "lineage": emits.lineage(facts.run, facts.event),
         "retention": facts.run["retention"],
     }
     proposal |= _limits(facts.trigger)
@@ -180,7 +184,11 @@ def _change(
     """Whoever takes the marker away has the one decision."""
     dead = {"status": "dead", "w": item["w"]}
     expect = dead if item["status"] == "dead" else {"status": "proposed"}
-    if not engine.table.attempt(Update(key_of(item), changes, expect=expect), unmarking):
+    writes = [Update(key_of(item), changes, expect=expect), unmarking]
+    if "early" in item:  # Its run may be replayed long after this record has expired.
+        at = _withdrawal(keys.workspace_of(item), item["sk"])
+        writes.append(Delete(at) if changes.get("status") == "queued" else Put(at, {}))
+    if not engine.table.attempt(*writes):
         raise Conflict(f"proposal {item['sk']} has just been decided by someone else")
     item = present(item | changes)
     if item["status"] == "queued":
@@ -302,11 +310,9 @@ def _candidates(
     return (next(same) for _, same in groupby(heapq.merge(*streams, key=key_of, reverse=True), key_of))
 
 
-def withdrawn(engine: Engine, workspace: str, ids: Iterable[str]) -> set[str]:
-    """Those that were rejected, have expired or were dismissed."""
+def withdrawn(engine: Engine, workspace: str, ids: list[str]) -> set[str]:
+    """Those of a run's early proposals that were rejected, have expired or were dismissed."""
+    marked = engine.table.get_many(_withdrawal(workspace, each) for each in ids)
     stored = engine.table.get_many(key(workspace, each) for each in ids).values()
-    return {
-        each["sk"]
-        for each in stored
-        if "dismissed_by" in each or _as_of(each, engine.now())["status"] in ("rejected", "expired")
-    }
+    lapsed = (each["sk"] for each in stored if _as_of(each, engine.now())["status"] == "expired")
+    return {*lapsed, *(at.sk for at in marked)}

@@ -1,6 +1,7 @@
 """Applies `runbell.yaml`: creates, changes and archives what the file owns. It is safe to repeat."""
 
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any, Final
 
 from runbell.aws.writes import Delete, Key, Put, Update, Write, key_of
@@ -38,16 +39,15 @@ def definitions(engine: Engine, workspaces: Sequence[WorkspaceDefinition]) -> li
     plans = [renames.plan(engine, each, began) for each in [*workspaces, *emptied]]
     # To refuse one of the last two deploys, in a rollback or a retry, would leave the stack stuck.
     deploys: list[str] = before.get("deploys", [])
-    if digest not in deploys and (
-        found := [each for plan in plans for each in safeguards.problems(engine, plan)]
-    ):
-        raise Conflict("; and ".join(found[:_LISTED]))
-    deploys = [*(each for each in deploys if each != digest), digest][-2:]
-    engine.table.write(
-        Put(catalog.WORKSPACES, {"names": [each.item["sk"] for each in plans], "deploys": deploys})
-    )
+    if digest not in (*deploys, before.get("begun")):
+        found = (each for plan in plans for each in safeguards.problems(engine, plan))
+        if refusal := "; and ".join(islice(found, _LISTED)):
+            raise Conflict(refusal)
+    every = [each.item["sk"] for each in plans]
+    engine.table.write(Put(catalog.WORKSPACES, {"names": every, "deploys": deploys, "begun": digest}))
     for plan in plans:
         _apply(engine, plan)
+    deploys = [*(each for each in deploys if each != digest), digest][-2:]
     engine.table.write(Put(catalog.WORKSPACES, {"names": listed, "deploys": deploys}))
     engine.cache.clear()
     return [plan.wanted for plan in plans[: len(listed)]]
@@ -59,6 +59,8 @@ def _apply(engine: Engine, plan: renames.Plan) -> None:
     name, own = workspace["name"], key_of(plan.item)
     if "definition" not in plan.item:
         _save_workspace(engine, own, workspace | _EMPTY)
+    if adding := sorted(workspace["sources"].keys() - plan.live("source").keys()):
+        engine.table.write(Update(own, {"adding": [*plan.item.get("adding", ()), *adding]}))
     for identity, problem in safeguards.api_conflicts(plan):  # Only going back gets this far with any.
         pauses.stop(engine, name, identity, catalog.definition(stored["trigger"][identity])["owner"], problem)
     names.write(engine, plan.item, plan.after)
@@ -111,7 +113,7 @@ def _route(engine: Engine, plan: renames.Plan) -> None:
 
 def _save_workspace(engine: Engine, at: Key, workspace: WorkspaceDefinition) -> None:
     brief = {**workspace, **{part: list(workspace[part]) for part in _PARTS}, "triggers": []}
-    engine.table.write(Update(at, {"definition": catalog.dump(brief)}))
+    engine.table.write(Update(at, {"definition": catalog.dump(brief), "adding": None}))
 
 
 def _save_job(engine: Engine, workspace: str, job: JobDefinition, stored: Job | None) -> None:

@@ -37,6 +37,7 @@ def compiled(engine: Engine, workspace: str, name: Any, fields: Fields) -> Trigg
     except ConfigError as error:
         raise Refused("; ".join(map(str, error.problems[:_LISTED]))) from None
     source = trigger["source"] and called.find("source", trigger["source"])
+    trigger["when"] = trigger["when"] and called.in_origins(trigger["when"])
     return trigger | {"job": names.identity(engine, workspace, "job", trigger["job"]), "source": source}
 
 
@@ -86,9 +87,7 @@ def change(engine: Engine, workspace: str, identity: str, patch: Fields, *, by: 
     name, trigger = called.shown("trigger", identity), catalog.definition(stored)
     if stored["status"] == "archived":
         raise Conflict(f"the trigger {name!r} is archived: create it again")
-    # Its job and source may have been renamed since it was written.
-    source = trigger["source"] and called.shown("source", trigger["source"])
-    written = trigger["written"] | {"job": called.shown("job", trigger["job"]), "source": source}
+    written = trigger["written"] | triggers.references(trigger, called)
     return _save(engine, workspace, (name, identity), _merged(written, patch), stored, by)
 
 

@@ -50,6 +50,7 @@ def plan(engine: Engine, workspace: WorkspaceDefinition, began: str) -> Plan:
         *(catalog.definition(item)["sources"] if "definition" in item else ()),
         *before.called.get("source", ()),
     ]
+    known += item.get("adding", ())
     known += [
         word
         for each in workspace["sources"].values()
@@ -74,6 +75,9 @@ def plan(engine: Engine, workspace: WorkspaceDefinition, began: str) -> Plan:
     jobs, triggers, senders = map(translated, KINDS)
     for trigger in triggers.values():
         trigger |= {"job": ids["job"][trigger["job"]], "source": ids["source"].get(trigger["source"])}
+        trigger["when"] = trigger["when"] and after.in_origins(trigger["when"])
+    for source in senders.values():
+        source["self"] = [after.in_origins(each) for each in source["self"]]
     made.wanted = workspace | {"jobs": jobs, "triggers": triggers, "sources": senders}
     return made
 
@@ -94,7 +98,11 @@ def _identify(plan: Plan, kind: names.Kind) -> dict[str, str]:
                 f"the {kind} {name!r} cannot be renamed from {entry['renamed_from']!r}, as both exist"
             )
         unused = plan.after.spare(kind, name) if name in called else name
-        identity = next((each for each in (own, old) if each in live), None) or undone or own or old or unused
+        # An archived one is left behind for `old`, unless this is the `renamed_from` that it had already.
+        was = plan.stored[kind].get(own or "")
+        is_applied = was and catalog.definition(was)["renamed_from"] == entry["renamed_from"]
+        archived = own if is_applied else old or own
+        identity = next((each for each in (own, old) if each in live), None) or undone or archived or unused
         if own and own != identity:  # An archived one gives the name up.
             called[own] = plan.after.spare(kind, name)
         called[identity] = name

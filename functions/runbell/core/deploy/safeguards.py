@@ -5,7 +5,7 @@ from functools import partial
 
 from runbell.core.deploy.renames import KINDS, Plan
 from runbell.core.runs.memory import is_in_use
-from runbell.core.store import catalog, keys, names, run_items, states
+from runbell.core.store import catalog, due, keys, names, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Trigger
 
@@ -72,9 +72,8 @@ def _state(
     if kind == "trigger":
         if _is_cooling(engine, item):
             return "has a cooldown"
-        if "fired_at" in item and any(
-            plan.wanted["triggers"][each]["at"] == item["fired_at"] for each in added
-        ):
+        at = item.get("fired_at") or item.get("next_at", due.NEVER)  # One that is due fires as it is dropped.
+        if at <= engine.now() and any(plan.wanted["triggers"][each]["at"] == at for each in added):
             return "has already fired at that time"
     every = plan.stored["trigger"].items()
     own = (

@@ -5,7 +5,7 @@ from typing import Final, Literal
 from runbell.aws.writes import Delete, Key, Put, Update, Write, key_of
 from runbell.config.compiled import TriggerDefinition
 from runbell.core.runs import schedules, waits
-from runbell.core.store import catalog, due, keys, sources
+from runbell.core.store import catalog, due, keys, names, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.records import Trigger
@@ -26,6 +26,16 @@ def job_partition(workspace: str, job: str) -> str:
 
 def status(item: Trigger) -> str:
     return "paused" if item["status"] == "active" and "pause" in item else item["status"]
+
+
+def references(trigger: TriggerDefinition, called: names.Names) -> dict[str, str | None]:
+    """The fields that name other things, by the names of today."""
+    source, when = trigger["source"], trigger["when"]
+    return {
+        "job": called.shown("job", trigger["job"]),
+        "source": source and called.shown("source", source),
+        "when": when and called.shown_origins(when),
+    }
 
 
 def save(

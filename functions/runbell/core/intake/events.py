@@ -23,7 +23,7 @@ from runbell.aws.writes import (
     key_of,
     present,
 )
-from runbell.core.store import blobs, due, keys, names, run_items
+from runbell.core.store import blobs, due, keys, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.sources import Source
@@ -32,7 +32,8 @@ from runbell.parsing.draft import Draft
 from runbell.parsing.times import DAY, format_time
 
 if TYPE_CHECKING:
-    from runbell.config.compiled import Route
+    from runbell.config.compiled import Matching, Route
+    from runbell.core.store.names import Names
     from runbell.core.store.records import Event, Run, Seen
 
 
@@ -87,7 +88,7 @@ def build(engine: Engine, workspace: str, stream: str, draft: Draft, retention: 
 
 
 def with_runs(
-    engine: Engine, event: Event, matches: Sequence[tuple[Route, Run]]
+    engine: Engine, event: Event, matches: Sequence[tuple[Matching, Run]]
 ) -> tuple[list[Put], list[Run]]:
     """The writes that store a new event with a run for each match, and those runs."""
     event["triggers"] = [route["name"] for route, _ in matches]
@@ -101,12 +102,11 @@ def with_runs(
     return [creating(event), *(Put(key_of(run), run) for run in runs)], runs
 
 
-def envelope(event: Event, called: names.Names | None = None) -> Document:
-    """The event's public fields, but for `data`. Without `called`, its source is an identity."""
-    source, is_direct = keys.source_of(event["sk"]), keys.is_direct(event["sk"])
+def envelope(event: Event) -> Document:
+    """The event's public fields, but for `data`. `source`, and a trigger in `origin`, are identities."""
     return {
         "id": event.get("id", event["sk"]),
-        "source": called.shown("trigger" if is_direct else "source", source) if called else source,
+        "source": keys.source_of(event["sk"]),
         "type": event["type"],
         "version": event.get("version"),
         "time": format_time(event.get("time", keys.time_of(event["sk"]))),
@@ -119,6 +119,13 @@ def envelope(event: Event, called: names.Names | None = None) -> Document:
     }
 
 
+def shown(event: Event, called: Names) -> Document:
+    """The envelope as people and jobs see it."""
+    source = called.shown("trigger" if keys.is_direct(event["sk"]) else "source", keys.source_of(event["sk"]))
+    origin = called.shown_origins(event["origin"]) if "parent_run" in event else event.get("origin")
+    return envelope(event) | {"source": source, "origin": origin}
+
+
 def content(engine: Engine, event: Event) -> tuple[bytes, Any]:
     body = blobs.unpack(engine, event["body"])
     return body, bodies.parse(body, event["format"])
@@ -126,7 +133,7 @@ def content(engine: Engine, event: Event) -> tuple[bytes, Any]:
 
 def document(engine: Engine, event: Event) -> Document:
     """The event as an expr sees it."""
-    return envelope(event, names.of(engine, keys.workspace_of(event))) | {"data": content(engine, event)[1]}
+    return envelope(event) | {"data": content(engine, event)[1]}
 
 
 def run_ids(event: Event) -> list[str]:
@@ -143,8 +150,9 @@ def match(route: Route, event: Document) -> Run | None:
     """None if the trigger does not want this document. Otherwise, what its run starts out with."""
     if route["types"] is not None and not any(fnmatchcase(event["type"], each) for each in route["types"]):
         return None
+    seen = event | {"source": route["called"] or event["source"]}
     try:
-        return {} if route["when"] is None or exprs.holds(route["when"], event) else None
+        return {} if route["when"] is None or exprs.holds(route["when"], seen) else None
     except exprs.ExprError as error:
         return {"fault": f"when: {error}"[:500]}  # Admission turns this into a dead run.
 
@@ -172,7 +180,7 @@ def _accept(engine: Engine, source: Source, draft: Draft, window: int | None, vi
     event = build(engine, source.workspace, keys.stream(source.name), draft, source.retention)
     at, seen, event["via"] = (
         key_of(event),
-        envelope(event) | {"data": draft.data, "source": source.shown},
+        envelope(event) | {"data": draft.data},
         via or ABSENT,
     )
     matches = [(route, fields) for route in source.routes if (fields := match(route, seen)) is not None]
@@ -235,7 +243,7 @@ def _repeated(engine: Engine, draft: Draft, event: Event, claim: Mapping[str, An
 def on_due(engine: Engine, event: Event) -> None:
     """Make the runs of an event that matched too many triggers for one transaction."""
 
-    def create(pending: tuple[Route, Run]) -> Key:
+    def create(pending: tuple[Matching, Run]) -> Key:
         run = run_items.new(engine, event, pending[0], event["sk"], pending[1])
         engine.table.attempt(creating(run))
         return key_of(run)

@@ -79,12 +79,7 @@ def _what_would_happen(
     engine: Engine, trigger: TriggerDefinition, run: Run, event: Event, draft: Draft
 ) -> dict[str, Any]:
     called = names.of(engine, keys.workspace_of(run))
-    shown = (
-        called.shown("source", source)
-        if (source := trigger["source"])
-        else called.shown("trigger", trigger["name"])
-    )
-    seen = events.envelope(event) | {"data": draft.data, "source": shown}
+    seen = events.envelope(event) | {"data": draft.data}
     fields = events.match(sources.route_of(trigger), seen)
     if fields is None:
         why = "types or when do not match this event"

@@ -151,13 +151,8 @@ def _as_written(trigger: TriggerDefinition, called: names.Names) -> dict[str, An
         "expect_within": format_duration(trigger["expect_within"]),
     }
     written = {name: value for name, value in trigger["written"].items() if value is not None}
-    named = {"name": called.shown("trigger", trigger["name"]), "job": called.shown("job", trigger["job"])}
-    return (
-        defaults
-        | written
-        | named
-        | {"source": trigger["source"] and called.shown("source", trigger["source"])}
-    )
+    name = called.shown("trigger", trigger["name"])
+    return defaults | written | triggers.references(trigger, called) | {"name": name}
 
 
 class Source(View):

@@ -1,13 +1,15 @@
 """Replay: a new run of a stored event, which goes on from what earlier runs of it kept."""
 
+from functools import partial
+
 from runbell.aws.table import ConditionFailed, pause
-from runbell.aws.writes import ABSENT, EXISTS, Key, Put, Update, key_of
-from runbell.config.compiled import Route, TriggerDefinition
+from runbell.aws.writes import ABSENT, EXISTS, Put, Update, key_of
+from runbell.config.compiled import Matching, TriggerDefinition
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
 from runbell.core.runs import moves, replays
 from runbell.core.runs.replays import Family
-from runbell.core.store import blobs, catalog, keys, names, run_items, sources, states
+from runbell.core.store import catalog, keys, names, run_items, sources, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.records import Event, Run
@@ -38,15 +40,22 @@ def replay(
             raise Conflict(f"the trigger no longer matches the event of run {run['sk']}: dismiss it instead")
         fields |= {"replay_of": run["sk"], "by": by, "retention": run["retention"], "request": mark}
         fields |= {"scheduled_for": run.get("scheduled_for", ABSENT), "absorbed": run.get("absorbed", ABSENT)}
-        fields["earlier_jobs"] = _jobs(family.runs) or ABSENT
+        fields["earlier_jobs"] = (
+            _jobs([*family.runs, *(family.leader.runs if family.leader else ())]) or ABSENT
+        )
+        fields["fresh"] = fresh or run["status"] == "succeeded" or ABSENT
         new, (put, listing) = _later_run(engine, event, trigger, fields)
-        if not fresh and run["status"] != "succeeded":
-            put.item = new | _going_on(engine, key_of(new), [run, *later])
+        if "fresh" not in new:
+            withdrawn = partial(proposals.withdrawn, engine, keys.workspace_of(run))
+            put.item = new | replays.going_on(engine, put.key, family.round(run), withdrawn)
         *others, same_runs = family.unchanged(run)
         listing.expect = same_runs.expect
         try:
             moves.amend(
-                engine, run, {"replayed_by": new["sk"], "replay_request": ABSENT}, [put, listing, *others]
+                engine,
+                run,
+                {"replayed_by": new["sk"], "replay_request": ABSENT},
+                [put, listing, *others, *family.joining(new["sk"])],
             )
         except ConditionFailed:
             pause(tries)
@@ -94,19 +103,7 @@ def _jobs(runs: list[Run]) -> set[str]:
     return began.union(*(run.get("earlier_jobs", ()) for run in runs))
 
 
-def _going_on(engine: Engine, new: Key, runs: list[Run]) -> Run:
-    """What `runs` kept, less the proposals that will now never be sent. It is copied, to outlive them."""
-    made = dict.fromkeys((mark, proposal) for run in runs for mark, proposal in replays.kept(engine, run))
-    gone = proposals.withdrawn(engine, keys.workspace_of(runs[0]), (id for _, id in made if id))
-    standing = [(mark, proposal) for mark, proposal in made if proposal not in gone]
-    carried = next((run["carried"] for run in runs if "carried" in run), None)
-    return {
-        "kept": blobs.append(engine, new, (), standing) if standing else ABSENT,
-        "carried": blobs.pack(engine, new, blobs.unpack(engine, carried)) if carried else ABSENT,
-    }
-
-
-def _later_run(engine: Engine, event: Event, route: Route, fields: Run) -> tuple[Run, tuple[Put, Update]]:
+def _later_run(engine: Engine, event: Event, route: Matching, fields: Run) -> tuple[Run, tuple[Put, Update]]:
     """Another run of a stored event, which it pins until it ends: the event may be about to expire."""
     run = run_items.new(engine, event, route, engine.stamp(), fields | {"pinned": True})
     listing = events.pinning(keys.workspace_of(event), event["sk"], run["sk"])

@@ -116,10 +116,9 @@ class Event(Bulky):
 
     @classmethod
     def of(cls, engine: Engine, event: records.Event, **more: Any) -> Self:
-        ref = event["sk"]
-        return cls.build(
-            event, **events.document(engine, event), ref=ref, received_at=keys.time_of(ref), **more
-        )
+        ref, shown = event["sk"], events.shown(event, names.of(engine, keys.workspace_of(event)))
+        more |= {"data": events.content(engine, event)[1], "ref": ref, "received_at": keys.time_of(ref)}
+        return cls.build(event, **shown, **more)
 
 
 class Attempt(Bulky):

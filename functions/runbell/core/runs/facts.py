@@ -77,9 +77,7 @@ class Facts:
         if rule["key"] is None:
             return ""
         try:
-            value = exprs.evaluate(
-                rule["key"], events.envelope(self.event, self.names) | {"data": self.content[1]}
-            )
+            value = exprs.evaluate(rule["key"], events.envelope(self.event) | {"data": self.content[1]})
         except exprs.ExprError as error:
             raise exprs.ExprError(f"{setting}.key: {error}") from None
         if value is None:

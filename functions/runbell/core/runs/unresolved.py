@@ -47,18 +47,16 @@ def report(engine: Engine, workspace: str, effect: Effect) -> None:
         }
         engine.queue("dead").send(letter | {"reason": run["reason"], "attempts": run.get("attempts", 0)})
     else:
-        escalations.post(
-            engine, run, run.get("escalated_to", owner), detail, _commands(engine, run, now_called)
-        )
+        awaited = actions.of_run(engine, run, run.get("unknown", ()))
+        unknown = [(now_called.shown("job", keys.job_of(each)), each["key"]) for each in awaited]
+        escalations.post(engine, run, run.get("escalated_to", owner), detail, _commands(run["sk"], unknown))
 
 
-def _commands(engine: Engine, run: Run, now_called: names.Names) -> list[str]:
-    settling = [
-        f"settle {now_called.shown('job', keys.job_of(action))} {shlex.quote(action['key'])} {answer}"
-        for action in actions.of_run(engine, run, run.get("unknown", ()))
-        for answer in ("--happened", "--did-not-happen")
-    ]
-    return [f"runs {run['sk']}", *(settling or [f"replay {run['sk']}", f"dismiss {run['sk']}"])]
+def _commands(run_id: str, unknown: list[tuple[str, str]]) -> list[str]:
+    """`unknown` has the job and key of each action that must be settled."""
+    answers = ("--happened", "--did-not-happen")
+    settling = [f"settle {job} {shlex.quote(key)} {answer}" for job, key in unknown for answer in answers]
+    return [f"runs {run_id}", *(settling or [f"replay {run_id}", f"dismiss {run_id}"])]
 
 
 def nudge(engine: Engine, run: Run) -> None:

@@ -22,7 +22,7 @@ Kind = Literal[
     Definition, "source", "version", "triggers", "job_triggers", "consumer",  # Definitions, and their lists.
     "event", "seen", "body", "rejection", "pass", "matched", "awaited",  # Intake.
     "run", "dead", "escalated", "gate", "meter", "chain", "cooldown", "debounce", "action", "memory",  # Runs.
-    "proposal", "proposed", "undelivered", "hold", "endpoint", "endpoint-name",  # Delivery.
+    "proposal", "proposed", "undelivered", "withdrawn", "hold", "endpoint", "endpoint-name",  # Delivery.
     "alert", "watch", "notice", "flood", "person",  # Alerting.
     "outbox", "blob", "token", "stack",
 ]  # fmt: skip

@@ -7,6 +7,7 @@ definitions too, holds identities. Names are turned into them as they come in, a
 from __future__ import annotations
 
 import json
+import re
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from runbell.aws.writes import Update
@@ -23,6 +24,7 @@ Kind = Literal["job", "trigger", "source"]
 MAX_AGE = 5 * SECOND
 PRIMED = HOUR
 """For a worker, which has read them as its attempt began."""
+_ORIGIN = f"""(?<=trigger:){keys.NAME}(?=['"`]|$)"""
 
 
 class Names(NamedTuple):
@@ -41,6 +43,16 @@ class Names(NamedTuple):
             return former[name] if kind == "source" else None
         holder = next((identity for identity, each in called.items() if each == name), None)
         return holder or (None if name in called else name)
+
+    def in_origins(self, text: str) -> str:
+        """An expr or an origin with each `trigger:NAME` as events store it, by identity."""
+        former = self.former.get("trigger", {})
+        return re.sub(
+            _ORIGIN, lambda name: former.get(name[0]) or self.find("trigger", name[0]) or name[0], text
+        )
+
+    def shown_origins(self, text: str) -> str:
+        return re.sub(_ORIGIN, lambda identity: self.shown("trigger", identity[0]), text)
 
     def spare(self, kind: Kind, name: str) -> str:
         """A word like `name` that nothing has, for when `name` itself is taken."""

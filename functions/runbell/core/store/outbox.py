@@ -17,6 +17,7 @@ from runbell.core.store.telemetry import recoverable
 EFFECTS = {
     "alert": "alerting.alerts:open_from",
     "emit": "intake.emits:publish",
+    "emit_early": "intake.emits:publish",
     "propose": "delivery.proposals:store",
     "report": "runs.unresolved:report",
     "resume": "runs.actions:resume",

@@ -85,6 +85,7 @@ class Run(Row, TypedDict("_Listed", {"list": str}, total=False), total=False, cl
     unresolved: bool  # Dead or escalated, and neither dismissed nor replayed with success.
     escalated_to: str
     replay_of: str
+    fresh: bool  # It is a replay that started over.
     request: str  # A digest of the `Idempotency-Key` that made this replay.
     replayed_by: str  # Its latest replay.
     replay_request: str  # Where format 1 kept that replay's `request`.
@@ -116,6 +117,7 @@ class Event(Row, total=False, closed=True):
     triggers: list[str]  # Those that matched as it arrived.
     pending: Blob  # Their routes, until runs too many for one transaction are made.
     later: set[str]  # The ids of runs made since, by replays.
+    beside: set[str]  # The replays of events that a debounce gave to its run.
     rematched: set[str]  # The triggers that `events replay` has given a run.
     pins: set[str]  # The runs that keep it from expiring.
 
@@ -163,6 +165,7 @@ class Defined(Row, total=False):
 
 class Workspace(Defined, total=False, closed=True):
     names: str  # As JSON, once anything has been renamed: see `names`.
+    adding: list[str]  # The sources of a deploy that has not finished.
 
 
 class Job(Defined, total=False, closed=True):
@@ -290,7 +293,6 @@ class Lineage(TypedDict):
     causation_id: str
     depth: int
     parent_run: str
-    ancestors: NotRequired[list[str]]
 
 
 class Proposal(Leased, total=False, closed=True):
@@ -302,6 +304,7 @@ class Proposal(Leased, total=False, closed=True):
     status: ProposalStatus
     run_id: str
     position: int  # Among its run's proposals.
+    early: bool  # It was kept before its run's last attempt.
     trigger: str
     job: str
     owner: str
@@ -380,14 +383,15 @@ PassHint = TypedDict("PassHint", {"workspace": str, "source": str, "pass": PassK
 class Effect(TypedDict, total=False, closed=True):
     """What must follow a change. `do` picks its row in `outbox.EFFECTS`, and the fields that it has."""
 
-    do: Literal["alert", "emit", "propose", "report", "resume", "supersede"]
+    do: Literal["alert", "emit", "emit_early", "propose", "report", "resume", "supersede"]
     kind: Any  # alert: the arguments of `alerts.open_`.
     subject: str
     detail: str
     options: dict[str, Any]
     emits: list[tuple[str, str, str]]  # emit: each one's source, type and JSON.
     lineage: Lineage
-    after: int  # For a run that goes on, how many it had `emitted` before these.
+    ancestors: list[str]
+    after: int  # emit_early: how many the run had `emitted` before these.
     proposal: Proposal  # propose: with its `id` and its JSON `body`.
     id: str
     body: str

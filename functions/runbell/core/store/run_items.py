@@ -15,7 +15,7 @@ from runbell.core.store.telemetry import recoverable
 from runbell.parsing.times import HOUR, MINUTE
 
 if TYPE_CHECKING:
-    from runbell.config.compiled import Route
+    from runbell.config.compiled import Matching
     from runbell.core.store.records import Event, Row, Run, RunHint
 
 
@@ -57,7 +57,7 @@ def state_keys(key: Key, status: Status, reason: Reason | None, unresolved: bool
     }
 
 
-def new(engine: Engine, event: Event, route: Route, stamp: str, fields: Run | None = None) -> Run:
+def new(engine: Engine, event: Event, route: Matching, stamp: str, fields: Run | None = None) -> Run:
     """A run that is yet to be stored. It is queued, unless `fields` give the `reason` for a skip."""
     workspace, now = keys.workspace_of(event), engine.now()
     key = run_key(workspace, keys.run_id(stamp, route["name"]))

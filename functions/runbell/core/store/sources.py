@@ -41,11 +41,13 @@ def route_key(workspace: str, source: str, trigger: str) -> Key:
 
 
 def route_of(trigger: TriggerDefinition) -> Route:
+    name, job, called = trigger["name"], trigger["job"], trigger["written"].get("source")
     return {
-        "name": trigger["name"],
-        "job": trigger["job"],
+        "name": name,
+        "job": job,
         "types": trigger["types"],
         "when": trigger["when"],
+        "called": called and str(called),
     }
 
 
