@@ -1,0 +1,23 @@
+"""Whole apps, drawn and played by seed. RUNBELL_SEEDS chooses others: `7`, or `1000-2000`."""
+
+import os
+
+import pytest
+
+from tests.apps.play import QUICK, SEEDS, play
+
+
+def chosen():
+    first, _, last = os.environ["RUNBELL_SEEDS"].partition("-")
+    return range(int(first), int(last or first) + 1)
+
+
+@pytest.mark.parametrize("seed", chosen() if "RUNBELL_SEEDS" in os.environ else QUICK)
+def test_the_accounts_balance(seed):
+    play(seed)
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("seed", [seed for seed in SEEDS if seed not in QUICK])
+def test_the_accounts_balance_at_length(seed):
+    play(seed)
