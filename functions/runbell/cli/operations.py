@@ -47,7 +47,9 @@ def replay(
     target: Target,
     filters: options.RunFilters,
     dry_run: options.DryRun = False,
-    fresh: Annotated[bool, Option("--fresh", help="Start over, and not from what the run has kept.")] = False,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Emit and propose again what the run has kept. Memory is not reset.")
+    ] = False,
 ) -> None:
     """Run ended runs again, with today's code."""
     _operate(out, target, filters, dry_run, "replay", **({"fresh": True} if fresh else {}))

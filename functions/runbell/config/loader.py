@@ -95,7 +95,9 @@ def _check_renames(entries: dict[str, Any], place: Place) -> None:
     for name, entry in entries.items():
         if old := entry and entry["renamed_from"]:
             here = place.at(name, "renamed_from")
-            if old in entries:
+            if old == name:
+                here.error("it is renamed from itself", "give the name that it had before")
+            elif old in entries:
                 here.error(
                     f"{old!r} is still in use", "use that name again only after renamed_from is removed"
                 )

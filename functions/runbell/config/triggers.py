@@ -1,6 +1,5 @@
 """Compiles triggers, from the file and from the API alike."""
 
-from collections.abc import Collection
 from copy import deepcopy
 from datetime import datetime
 from typing import Any, cast
@@ -73,9 +72,15 @@ def _check_references(fields: Any, workspace: dict[str, Any], place: Place) -> N
     """Works on the raw fields, so that a dangling name is reported beside any other mistake."""
     for key in ("job", "source"):
         value = fields.get(key) if isinstance(fields, dict) else None
-        declared: Collection[str] = workspace[f"{key}s"]
+        declared: dict[str, Any] = workspace[f"{key}s"]
         if type(value) in (str, int) and str(value) not in declared:
-            fix = suggest(str(value), declared, f"declare it under {key}s")
+            heirs = (name for name, each in declared.items() if each and each["renamed_from"] == value)
+            heir = next(heirs, None)
+            fix = (
+                f"it is now called {heir!r}"
+                if heir
+                else suggest(str(value), declared, f"declare it under {key}s")
+            )
             place.at(key).error(f"there is no {key} {show(value)}", fix)
 
 

@@ -346,3 +346,25 @@ def test_going_back_from_deploys_that_failed_midway_leaves_nothing_of_them(app, 
     go_back(h, good)
     assert [h.send(name, "e").status for name in ("new", "newer", "s")] == [404, 404, 200]
     assert len(h.runs("t")) == 1
+
+
+def test_a_rename_that_is_said_a_deploy_late_is_refused_with_the_way_to_make_it(app):
+    h = app(config("budget: {daily: {runs: 9}}"))
+    send(h, 1), h.drain()
+    redeploy(h, *UNSAID["trigger"])
+    late = ("  u: {", "  u: {renamed_from: t, ")
+    with pytest.raises(Conflict, match="drop 'u' in a deploy of its own"):
+        redeploy(h, *late)
+    whole = redeploy(h, "triggers:\n  u:", "#")
+    go_back(h, whole.replace(*late))
+    h.deploy()
+    assert (len(h.runs("u")), get(h, "usage")["items"][0]["daily"]["runs"]) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("swaps", "problem"),
+    [(SOURCE[:2], "It is now called 'in'"), (("  j: {", "  j: {renamed_from: j, "), "renamed from itself")],
+)
+def test_a_half_made_rename_is_told_its_fix(app, swaps, problem):
+    with pytest.raises(ConfigError, match=problem):
+        redeploy(app(config()), *swaps)

@@ -52,7 +52,7 @@ class RunBatch(RunFilters, Batch):
 
 
 class Replay(Input):
-    fresh: bool = Field(False, description="Start over, and not from what the run has kept.")
+    fresh: bool = Field(False, description="Emit and propose again what the run has kept.")
 
 
 class ReplayBatch(RunBatch, Replay):

@@ -26,8 +26,8 @@ class Plan:
     after: Names
     wanted: WorkspaceDefinition
     """With identities in place of names."""
-    merges: list[str] = field(default_factory=list)
-    """Each `renamed_from` that would make one of two things that both exist."""
+    merges: list[tuple[names.Kind, str, str]] = field(default_factory=list)
+    """The kind, name and `renamed_from` of each that exists already beside the one that it names."""
 
     def entries(self, kind: names.Kind) -> Mapping[str, Any]:
         return self.wanted["jobs" if kind == "job" else "triggers" if kind == "trigger" else "sources"]
@@ -93,14 +93,12 @@ def _identify(plan: Plan, kind: names.Kind) -> dict[str, str]:
         undone = plan.before.former.get(kind, {}).get(name)
         if undone and plan.before.shown(kind, undone) in spoken_for:
             undone = None
-        if own in live and old in live:
-            plan.merges.append(
-                f"the {kind} {name!r} cannot be renamed from {entry['renamed_from']!r}, as both exist"
-            )
-        unused = plan.after.spare(kind, name) if name in called else name
-        # An archived one is left behind for `old`, unless this is the `renamed_from` that it had already.
         was = plan.stored[kind].get(own or "")
         is_applied = was and catalog.definition(was)["renamed_from"] == entry["renamed_from"]
+        if own in live and (old in live or (old and not is_applied)):
+            plan.merges.append((kind, name, entry["renamed_from"]))
+        unused = plan.after.spare(kind, name) if name in called else name
+        # An archived one is left behind for `old`, unless this is the `renamed_from` that it had already.
         archived = own if is_applied else old or own
         identity = next((each for each in (own, old) if each in live), None) or undone or archived or unused
         if own and own != identity:  # An archived one gives the name up.

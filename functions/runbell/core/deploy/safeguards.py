@@ -12,7 +12,11 @@ from runbell.core.store.records import Trigger
 
 def problems(engine: Engine, plan: Plan) -> Iterator[str]:
     """Each as a sentence with its fix."""
-    yield from (f"{each}. Drop one of them in a deploy of its own" for each in plan.merges)
+    for kind, new, old in plan.merges:
+        yield (
+            f"the {kind} {new!r} cannot be renamed from {old!r}, as both exist and each has its own state. "
+            f"To keep {old!r}'s, drop {new!r} in a deploy of its own first. Otherwise remove `renamed_from`"
+        )
     for identity, problem in api_conflicts(plan):
         name = plan.before.shown("trigger", identity)
         yield f"{problem}. Archive it first, with `runbell triggers archive {name}`, or change one of them"
@@ -65,10 +69,12 @@ def _state(
     workspace, item = plan.wanted["name"], plan.stored[kind][identity]
     if "pause" in item:
         return "is paused"
+    if kind == "job" and item.get("acts"):
+        return "has `once` keys"
     if kind == "job" and is_in_use(engine, workspace, identity):
         return "has memory"
-    if kind == "job" and item.get("acts", True):
-        return "has `once` keys" if "acts" in item else "may have `once` keys"
+    if kind == "job" and "acts" not in item:
+        return "may have `once` keys"
     if kind == "trigger":
         if _is_cooling(engine, item):
             return "has a cooldown"

@@ -68,7 +68,7 @@ def save(
     unchanged = {field: (stored or {}).get(field) for field in ("edit", "fired_at")}
     if before is None or any(before[field] != trigger[field] for field in _TIMING):
         if stored and _has_fired(engine, stored, now):
-            return save(engine, workspace, trigger, _again(engine, stored), managed_by, by=by)
+            return save(engine, workspace, trigger, _again(engine, at, stored), managed_by, by=by)
         unchanged["next_at"] = (stored or {}).get("next_at")
         first = schedules.first(trigger, now)
         # A one-time trigger does not fire again when a rollback restores it.
@@ -81,14 +81,7 @@ def save(
     if stored:  # It may have runs that wait.
         watch.set = {**watch.set, "waited_at": now, "due_at": now}
     if not engine.table.attempt(Update(at, changes, expect=unchanged), *writes, watch):
-        return save(
-            engine,
-            workspace,
-            trigger,
-            _again(engine, stored or Trigger(pk=at.pk, sk=at.sk)),
-            managed_by,
-            by=by,
-        )
+        return save(engine, workspace, trigger, _again(engine, at, stored), managed_by, by=by)
     engine.cache.clear()
     return due.set_timer(engine, at, changes.get("due_at"))
 
@@ -117,9 +110,9 @@ def _has_fired(engine: Engine, stored: Trigger, now: int) -> bool:
     return is_due
 
 
-def _again(engine: Engine, stored: Trigger) -> Trigger:
+def _again(engine: Engine, at: Key, stored: Trigger | None) -> Trigger:
     """The trigger as it now is, if all that has happened to it is that it fired."""
-    current: Trigger = engine.table.get(key_of(stored)) or Trigger()
-    if current.get("edit") != stored.get("edit"):
+    current: Trigger = engine.table.get(at) or Trigger()
+    if stored is None or current.get("edit") != stored["edit"]:
         raise Conflict(_CHANGED)
     return current

@@ -32,37 +32,33 @@ def replay(
         if mark and (made := _made_by(mark, run, later)):
             return made
         event = _check(family, run, fresh=fresh, in_bulk=in_bulk)
-        trigger = _trigger(engine, run)
-        fields = (
-            events.match(sources.route_of(trigger), events.document(engine, event)) if "fault" in run else {}
-        )
-        if fields is None:
-            raise Conflict(f"the trigger no longer matches the event of run {run['sk']}: dismiss it instead")
-        fields |= {"replay_of": run["sk"], "by": by, "retention": run["retention"], "request": mark}
-        fields |= {"scheduled_for": run.get("scheduled_for", ABSENT), "absorbed": run.get("absorbed", ABSENT)}
-        fields["earlier_jobs"] = (
-            _jobs([*family.runs, *(family.leader.runs if family.leader else ())]) or ABSENT
-        )
-        fields["fresh"] = fresh or run["status"] == "succeeded" or ABSENT
-        new, (put, listing) = _later_run(engine, event, trigger, fields)
-        if "fresh" not in new:
-            withdrawn = partial(proposals.withdrawn, engine, keys.workspace_of(run))
-            put.item = new | replays.going_on(engine, put.key, family.round(run), withdrawn)
-        *others, same_runs = family.unchanged(run)
-        listing.expect = same_runs.expect
+        fields: Run = {"by": by, "request": mark, "fresh": fresh or run["status"] == "succeeded" or ABSENT}
         try:
-            moves.amend(
-                engine,
-                run,
-                {"replayed_by": new["sk"], "replay_request": ABSENT},
-                [put, listing, *others, *family.joining(new["sk"])],
-            )
+            return _make(engine, family, run, event, fields)
         except ConditionFailed:
             pause(tries)
-            continue
-        run_items.send_hints(engine, [key_of(new)])
-        return new
     raise Conflict(f"run {run['sk']} has expired, or keeps changing: look at it again")
+
+
+def _make(engine: Engine, family: Family, run: Run, event: Event, fields: Run) -> Run:
+    """Raises `ConditionFailed` if the family has changed since it was read."""
+    trigger = _trigger(engine, run)
+    if "fault" in run:
+        if (matched := events.match(sources.route_of(trigger), events.document(engine, event))) is None:
+            raise Conflict(f"the trigger no longer matches the event of run {run['sk']}: dismiss it instead")
+        fields |= matched
+    fields |= {"replay_of": run["sk"], "retention": run["retention"], "earlier_jobs": _jobs(family) or ABSENT}
+    fields |= {"scheduled_for": run.get("scheduled_for", ABSENT), "absorbed": run.get("absorbed", ABSENT)}
+    new, (put, listing) = _later_run(engine, event, trigger, fields)
+    if "fresh" not in new:
+        withdrawn = partial(proposals.withdrawn, engine, keys.workspace_of(run))
+        put.item = new | replays.going_on(engine, put.key, family.round(run), withdrawn)
+    *others, on_event = family.unchanged(run)
+    listing.expect = on_event.expect  # A transaction may name the event only once.
+    writes = [put, listing, *others, *family.joining(new["sk"])]
+    moves.amend(engine, run, {"replayed_by": new["sk"], "replay_request": ABSENT}, writes)
+    run_items.send_hints(engine, [key_of(new)])
+    return new
 
 
 def _made_by(mark: str, run: Run, later: list[Run]) -> Run | None:
@@ -79,12 +75,10 @@ def _check(family: Family, run: Run, *, fresh: bool, in_bulk: bool) -> Event:
     if in_bulk and (family.has_replaced(run) or (run["status"] in states.BAD and "unresolved" not in run)):
         raise Conflict(f"run {run['sk']} has been replayed or dismissed meanwhile")
     succeeded = [each["sk"] for each in family.since(run)[1:] if each["status"] == "succeeded"]
-    if (
-        not fresh
-        and run["status"] != "succeeded"
-        and (done := run.get("resolved_by") or max(succeeded, default=""))
-    ):
-        raise Conflict(f"run {done} has succeeded in place of run {run['sk']}: say `fresh` to start over")
+    done = run.get("resolved_by") or max(succeeded, default=None)
+    if done and not fresh and run["status"] != "succeeded":
+        fix = "to start over, say `fresh` (`--fresh` on the command line)"
+        raise Conflict(f"run {done} has succeeded in place of run {run['sk']}: {fix}")
     return family.event
 
 
@@ -98,7 +92,8 @@ def _trigger(engine: Engine, run: Run) -> TriggerDefinition:
     return trigger
 
 
-def _jobs(runs: list[Run]) -> set[str]:
+def _jobs(family: Family) -> set[str]:
+    runs = [*family.runs, *(family.leader.runs if family.leader else ())]
     began = {run["job"] for run in runs if "started_at" in run}
     return began.union(*(run.get("earlier_jobs", ()) for run in runs))
 
