@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from functools import cache
 from unittest.mock import patch
 
-from runbell.dev.invocations import Context, sqs_event
+from runbell.dev.invocations import sqs_event
 from runbell.parsing.times import MINUTE
 from runbell.project.template import resources
 from tests import support
 from tests.benchmarks import deployed, functions, sample
+from tests.benchmarks.invoke import Context
 from tests.benchmarks.meter import Usage, metering
 from tests.benchmarks.rows import Row
 
@@ -60,7 +61,7 @@ def _baseline_calls() -> Counter:
         spec.loader.exec_module(webhook)
         for client in (webhook.sqs, webhook.store.client):
             client.meta.events.register("before-call", lambda model, **_: calls.update([model.name]))
-        assert webhook.handler(sample.signed(0, path="/webhook"), Context("webhook", 29))["statusCode"] == 202
+        assert webhook.handler(sample.signed(0, path="/webhook"), Context())["statusCode"] == 202
     return calls
 
 
