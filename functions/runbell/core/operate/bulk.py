@@ -50,6 +50,8 @@ class _Wanted(listing.Filters):
 
 def _has_other_run(engine: Engine, run: Run) -> bool:
     """Of an event's runs only the latest is replayed, and none while one is going."""
+    if not run.keys() & {"replayed_by", "replay_of", "related", "absorbed"}:
+        return False  # It is its event's only run, as most are.
     family = replays.Family.of(engine, run)
     return family.has_replaced(run) or family.unended() is not None
 

@@ -13,6 +13,7 @@ from runbell.core.store import catalog, keys, names, run_items, sources, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.records import Event, Run
+from runbell.parsing.times import SECOND
 
 
 def replay(
@@ -85,11 +86,15 @@ def _check(family: Family, run: Run, *, fresh: bool, in_bulk: bool) -> Event:
 def _trigger(engine: Engine, run: Run) -> TriggerDefinition:
     """It may be archived."""
     workspace = keys.workspace_of(run)
-    trigger = catalog.trigger(engine, workspace, keys.name_of(run))
-    if "archived" in catalog.get(engine, workspace, "job", trigger["job"]):
-        job = names.shown(engine, workspace, "job", trigger["job"])
-        raise Conflict(f"the job {job!r} is no longer in runbell.yaml: put it back, or dismiss the run")
-    return trigger
+
+    def load() -> TriggerDefinition:
+        trigger = catalog.trigger(engine, workspace, keys.name_of(run))
+        if "archived" in catalog.get(engine, workspace, "job", trigger["job"]):
+            job = names.shown(engine, workspace, "job", trigger["job"])
+            raise Conflict(f"the job {job!r} is no longer in runbell.yaml: put it back, or dismiss the run")
+        return trigger
+
+    return engine.cached(("replayable", run["pk"]), SECOND, load)  # The runs of a batch share it.
 
 
 def _jobs(family: Family) -> set[str]:
