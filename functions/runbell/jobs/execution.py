@@ -1,7 +1,6 @@
 """One attempt, from the hint to its recorded end."""
 
 import traceback
-from importlib import import_module
 from typing import Any
 
 from runbell.core.runs import admission, attempts
@@ -67,7 +66,9 @@ def _call(run: Context) -> Any:
     job = run.facts.job
     if job["handler"]:
         return code.settle(code.load(run.engine, job["handler"])(run))
-    return import_module("runbell.jobs.remote" if job["lambda"] else "runbell.jobs.agent").call(run)
+    from runbell.jobs import agent, remote  # Most apps have neither kind, and need not load them.
+
+    return (remote if job["lambda"] else agent).call(run)
 
 
 def _succeeded(result: Any, redact: Redactor) -> Outcome:
