@@ -9,7 +9,7 @@ from aws_lambda_powertools.event_handler.middlewares import NextMiddleware
 from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
 
 from runbell.api.replies import Forbidden, Unauthorized
-from runbell.core.store import names, tokens
+from runbell.core.store import names, sources, tokens
 from runbell.core.store.engine import Engine, current
 from runbell.core.store.names import Kind, Names
 from runbell.core.store.telemetry import log
@@ -30,6 +30,10 @@ class Caller:
 
     def identity(self, kind: Kind, name: str) -> str:
         return names.identity(self.engine, self.workspace, kind, name)
+
+    def source(self, name: str) -> sources.Source:
+        """An archived one too, whose history can still be read."""
+        return sources.get(self.engine, self.workspace, self.identity("source", name), archived=True)
 
 
 def _caller(request: Request) -> Any:

@@ -86,7 +86,7 @@ class Account:
     def definitions(self) -> WorkspaceDefinition:
         """As it is deployed, with its `sources`, `jobs` and `monitors` in full and by today's names."""
         engine, workspace = self.engine, self.workspace
-        declared = catalog.definition(catalog.get(engine, workspace, "workspace", workspace))
+        declared = catalog.workspace(engine, workspace)
         shown = names.of(engine, workspace).shown
         places = {
             "sources": {shown("source", id): sources.key(workspace, id) for id in declared["sources"]},

@@ -12,7 +12,7 @@ from runbell.api.inputs import Input, Instant, Query, Text
 from runbell.api.pages import Page, Paging
 from runbell.api.routes.runs import Batch, Bulk
 from runbell.core.intake import events
-from runbell.core.operate import browsing, bulk
+from runbell.core.operate import browsing, bulk, listing
 from runbell.core.operate.views import Event, Run, View
 from runbell.core.store import catalog, keys, records, sources
 from runbell.parsing import bodies
@@ -97,10 +97,10 @@ def list_events(call: Call, query: Query[EventQuery]) -> Page[EventWithRuns]:
     if query.source is None:
         names = list(catalog.workspace(engine, workspace)["sources"])
     else:
-        names = [sources.get(engine, workspace, call.identity("source", query.source), archived=True).name]
+        names = [call.source(query.source).name]
     span = browsing.Span(names, query.since, query.until, pages.position(call, query.cursor))
     found, following = browsing.stored_events(engine, workspace, span, query.limit)
-    runs = browsing.runs_by_id(engine, workspace, (each for event in found for each in events.run_ids(event)))
+    runs = listing.found(engine, workspace, (each for event in found for each in events.run_ids(event)))
 
     def view(event: records.Event) -> EventWithRuns:
         own = [Run.of(engine, runs[each]) for each in events.run_ids(event) if each in runs]
@@ -112,7 +112,7 @@ def list_events(call: Call, query: Query[EventQuery]) -> Page[EventWithRuns]:
 @router.post("/v1/events/replay")
 def replay_events(call: Call, body: EventBatch) -> Bulk:
     """Match a batch of stored events that have no run on a trigger."""
-    source = sources.get(call.engine, call.workspace, call.identity("source", body.source), archived=True)
+    source = call.source(body.source)
     span = browsing.Span([source.name], body.since, body.until, pages.position(call, body.cursor))
     done = bulk.replay_events(
         call.engine,

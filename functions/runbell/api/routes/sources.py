@@ -16,7 +16,7 @@ from runbell.core.intake import rejections
 from runbell.core.operate import browsing
 from runbell.core.operate.overviews import Monitor, Source
 from runbell.core.operate.views import Event, Run, Time, View
-from runbell.core.store import catalog, keys, sources
+from runbell.core.store import catalog, keys
 from runbell.core.store.errors import NotFound
 from runbell.core.store.states import Status
 
@@ -59,7 +59,7 @@ def list_sources(call: Call, query: Query[Paging]) -> Page[Source]:
 @router.get("/v1/sources/<name>/rejections")
 def list_rejections(call: Call, name: str, query: Query[Paging]) -> Page[Rejection]:
     """List the latest requests that a source refused."""
-    source = sources.get(call.engine, call.workspace, call.identity("source", name), archived=True)
+    source = call.source(name)
     kept = rejections.newest(call.engine, call.workspace, source.name)
 
     def view(rejection: Item) -> Rejection:
@@ -71,7 +71,7 @@ def list_rejections(call: Call, name: str, query: Query[Paging]) -> Page[Rejecti
 @router.get("/v1/queues/<name>/cases")
 def list_cases(call: Call, name: str, query: Query[CaseQuery]) -> Page[Case]:
     """List a queue's cases: each event with its latest run."""
-    queue = sources.get(call.engine, call.workspace, call.identity("source", name), archived=True)
+    queue = call.source(name)
     if queue.definition["kind"] != "queue":
         raise NotFound(f"the source {name!r} is not a queue")
 

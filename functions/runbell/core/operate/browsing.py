@@ -1,7 +1,7 @@
 """Pages of events, cases and triggers, newest first. Like `listing`, each reads a bounded amount."""
 
 import heapq
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
@@ -39,10 +39,6 @@ def stored_events(engine: Engine, workspace: str, span: Span, limit: int) -> Pag
     return paging.page(newest, lambda batch: (e for e in batch if not events.is_expired(e, now)), limit, high)
 
 
-def runs_by_id(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, Run]:
-    return listing.found(engine, workspace, ids)
-
-
 @dataclass(frozen=True)
 class _OfQueue(listing.Filters):
     queue: str = ""
@@ -63,7 +59,7 @@ def cases(
         return _cases_by_run(engine, workspace, queue, status, limit, cursor)
     found, following = stored_events(engine, workspace, Span([queue], cursor=cursor), limit)
     latest = {event["sk"]: ids[-1] for event in found if (ids := events.run_ids(event))}
-    runs = runs_by_id(engine, workspace, latest.values())
+    runs = listing.found(engine, workspace, latest.values())
     return [
         {"sk": event["sk"], "event": event, "run": runs.get(latest.get(event["sk"], ""))} for event in found
     ], following

@@ -5,7 +5,7 @@ from itertools import count
 from typing import Any
 
 from runbell.core.intake import events
-from runbell.core.operate import browsing
+from runbell.core.operate import listing
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Event, Run
@@ -24,7 +24,7 @@ def before(engine: Engine, run: Run) -> tuple[list[Any], bool]:
     found: list[Any] = []
     parent = _parent(engine, run)
     while parent and len(found) < MAX_LINKS:
-        earlier = browsing.runs_by_id(engine, keys.workspace_of(run), [parent]).get(parent)
+        earlier = listing.found(engine, keys.workspace_of(run), [parent]).get(parent)
         if earlier is None:
             break
         parent = _parent(engine, earlier)
@@ -49,7 +49,7 @@ def after(engine: Engine, run: Run) -> tuple[list[Any], bool]:
     workspace, emitted = keys.workspace_of(run), count(1)
     for parent in found:  # It grows on the way.
         for event in _emitted(engine, parent):
-            runs = browsing.runs_by_id(engine, workspace, events.run_ids(event))
+            runs = listing.found(engine, workspace, events.run_ids(event))
             found += [{**each, "parent_run": parent["sk"]} for each in runs.values()]
             if len(found) > MAX_LINKS + 1 or next(emitted) > MAX_LINKS:
                 return found[1 : MAX_LINKS + 1], True

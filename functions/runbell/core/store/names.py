@@ -74,8 +74,8 @@ def prime(engine: Engine, item: Workspace) -> Names:
     return engine.cached(("names", item["sk"]), 0, lambda: read(item))
 
 
-def shown(engine: Engine, workspace: str, kind: Kind, identity: str, age: int = MAX_AGE) -> str:
-    return of(engine, workspace, age).shown(kind, identity)
+def shown(engine: Engine, workspace: str, kind: Kind, identity: str) -> str:
+    return of(engine, workspace).shown(kind, identity)
 
 
 def identity(engine: Engine, workspace: str, kind: Kind, name: str) -> str:
