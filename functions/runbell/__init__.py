@@ -2,6 +2,6 @@
 
 from runbell.errors import BudgetExceeded, Fail, Retry
 from runbell.poll import Poll
-from runbell.run import Event, Run
+from runbell.run import Answer, Event, Outcome, Run
 
-__all__ = ["BudgetExceeded", "Event", "Fail", "Poll", "Retry", "Run"]
+__all__ = ["Answer", "BudgetExceeded", "Event", "Fail", "Outcome", "Poll", "Retry", "Run"]

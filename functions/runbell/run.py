@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -28,6 +28,27 @@ class Event:
     depth: int
     data: Any = field(repr=False)
     body: bytes = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Answer:
+    value: Any
+    by: str
+    """The name of the token that gave it."""
+    at: datetime
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How one case of a `map` ended."""
+
+    status: str
+    reason: str | None
+    result: Any
+    error: str | None
+    item: Any
+    run: str | None
+    """The id of its run, if it got one."""
 
 
 class Run(ABC):
@@ -56,7 +77,7 @@ class Run(ABC):
     @property
     @abstractmethod
     def memory(self) -> MutableMapping[str, Any]:
-        """The job's JSON values. Changes are kept only if the attempt succeeds or postpones."""
+        """The job's JSON values. A change is kept with its step, or if the attempt succeeds or postpones."""
 
     @property
     @abstractmethod
@@ -89,6 +110,54 @@ class Run(ABC):
         """As `once`, but where the outcome is unknown `fn` is called again."""
 
     @abstractmethod
+    def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call `fn` and keep its result, which later attempts get at once. With an async `fn`, await it.
+
+        It may be called again if it is cut short, so use `once` for what must not repeat.
+        """
+
+    @abstractmethod
+    def sleep(self, name: str, until: str | float | timedelta | datetime) -> None:
+        """Wait for so long, or until then, with no worker."""
+
+    @abstractmethod
+    def wait(
+        self,
+        name: str,
+        source: str,
+        *,
+        entity: str | int,
+        timeout: str | float | timedelta,
+        type: str | None = None,
+    ) -> Event | None:
+        """The first such event since the run's own, even if it came before this call. None at the timeout."""
+
+    @abstractmethod
+    def ask(
+        self,
+        name: str,
+        question: str,
+        *,
+        to: str | None = None,
+        data: Any = None,
+        choices: Sequence[str] | None = None,
+        timeout: str | float | timedelta = "7d",
+    ) -> Answer | None:
+        """Ask the owner or the person at the address `to`. None at the timeout."""
+
+    @abstractmethod
+    def map(
+        self,
+        name: str,
+        queue: str,
+        items: Iterable[Any],
+        *,
+        type: str = "item",
+        timeout: str | float | timedelta = "7d",
+    ) -> Sequence[Outcome]:
+        """Make each item a case on a queue source, and give their outcomes in order once all have ended."""
+
+    @abstractmethod
     def spend(
         self, *, tokens: int = 0, cost_usd: "float | str | Decimal" = 0, external_calls: int = 0
     ) -> None:
@@ -101,12 +170,12 @@ class Run(ABC):
         """Hold room under every cap for the block, or raise `BudgetExceeded` before it."""
 
     @abstractmethod
-    def emit(self, source: str, type: str, data: Any = None) -> None:
-        """A follow-up event, one level deeper. It takes effect once, if the attempt succeeds or postpones."""
+    def emit(self, source: str, type: str, data: Any = None, *, entity: str | int | None = None) -> None:
+        """A follow-up event, one level deeper. It takes effect once, when memory would."""
 
     @abstractmethod
     def propose(self, endpoint: str, payload: Any) -> None:
-        """Ask for a delivery to one of the job's `endpoints`, if the attempt succeeds or postpones."""
+        """Ask for a delivery to one of the job's `endpoints`. It takes effect as an emit does."""
 
     @abstractmethod
     def escalate(self, why: str, to: str | None = None) -> NoReturn:

@@ -10,7 +10,17 @@ from aws_lambda_powertools.event_handler.middlewares.openapi_validation import (
 )
 
 from runbell.api import access, inputs, replies
-from runbell.api.routes import endpoints, events, jobs, proposals, runs, sources, triggers, workspace
+from runbell.api.routes import (
+    endpoints,
+    events,
+    jobs,
+    proposals,
+    questions,
+    runs,
+    sources,
+    triggers,
+    workspace,
+)
 from runbell.core.store.errors import NotFound
 
 
@@ -19,7 +29,7 @@ class Api(APIGatewayHttpResolver):
 
     def __init__(self) -> None:
         super().__init__()
-        for module in (runs, triggers, events, sources, jobs, workspace, endpoints, proposals):
+        for module in (runs, triggers, events, sources, jobs, workspace, endpoints, proposals, questions):
             self.include_router(module.router)
         self.context.clear()  # A router brings the context of the last resolver, which may be in use.
         self.get("/v1/openapi.json", tags=["workspace"])(get_openapi)

@@ -15,7 +15,7 @@ from runbell.parsing import bodies
 
 MAX_REPLY = 6_000_000
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_BULKY = ("data", "result", "transcript", "log", "payload", "body", "spec")
+_BULKY = ("data", "result", "transcript", "log", "payload", "body", "spec", "value")
 
 
 class Unauthorized(Refused):

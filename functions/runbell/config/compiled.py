@@ -109,6 +109,7 @@ class _Job(Named):
     budget: Budget | None
     connections: list[str]
     endpoints: list[str]
+    waits_on: list[str]
     env: dict[str, str]  # With the workspace's.
     examples: str | None
     version: str  # A hash of the definition and of the code that it names.

@@ -22,6 +22,7 @@ def compile_job(
     if job.lambda_:
         refuse(job, ["role"], place, "a lambda job runs under its function's own role")
         refuse(job, ["env"], place, "a lambda job has its function's own variables")
+        refuse(job, ["waits_on"], place, "a lambda job has no run.wait", "remove it, or use a handler")
     if job.examples and not os.path.isdir(app.folder / job.examples):
         place.at("examples").error(f"there is no folder {job.examples!r}", "create it beside this file")
     agent = _agent(job.agent, job, place.at("agent")) if job.agent else None
@@ -45,6 +46,7 @@ def compile_job(
         compiled
         | shared
         | {"env": env, "version": version.hexdigest()[:12], "renamed_from": job.renamed_from}
+        | {"waits_on": list(dict.fromkeys(job.waits_on))}
     )
 
 

@@ -12,7 +12,7 @@ from runbell.config.models import Job, Monitor, Source, Workspace
 from runbell.config.problems import ConfigError, Place, Problem, problem, show
 from runbell.config.reading import read_documents
 from runbell.config.sources import compile_monitor, compile_source
-from runbell.config.triggers import build_trigger, compile_budget
+from runbell.config.triggers import build_trigger, check_reference, compile_budget
 from runbell.config.validation import check_name, validate
 from runbell.parsing.times import SECOND
 
@@ -83,6 +83,8 @@ def _workspace(data: dict[str, Any], app: App, worker_timeout: int, place: Place
     for name, fields, here in _entries(data, "jobs", place):
         job = validate(Job, fields, here)
         workspace["jobs"][name] = job and compile_job(name, job, owner, settings.env, app, here)
+        for awaited in job.waits_on if job else ():
+            check_reference("source", awaited, workspace, here.at("waits_on"))
     for name, fields, here in _entries(data, "triggers", place):
         workspace["triggers"][name] = build_trigger(name, fields, workspace, worker_timeout, here)
     for name, fields, here in _entries(data, "monitors", place):

@@ -239,6 +239,7 @@ class Job(Model):
     budget: Budget | None = about("Hourly and daily caps, shared likewise.")
     connections: v.SecretNames = about("The names of the secrets that it may read.", [])
     endpoints: v.Names = about("The names of the endpoints that it may propose to.", [])
+    waits_on: v.Names = about("The sources whose events it may wait for, with run.wait.", [])
     env: v.Env = about("Variables for its code, beside the workspace's.", {})
     examples: v.Text | None = about("A folder of {event, expect} files for `runbell test`.")
     renamed_from: v.Name | None = about(_RENAMED)

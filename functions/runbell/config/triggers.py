@@ -76,16 +76,19 @@ def _check_references(fields: Any, workspace: dict[str, Any], place: Place) -> N
     """Works on the raw fields, so that a dangling name is reported beside any other mistake."""
     for key in ("job", "source"):
         value = fields.get(key) if isinstance(fields, dict) else None
-        declared: dict[str, Any] = workspace[f"{key}s"]
-        if type(value) in (str, int) and str(value) not in declared:
-            heirs = (name for name, each in declared.items() if each and each["renamed_from"] == value)
-            heir = next(heirs, None)
-            fix = (
-                f"it is now called {heir!r}"
-                if heir
-                else suggest(str(value), declared, f"declare it under {key}s")
-            )
-            place.at(key).error(f"there is no {key} {show(value)}", fix)
+        check_reference(key, value, workspace, place.at(key))
+
+
+def check_reference(kind: str, value: Any, workspace: dict[str, Any], place: Place) -> None:
+    declared: dict[str, Any] = workspace[f"{kind}s"]
+    if type(value) in (str, int) and str(value) not in declared:
+        heir = next((name for name, each in declared.items() if each and each["renamed_from"] == value), None)
+        fix = (
+            f"it is now called {heir!r}"
+            if heir
+            else suggest(str(value), declared, f"declare it under {kind}s")
+        )
+        place.error(f"there is no {kind} {show(value)}", fix)
 
 
 def _check_on_source(name: str, trigger: Trigger, workspace: dict[str, Any], place: Place) -> None:

@@ -5,20 +5,39 @@ import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from runbell.core.intake import events
 from runbell.core.runs import budgets, meters, moves, slots
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
+from runbell.core.runs.journal import Journal
 from runbell.core.runs.memory import Memory
 from runbell.core.store import blobs, catalog, keys, records, secrets
+from runbell.core.store.leases import LeaseLost
 from runbell.errors import BudgetExceeded, Fail
 from runbell.jobs.claims import Claims
 from runbell.jobs.outgoing import Outgoing
+from runbell.jobs.steps import Steps, answering
 from runbell.runtime.link import Shed
-from runbell.runtime.protocol import AgentBrief, Amounts, Claim, Ending, RunBrief, RunOperations, Shown
+from runbell.runtime.protocol import (
+    AgentBrief,
+    Amounts,
+    Asked,
+    Call,
+    Claim,
+    Ending,
+    MemoryUse,
+    Reply,
+    RunBrief,
+    RunOperations,
+    Shown,
+)
 from runbell.runtime.redactor import Redactor
+
+if TYPE_CHECKING:
+    from runbell.jobs.waits import Waits
 
 
 class Attempt(RunOperations):
@@ -26,7 +45,9 @@ class Attempt(RunOperations):
         self.facts, self._engine, self._redact = facts, facts.engine, redact
         self._meter = meters.Meter(facts.engine, facts.run, facts.scopes, budgets.run_caps(facts.trigger))
         self._claims = Claims(facts, self._meter, redact)
-        self._outgoing = Outgoing(facts, redact)
+        self._journal = Journal(facts.engine, facts.run)
+        self._outgoing = Outgoing(facts, self._journal, redact)
+        self._steps = Steps(facts, self._journal, self._outgoing, redact)
         self._memory: Memory | None = None
         self._reservations: dict[int, ExitStack] = {}
         self._numbers = itertools.count()
@@ -67,14 +88,19 @@ class Attempt(RunOperations):
             outcome = Outcome("budget", str(error))
         except Fail as error:
             outcome = Outcome("failed", str(error))
+        except LeaseLost:
+            outcome = Outcome("error", "the lease was lost")
         outcome.spent, outcome.unsure = self._meter.has_spent, self._claims.unsure
+        outcome.progress = self._journal.progress()
         outcome.transcript = self._redact.value(ending.get("transcript"), short_too=True)
         return outcome
 
     def _judged(self, ending: Ending) -> Outcome:
         kind, error = ending["kind"], ending.get("error")
         outcome = Outcome(kind, error, after=ending.get("after"), to=ending.get("to"))
-        if kind in ("error", "postponed", "shed"):
+        if kind == "waiting":
+            outcome.step = self._waits.awaited
+        if kind in ("error", "postponed", "shed", "waiting", "handed_over"):
             self._meter.check({})  # The job may have caught `BudgetExceeded` and raised something else.
         if kind == "shed":
             outcome.shortfall = self._shortfalls.get(error or "")
@@ -105,7 +131,7 @@ class Attempt(RunOperations):
         return {"envelope": envelope, "body": base64.b64encode(body).decode(), "format": event["format"]}
 
     def memory(self) -> dict[str, str]:
-        self._memory = self._memory or Memory(self._engine, self.facts.workspace, self.facts.job["name"])
+        self._memory = Memory(self._engine, self.facts.workspace, self.facts.job["name"])
         return self._memory.seen
 
     def last_success_at(self) -> int | None:
@@ -178,8 +204,46 @@ class Attempt(RunOperations):
     def record_action(self, token: str, happened: bool, result: Any) -> None:
         self._claims.record(token, happened, result)
 
-    def emit(self, source: str, type: str, body: str, inward: bool) -> None:
-        self._outgoing.emit(source, type, body, inward=inward)
+    def emit(
+        self, within: list[str], source: str, type: str, body: str, entity: str | None, inward: bool
+    ) -> None:
+        self._outgoing.emit(within, source, type, body, entity, inward=inward)
 
-    def propose(self, endpoint: str, body: str) -> None:
-        self._outgoing.propose(endpoint, body)
+    def propose(self, within: list[str], endpoint: str, body: str) -> None:
+        self._outgoing.propose(within, endpoint, body)
+
+    def begin_step(self, call: Call) -> Reply:
+        return answering(self._steps.begin, call)
+
+    def keep_step(self, call: Call, result: Any, awaited: bool, memory: MemoryUse | None) -> Reply:
+        if self._memory and memory:
+            self._memory.note(**memory)
+        try:
+            return answering(self._steps.keep, call, result, awaited, self._memory if memory else None)
+        finally:
+            if self._memory:
+                self._memory.note((), False, {})
+
+    def drop_step(self, call: Call) -> None:
+        self._outgoing.drop([*call["within"], call["name"]])
+
+    @cached_property
+    def _waits(self) -> "Waits":
+        from runbell.jobs.waits import Waits  # Most jobs never wait, and need not load it.
+
+        return Waits(self._steps)
+
+    def sleep(self, call: Call, duration: int, until: int | None) -> Reply:
+        return answering(self._waits.sleep, call, duration, until)
+
+    def wait(self, call: Call, timeout: int, source: str, entity: str, type: str | None) -> Reply:
+        return answering(self._waits.wait, call, timeout, source, entity, type)
+
+    def ask(self, call: Call, timeout: int, asked: Asked) -> Reply:
+        return answering(self._waits.ask, call, timeout, asked)
+
+    def map(self, call: Call, timeout: int, queue: str, type: str, items: list[Any] | None) -> Reply:
+        return answering(self._waits.map, call, timeout, queue, type, items)
+
+    def outcomes(self, call: Call, batch: int) -> list[dict[str, Any]]:
+        return self._waits.outcomes(call, batch)

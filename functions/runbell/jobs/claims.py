@@ -7,6 +7,7 @@ from runbell.core.runs import actions
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.meters import Meter
 from runbell.core.store import blobs
+from runbell.core.store.leases import LeaseLost
 from runbell.core.store.records import Action
 from runbell.errors import Fail
 from runbell.parsing.times import SECOND
@@ -42,7 +43,7 @@ class Claims:
                 if token := self._take(name, repeatable, arguments, claim.item):
                     self._begun[token] = name, key_of(claim.item)
                     return {"token": token}
-            except actions.LeaseLost:
+            except LeaseLost:
                 return {"leave": {"kind": "crash", "error": "the lease was lost"}}
 
     def _take(self, name: str, repeatable: bool, arguments: str, seen: Action) -> str | None:

@@ -1,18 +1,21 @@
-"""An attempt's emits and proposals, which take effect with its memory if it succeeds or postpones.
+"""An attempt's emits and proposals, which take effect at a durable call, or if it succeeds or postpones.
 
-A job starts from the top each time. So its nth identical request repeats the nth that the run has kept.
+A job starts from the top each time. So its nth identical request repeats the nth that the run has kept. Those
+of each step are counted apart, since a step that is kept makes none the next time.
 """
 
 import json
 from collections import Counter
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from runbell.aws.writes import ABSENT, key_of
 from runbell.core.intake import emits
 from runbell.core.runs import loops, replays
-from runbell.core.runs.attempts import Kept
 from runbell.core.runs.facts import Facts
+from runbell.core.runs.journal import Journal
+from runbell.core.runs.kept import Kept
 from runbell.core.store import blobs, keys, sources
 from runbell.core.store.errors import NotFound
 from runbell.core.store.records import Effect
@@ -24,15 +27,22 @@ MAX_EMITS = 1000
 MAX_PROPOSALS = 50
 
 
+class _Pending(NamedTuple):
+    within: list[str]
+    request: tuple[str, ...]
+
+
 class Outgoing:
-    def __init__(self, facts: Facts, redact: Redactor) -> None:
-        self._facts, self._redact = facts, redact
+    def __init__(self, facts: Facts, journal: Journal, redact: Redactor) -> None:
+        self._facts, self._journal, self._redact = facts, journal, redact
         self._asked: Counter[str] = Counter()
-        self._emits: dict[str, tuple[str, str, str]] = {}
-        self._proposals: dict[str, tuple[str, str]] = {}
+        self._emits: dict[str, _Pending] = {}
+        self._proposals: dict[str, _Pending] = {}
         self._size = 0
 
-    def emit(self, source: str, type: str, body: str, *, inward: bool) -> None:
+    def emit(
+        self, within: list[str], source: str, type: str, body: str, entity: str | None, *, inward: bool
+    ) -> None:
         """`inward` allows only the sources that no sender signs for."""
         try:
             found = sources.named(self._facts.engine, self._facts.workspace, str(source), sure=True)
@@ -42,56 +52,81 @@ class Outgoing:
             raise Fail(f"{source} is not an internal source or a queue")
         if not isinstance(type, str) or not 0 < len(type) <= 512:
             raise Fail("cannot emit: the type must be text of 1 to 512 characters")
-        self._refuse_secrets("emit", [type, json.loads(body)])
-        size = len(body.encode())
-        if mark := self._new(request := (found.name, type, body), self._asked):
+        self.refuse_secrets("emit", [type, entity, json.loads(body)])
+        size, request = len(body.encode()), (found.name, type, body, *filter(None, [entity]))
+        if mark := self._new(within, request, self._asked):
             if len(self._emits) >= MAX_EMITS or self._size + size > MAX_BODY:
-                raise Fail(f"cannot emit: an attempt may emit {MAX_EMITS:,} events, of 4 MB in all")
+                raise Fail(f"cannot emit: an attempt or a step may emit {MAX_EMITS:,} events, of 4 MB in all")
             self._size += size
-            self._emits[mark] = request
+            self._emits[mark] = _Pending(within, request)
 
-    def propose(self, endpoint: str, body: str) -> None:
+    def propose(self, within: list[str], endpoint: str, body: str) -> None:
         payload = json.loads(body)
         request = (endpoint, self._proposal(endpoint, payload, 0)["body"])
-        self._refuse_secrets("propose", payload)
-        if mark := self._new(request, self._asked):
+        self.refuse_secrets("propose", payload)
+        if mark := self._new(within, request, self._asked):
             if len(self._proposals) >= MAX_PROPOSALS:
-                raise Fail(f"cannot propose: an attempt may make {MAX_PROPOSALS} proposals")
-            self._proposals[mark] = request
+                raise Fail(f"cannot propose: an attempt or a step may make {MAX_PROPOSALS} proposals")
+            self._proposals[mark] = _Pending(within, request)
+
+    def drop(self, within: Sequence[str] = ()) -> None:
+        """Forget those of one step, or all."""
+        for pending in (self._emits, self._proposals):
+            for mark in [
+                mark for mark, each in pending.items() if each.within[: len(within)] == list(within)
+            ]:
+                del pending[mark]
+        self._size = sum(len(each.request[2].encode()) for each in self._emits.values())
 
     def keep(self, *, last: bool) -> Kept:
-        """`last` says that the run ends here, and so need not remember them."""
+        """At the attempt's end. `last` says that the run ends here, and so need not remember them."""
+        (kept, requests), run = self._keep(last=last), self._facts.run
+        if last:
+            kept.changes["kept"] = ABSENT
+        elif requests:
+            kept.changes["kept"] = blobs.append(
+                self._facts.engine, key_of(run), run.get("kept", ()), requests
+            )
+        return kept
+
+    def keep_with(self, path: list[str]) -> tuple[Kept, list[str]]:
+        """At a durable call, with the marks of those that a later attempt may ask for again."""
+        own = {mark for mark, each in (self._emits | self._proposals).items() if each.within == path}
+        kept, requests = self._keep(last=False)
+        return kept, [mark for mark, _ in requests if mark not in own]
+
+    def _keep(self, *, last: bool) -> tuple[Kept, list[replays.Request]]:
         engine, run, event = self._facts.engine, self._facts.run, self._facts.event
         emitted, proposed = run.get("emitted", 0), run.get("proposed", 0)
-        sending = self._carried("emits") | self._emits
-        asking = enumerate((self._carried("proposals") | self._proposals).items(), proposed + 1)
-        proposals = {mark: self._proposal(to, json.loads(body), n) for n, (mark, (to, body)) in asking}
-        kept = Kept(changes={"carried": ABSENT}, effects=list(proposals.values()))
+        sending = self._carried("emits") | {mark: each.request for mark, each in self._emits.items()}
+        asking = self._carried("proposals") | {mark: each.request for mark, each in self._proposals.items()}
+        numbered = enumerate(asking.items(), proposed + 1)
+        proposals = {mark: self._proposal(to, json.loads(body), n) for n, (mark, (to, body)) in numbered}
+        kept = Kept({"carried": ABSENT} if "carried" in run else {}, list(proposals.values()))
         if sending:
             kept.effects.insert(0, emits.effect(run, event, list(sending.values()), last=last))
         if kept.effects:
             kept.writes += loops.opening_chain(event, engine.now())
-        if last:
-            kept.changes["kept"] = ABSENT
-        elif kept.effects:
+        if kept.effects and not last:
             for each in proposals.values():
                 each["proposal"]["early"] = True
-            requests = [*((mark, None) for mark in sending), *((m, e["id"]) for m, e in proposals.items())]
-            kept.changes["kept"] = blobs.append(engine, key_of(run), run.get("kept", ()), requests)
             kept.changes |= {"emitted": emitted + len(sending), "proposed": proposed + len(proposals)}
-        return kept
+        return kept, [*((mark, None) for mark in sending), *((m, e["id"]) for m, e in proposals.items())]
 
-    def _refuse_secrets(self, verb: str, value: Any) -> None:
+    def refuse_secrets(self, verb: str, value: Any) -> None:
         if name := self._redact.finds(value):
             raise Fail(f"cannot {verb}: it holds the value of the connection {name!r}, so take that out")
 
     @cached_property
-    def _kept(self) -> dict[str, str | None]:
-        return dict(replays.kept(self._facts.engine, self._facts.run))
+    def _kept(self) -> set[str]:
+        return {
+            *(mark for mark, _ in replays.kept(self._facts.engine, self._facts.run)),
+            *self._journal.requests(),
+        }
 
-    def _new(self, request: Any, asked: Counter[str]) -> str | None:
+    def _new(self, within: list[str], request: Any, asked: Counter[str]) -> str | None:
         """The request's mark, unless it repeats one that was kept."""
-        asked[digest := keys.digest(request, 20)] += 1
+        asked[digest := keys.digest([within, request] if within else request, 20)] += 1
         mark = f"{digest}.{asked[digest]}"
         return None if mark in self._kept else mark
 
@@ -99,7 +134,7 @@ class Outgoing:
         """What format 1 held back. A repeat by this attempt has the same mark, and so counts once."""
         carried = blobs.unpack_json(self._facts.engine, self._facts.run.get("carried")) or {part: ()}
         asked: Counter[str] = Counter()
-        return {mark: each for each in carried[part] if (mark := self._new(each, asked))}
+        return {mark: each for each in carried[part] if (mark := self._new([], each, asked))}
 
     def _proposal(self, endpoint: str, payload: Any, position: int) -> Effect:
         from runbell.core.delivery import proposals  # Most jobs propose nothing, and need not load it.

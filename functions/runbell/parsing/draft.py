@@ -40,5 +40,6 @@ class Draft:
     """Stands for the content where the body's hash will not do, as when a retry changes the body."""
     parent_run: str | None = None
     ancestors: list[str] | None = None
+    case: str | None = None
     seal: Seal | None = None
     """Makes the same request a duplicate, where its id would not."""

@@ -4,6 +4,7 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from runbell.errors import Exit, Fail, Retry
@@ -13,6 +14,8 @@ from runbell.runtime.protocol import Claim, Ending, RunOperations
 
 MAX_KEY = 512
 _GLANCE = 0.01
+under_way: ContextVar[str | None] = ContextVar("under_way", default=None)
+"""The key of the action whose function this code is in."""
 
 
 class Acting:
@@ -34,7 +37,7 @@ class Acting:
             claim = self._claim(name, repeatable, described)
             if (token := claim.get("token")) is None:
                 is_awaited = claim.get("awaited") and loop.is_running()
-                return _ready(claim["result"]) if is_awaited else claim["result"]
+                return ready(claim["result"]) if is_awaited else claim["result"]
             with self._guard(name, repeatable, token):
                 result = fn(*args, **kwargs)
             if not inspect.isawaitable(result):
@@ -71,6 +74,7 @@ class Acting:
 
     @contextmanager
     def _guard(self, name: str, repeatable: bool, token: str) -> Iterator[None]:
+        before = under_way.set(name)
         try:
             yield
         except SystemExit as error:
@@ -85,6 +89,8 @@ class Acting:
                 self._leave({"kind": "unknown", "error": raised.describe(error)})
             except Exit as leaving:
                 raise leaving from error
+        finally:
+            under_way.reset(before)
 
     def _happened(self, name: str, token: str, result: Any) -> Any:
         """Every caller gets the result as it was stored, the first one too."""
@@ -98,5 +104,5 @@ class Acting:
         return kept
 
 
-async def _ready(result: Any) -> Any:
+async def ready(result: Any) -> Any:
     return result

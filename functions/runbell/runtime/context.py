@@ -1,27 +1,26 @@
 """The `Run` that a job is handed."""
 
 import base64
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal, InvalidOperation
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn
 
 from runbell.errors import Fail
 from runbell.parsing import bodies
-from runbell.parsing.spelling import SLACK_ADDRESS
 from runbell.parsing.times import to_datetime, to_duration
-from runbell.run import Event, Run
+from runbell.run import Answer, Event, Outcome, Run
+from runbell.runtime import waits
 from runbell.runtime.acting import Acting
 from runbell.runtime.endings import Leaving
 from runbell.runtime.memory import Memory
+from runbell.runtime.outcomes import Outcomes
 from runbell.runtime.protocol import Amounts, Ending, Order, RunOperations, Shown, was_cut_short
 from runbell.runtime.redactor import Redactor
+from runbell.runtime.steps import Steps
 from runbell.runtime.streams import JobLogger
-
-_ADDRESS = r"[!-?A-~]{1,64}@[A-Za-z0-9.-]{1,190}|" + SLACK_ADDRESS
 
 
 class Context(Run):
@@ -36,18 +35,28 @@ class Context(Run):
         self._acting = Acting(engine, self._leave)
         self._exit: Ending | None = None
         """How the job asked to leave. It stands even if the job catches the exception that carries it out."""
-        self._memory: Memory | None = None
+        self._steps = Steps(engine, self._leave)
 
     def _leave(self, ending: Ending) -> NoReturn:
         self._exit = self._exit or ending
         raise Leaving(ending)
 
+    def _stay(self) -> None:
+        """A `finally` block also runs as the function is left to wait, and must begin nothing then."""
+        if self._exit and self._exit["kind"] in ("waiting", "handed_over", "overtaken"):
+            raise Leaving(self._exit)
+
+    def _calls(self) -> Steps:
+        if self._exit:
+            raise Leaving(self._exit)
+        return self._steps
+
     def end(self, ending: Ending) -> Ending:
         """With what the engine has not been told as it happened."""
         cut_short, ending = was_cut_short(ending), (self._exit or ending).copy()
-        if self._memory is not None and ending["kind"] in ("succeeded", "postponed"):
+        if (memory := self._steps.used_memory) is not None and ending["kind"] in ("succeeded", "postponed"):
             try:
-                ending["memory"] = self._memory.use()
+                ending["memory"] = memory.use()
             except ValueError as error:
                 ending = {"kind": "failed", "error": str(error)}
         ending["transcript"], ending["cut_short"] = self.transcript, cut_short
@@ -63,10 +72,7 @@ class Context(Run):
 
     @property
     def memory(self) -> Memory:
-        if self._memory is None:
-            loaded = Memory(self.engine.memory())
-            self._memory = loaded if self._memory is None else self._memory  # Another thread may be first.
-        return self._memory
+        return self._steps.memory
 
     @cached_property
     def last_success_at(self) -> datetime | None:
@@ -90,10 +96,69 @@ class Context(Run):
         return base64.b64decode(self.engine.attachment(dict(entry) if isinstance(entry, Mapping) else {}))
 
     def once(self, key: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self._stay()
         return self._acting.call(key, False, fn, args, kwargs)
 
     def idempotent(self, key: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        self._stay()
         return self._acting.call(key, True, fn, args, kwargs)
+
+    def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return self._calls().step(name, fn, args, kwargs)
+
+    def sleep(self, name: str, until: str | float | timedelta | datetime) -> None:
+        with self._calls().calling(name) as call:
+            self._steps.heed(self.engine.sleep(call, *waits.length_or_end(until)))
+
+    def wait(
+        self,
+        name: str,
+        source: str,
+        *,
+        entity: str | int,
+        timeout: str | float | timedelta,
+        type: str | None = None,
+    ) -> Event | None:
+        with self._calls().calling(name) as call:
+            wanted = waits.entity(entity), None if type is None else waits.text("a wait's type", type)
+            reply = self.engine.wait(call, waits.duration(timeout), waits.text("a source", source), *wanted)
+            shown = self._steps.heed(reply)["result"]
+        return None if shown is None else to_event(shown)
+
+    def ask(
+        self,
+        name: str,
+        question: str,
+        *,
+        to: str | None = None,
+        data: Any = None,
+        choices: Sequence[str] | None = None,
+        timeout: str | float | timedelta = "7d",
+    ) -> Answer | None:
+        with self._calls().calling(name) as call:
+            reply = self.engine.ask(call, waits.duration(timeout), waits.asked(question, to, data, choices))
+            given = self._steps.heed(reply)["result"]
+        return (
+            None
+            if given is None
+            else Answer(given["value"], given["by"], datetime.fromisoformat(given["at"]))
+        )
+
+    def map(
+        self,
+        name: str,
+        queue: str,
+        items: Iterable[Any],
+        *,
+        type: str = "item",
+        timeout: str | float | timedelta = "7d",
+    ) -> Sequence[Outcome]:
+        with self._calls().calling(name) as call:
+            given = waits.duration(timeout), waits.text("a queue", queue), waits.text("a map's type", type)
+            if "result" not in (reply := self._steps.heed(self.engine.map(call, *given, None))):
+                reply = self._steps.heed(self.engine.map(call, *given, waits.items(items)))
+        total, size = reply["result"]
+        return Outcomes(total, size, partial(self.engine.outcomes, call))
 
     def spend(self, *, tokens: int = 0, cost_usd: float | str | Decimal = 0, external_calls: int = 0) -> None:
         self.engine.spend(to_amounts(cost_usd, tokens=tokens, external_calls=external_calls))
@@ -111,14 +176,23 @@ class Context(Run):
         finally:
             self.engine.release(reservation)
 
-    def emit(self, source: str, type: str, data: Any = None, *, inward: bool = False) -> None:
-        self.engine.emit(source, type, _body("emit", data), inward)
+    def emit(
+        self,
+        source: str,
+        type: str,
+        data: Any = None,
+        *,
+        entity: str | int | None = None,
+        inward: bool = False,
+    ) -> None:
+        about = None if entity is None else waits.entity(entity)
+        self.engine.emit(list(self._steps.open), source, type, _body("emit", data), about, inward)
 
     def propose(self, endpoint: str, payload: Any) -> None:
-        self.engine.propose(endpoint, _body("propose", payload))
+        self.engine.propose(list(self._steps.open), endpoint, _body("propose", payload))
 
     def escalate(self, why: str, to: str | None = None) -> NoReturn:
-        if to is not None and not (isinstance(to, str) and re.fullmatch(_ADDRESS, to)):
+        if to is not None and not waits.is_address(to):
             raise Fail(f"cannot escalate ({why}): {to!r} is neither an email address nor slack:SECRET")
         self._leave({"kind": "escalated", "error": str(why), "to": to})
 

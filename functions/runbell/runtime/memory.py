@@ -17,7 +17,11 @@ class Memory(MutableMapping[str, Any], _Dict):  # type: ignore[misc]
     """A real dict, for `json` and the like, whose every method goes through the five below."""
 
     def __init__(self, seen: dict[str, str]) -> None:
-        """`seen` has each value as JSON text."""
+        self.load(seen)
+
+    def load(self, seen: dict[str, str]) -> None:
+        """`seen` has each value as JSON text. It is loaded in place, as a job may hold on to this dict."""
+        _Dict.clear(self)
         self._seen = seen
         self._read: set[str] = set()
         self._written: set[str] = set()
@@ -71,6 +75,14 @@ class Memory(MutableMapping[str, Any], _Dict):  # type: ignore[misc]
 
     def __repr__(self) -> str:
         return repr(self.copy())
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._read or self._written or self._listed)
+
+    def settle(self, changes: dict[str, str | None]) -> None:
+        """At the end of a step, which has kept these of its changes."""
+        self.load({name: text for name, text in (self._seen | changes).items() if text is not None})
 
     def use(self) -> MemoryUse:
         """Raises for a value, changed in place, that cannot be kept."""

@@ -10,7 +10,7 @@ from runbell.parsing import bodies
 
 Kind = Literal[
     "succeeded", "error", "failed", "timeout", "crash", "budget", "shed", "escalated", "unknown", "postponed",
-    "busy",
+    "busy", "overtaken", "waiting", "handed_over",
 ]  # fmt: skip
 Amounts = dict[str, int]
 SHOW_STACKS = signal.SIGUSR2
@@ -88,6 +88,28 @@ class Claim(TypedDict, total=False):
     leave: Ending
 
 
+class Call(TypedDict):
+    """A durable call."""
+
+    within: list[str]  # The steps that it is nested in.
+    name: str
+
+
+class Reply(TypedDict, total=False):
+    """What a durable call comes to, or why the attempt must end. With neither, the engine needs more."""
+
+    result: Any
+    awaited: bool
+    leave: Ending
+
+
+class Asked(TypedDict):
+    question: str
+    to: str | None
+    data: Any
+    choices: list[str] | None
+
+
 class Listed(TypedDict):
     """An item of a pass, as the fields of its draft."""
 
@@ -99,7 +121,7 @@ class Listed(TypedDict):
 class RunOperations(Protocol):
     def now(self) -> int: ...
     def events(self) -> list[Shown | None]: ...  # None stands for the one in the order.
-    def memory(self) -> dict[str, str]: ...
+    def memory(self) -> dict[str, str]: ...  # As it is now.
     def last_success_at(self) -> int | None: ...
     def assume_role(self) -> list[str]: ...
     def secret(self, name: str) -> str: ...
@@ -113,8 +135,18 @@ class RunOperations(Protocol):
     def begin_action(self, name: str, repeatable: bool, arguments: str) -> Claim: ...
     def note_awaited(self, token: str) -> None: ...
     def record_action(self, token: str, happened: bool, result: Any) -> None: ...
-    def emit(self, source: str, type: str, body: str, inward: bool) -> None: ...
-    def propose(self, endpoint: str, body: str) -> None: ...
+    def emit(
+        self, within: list[str], source: str, type: str, body: str, entity: str | None, inward: bool
+    ) -> None: ...
+    def propose(self, within: list[str], endpoint: str, body: str) -> None: ...
+    def begin_step(self, call: Call) -> Reply: ...
+    def keep_step(self, call: Call, result: Any, awaited: bool, memory: MemoryUse | None) -> Reply: ...
+    def drop_step(self, call: Call) -> None: ...
+    def sleep(self, call: Call, duration: int, until: int | None) -> Reply: ...
+    def wait(self, call: Call, timeout: int, source: str, entity: str, type: str | None) -> Reply: ...
+    def ask(self, call: Call, timeout: int, asked: Asked) -> Reply: ...
+    def map(self, call: Call, timeout: int, queue: str, type: str, items: list[Any] | None) -> Reply: ...
+    def outcomes(self, call: Call, batch: int) -> list[dict[str, Any]]: ...
 
 
 class PassOperations(Protocol):

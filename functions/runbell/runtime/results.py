@@ -11,12 +11,14 @@ from uuid import UUID
 
 from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_NESTING
+from runbell.run import Event
+from runbell.runtime.outcomes import Outcomes
 from runbell.runtime.raised import describe
 
 MAX_RESULT = 256 * 1024
 
 
-def kept(result: Any) -> Any:
+def kept(result: Any, limit: int = MAX_RESULT) -> Any:
     """Plain data, with none of the job's own objects left in it. Raises `BodyError` with the cause."""
     try:
         raw = bodies.dump(plain(result))
@@ -24,8 +26,9 @@ def kept(result: Any) -> Any:
         raise
     except Exception as error:  # Reading an object runs its code.
         raise bodies.BodyError(f"reading it raised {describe(error)}") from None
-    if len(raw) > MAX_RESULT:
-        raise bodies.BodyError(f"it is {len(raw):,} bytes as JSON, and the limit is 256 KB")
+    if len(raw) > limit:
+        most = f"{limit >> 20} MB" if limit >> 20 else f"{limit >> 10} KB"
+        raise bodies.BodyError(f"it is {len(raw):,} bytes as JSON, and the limit is {most}")
     return json.loads(raw)
 
 
@@ -40,7 +43,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         if len(named) < len(value):
             raise bodies.BodyError("two keys of one dict are the same as text")
         return named
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Outcomes):
         return [plain(each, depth + 1) for each in value]
     if isinstance(value, Set):  # Sorted, so that equal sets are equal results.
         items = [plain(each, depth + 1) for each in value]
@@ -53,6 +56,8 @@ def plain(value: Any, depth: int = 0) -> Any:
         return plain(value.value, depth)
     if hasattr(type(value), "model_dump"):  # pydantic's, which is slow to import.
         return plain(value.model_dump(mode="json"), depth)
+    if isinstance(value, Event):  # Its `data` is its body, parsed.
+        return plain({name: each for name, each in vars(value).items() if name != "body"}, depth)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return plain({field.name: getattr(value, field.name) for field in dataclasses.fields(value)}, depth)
     return value

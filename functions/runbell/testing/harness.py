@@ -135,8 +135,10 @@ class Harness:
         headers = {"authorization": f"Bearer {self._tokens[workspace]}", "content-type": "application/json"}
         return self.request(method, path, "" if json is None else json_.dumps(json), headers)
 
-    def send(self, source: str, type: str, data: Any = None, id: str | None = None) -> Response:
-        named = {} if id is None else {"id": id}
+    def send(
+        self, source: str, type: str, data: Any = None, id: str | None = None, entity: str | None = None
+    ) -> Response:
+        named = {name: value for name, value in (("id", id), ("entity", entity)) if value is not None}
         return self.api("POST", "/v1/events", {"source": source, "type": type, "data": data, **named})
 
     def invoke(self, function: str, event: Event | None = None) -> Any:
@@ -180,6 +182,32 @@ class Harness:
             found += [views.Run.of(self.engine, run).model_dump() for run in page]
             if cursor is None:
                 return found[::-1]
+
+    def steps(self, run_id: str, workspace: str | None = None) -> list[Item]:
+        """A run's durable calls, oldest first."""
+        return self._all(f"/v1/runs/{run_id}/steps?limit=100", workspace)
+
+    def questions(self, status: str | None = "open", workspace: str | None = None) -> list[Item]:
+        """Oldest first. With None, those of every status."""
+        return self._all("/v1/questions?limit=100" + (f"&status={status}" if status else ""), workspace)[::-1]
+
+    def answer(self, question_id: str, value: Any, workspace: str | None = None) -> Item:
+        return self._sure("POST", f"/v1/questions/{question_id}/answer", {"value": value}, workspace)
+
+    def wake(self, run_id: str, workspace: str | None = None) -> Item:
+        return self._sure("POST", f"/v1/runs/{run_id}/wake", None, workspace)
+
+    def _sure(self, method: str, path: str, json: Any, workspace: str | None) -> Item:
+        reply = self.api(method, path, json, workspace)
+        if reply.status >= 400:
+            raise ValueError(reply.text)
+        return dict(reply.json())
+
+    def _all(self, path: str, workspace: str | None) -> list[Item]:
+        pages = [self._sure("GET", path, None, workspace)]
+        while cursor := pages[-1]["next"]:
+            pages.append(self._sure("GET", f"{path}&cursor={cursor}", None, workspace))
+        return [each for page in pages for each in page["items"]]
 
     def alerts(self) -> list[Item]:
         """The JSON messages published to on-call's topic, oldest first. A digest is given as its alerts."""

@@ -10,6 +10,7 @@ from runbell.api import pages
 from runbell.api.access import Call
 from runbell.api.inputs import Input, Instant, Query, Text
 from runbell.api.pages import Page, Paging
+from runbell.core.durable import views, waiting
 from runbell.core.operate import bulk, chains, listing, operations, replaying
 from runbell.core.operate.views import Run, RunInFull, View, optional
 from runbell.core.runs import waits
@@ -52,7 +53,7 @@ class RunBatch(RunFilters, Batch):
 
 
 class Replay(Input):
-    fresh: bool = Field(False, description="Emit and propose again what the run has kept.")
+    fresh: bool = Field(False, description="Start over, without the steps, emits and proposals that it kept.")
 
 
 class ReplayBatch(RunBatch, Replay):
@@ -127,6 +128,21 @@ def get_chain(call: Call, id: str) -> Chain:
     run, link = _run(call, id), partial(Link.of, call.engine)
     (before, earlier), (after, later) = chains.before(call.engine, run), chains.after(call.engine, run)
     return Chain(before=[*map(link, before)], after=[*map(link, after)], truncated=earlier or later)
+
+
+@router.get("/v1/runs/<id>/steps")
+def list_steps(call: Call, id: str, query: Query[Paging]) -> Page[views.Step]:
+    """List a run's durable calls, oldest first."""
+    found, following = views.steps(
+        call.engine, _run(call, id), query.limit, pages.position(call, query.cursor)
+    )
+    return pages.page(call, found, following, partial(views.Step.of, call.engine))
+
+
+@router.post("/v1/runs/<id>/wake")
+def wake_run(call: Call, id: str) -> Run:
+    """End a sleep, a postponement or a retry's wait now."""
+    return Run.of(call.engine, waiting.wake(call.engine, _run(call, id)))
 
 
 @router.post("/v1/runs/<id>/replay", status_code=201)

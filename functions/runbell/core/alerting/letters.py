@@ -47,7 +47,9 @@ def post(engine: Engine, address: str, message: Message, stamp: str | None = Non
     for number, reason in enumerate(parts, 1):
         at = Key(partition, f"{stamp}#{number:04}")
         part = replace(message, reason=reason, part=f"{number} of {len(parts)}" if parts[1:] else None)
-        engine.table.write(Put(at, {"message": blobs.pack_json(engine, at, asdict(part))}))
+        # In an upgrade the heartbeat may be older, and would refuse a field that it does not know.
+        fields = {name: value for name, value in asdict(part).items() if value or name != "question"}
+        engine.table.write(Put(at, {"message": blobs.pack_json(engine, at, fields)}))
     changes = {"seq": engine.stamp(), "workspace": message.workspace}
     engine.table.write(Update(recipient, changes | due.at(due.WATCH, recipient, engine.now())))
     engine.posted.add(recipient)

@@ -29,6 +29,7 @@ _KINDS = {
     "loop": ("{} stopped a loop", ["runs --trigger {} --status skipped"]),
     "auto_paused": ("{} was paused", ["doctor", "resume --trigger {}"]),
     "approval": ("{} awaits approval", ["proposals --status proposed"]),
+    "question": ("{} has a question", ["questions"]),
     "dead_delivery": ("{} has dead deliveries", ["proposals --status dead"]),
     "engine": ("the engine of {} is behind", ["doctor"]),
     "unreachable": ("{} cannot be reached", ["doctor"]),
@@ -57,6 +58,7 @@ class Message:
     """It is the first of its alert."""
     part: str | None = None
     """Such as `1 of 3`, if it was too long for one message."""
+    question: str | None = None
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,7 @@ def word(engine: Engine, message: Message) -> Worded:
     message = replace(message, subject=shown(engine, message.workspace, message.kind, message.subject))
     alert = f"alerts/{message.kind}/{quote(message.subject, ':@')}"
     place = f"runs/{quote(message.run)}" if message.run else "" if message.kind == "drill" else alert
+    place = f"questions/{message.question}" if message.question else place
     where = f"({message.workspace})" + (f", part {message.part}" if message.part else "")
     if message.kind == "report":
         return _worded(engine, name, f"Report: {message.subject} {where}", message.reason, place)

@@ -8,7 +8,7 @@ from runbell.config.compiled import Timing
 from runbell.core.alerting.standing import Grounds
 from runbell.core.alerting.watches import Verdict
 from runbell.core.runs import pauses, schedules, waits
-from runbell.core.store import due, keys, names, run_items, states
+from runbell.core.store import catalog, due, keys, names, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Run, Trigger, Watch
 from runbell.core.store.states import Reason
@@ -44,6 +44,8 @@ def _judge_schedule(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
     pausable = [] if evidence else pauses.over(engine, workspace, rule["job"], watch["sk"])
     if evidence is None and not pauses.describe(pausable):
         pending = [unended[each] for each in unread["pending"]]
+        if now < (later := _excused_until(engine, watch, rule, pending)):
+            return Verdict(again=later, remember=unread)
         return Verdict(
             f"{names.shown(engine, workspace, 'trigger', watch['sk'])} was due at {format_time(expect)} (its "
             f"schedule is in {rule['timezone']}), and had no successful run {format_duration(within)} later.",
@@ -54,6 +56,20 @@ def _judge_schedule(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
     following = schedules.following(rule, max(expect, evidence["ended_at"] if evidence else now))
     remember: Watch = {"expect": following or ABSENT, "read_to": ABSENT, "pending": ABSENT}
     return Verdict(again=following and following + within, remember=remember)
+
+
+def _excused_until(engine: Engine, watch: Watch, rule: Timing, pending: list[Run]) -> int:
+    """By default a run's durable waits do not count against it, but they do against the next occurrence."""
+    waited = [
+        run.get("waited", 0) + (run["wake_at"] - run["waits_since"] if "waits_for" in run else 0)
+        for run in pending
+    ]
+    if not any(waited) or catalog.trigger(engine, keys.workspace_of(watch), watch["sk"])["written"].get(
+        "expect_within"
+    ):
+        return 0
+    following = schedules.following(rule, watch["expect"]) or due.NEVER
+    return min(watch["expect"] + max(waited), following) + rule["expect_within"]
 
 
 def _is_evidence(run: Run) -> bool:

@@ -8,8 +8,9 @@ from runbell.aws.writes import Key, Update, key_of
 from runbell.core.alerting import alerts
 from runbell.core.checks import judging
 from runbell.core.delivery import deliveries, paused
+from runbell.core.durable import event_waits, maps, questions, waiting
 from runbell.core.intake import events, passes
-from runbell.core.runs import attempts, escalations, parking, recalls, schedules
+from runbell.core.runs import escalations, journal, parking, recalls, schedules
 from runbell.core.store import blobs, due, keys, outbox
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Row
@@ -22,13 +23,18 @@ _HANDLERS: dict[keys.Kind, Callable[[Engine, Any], None]] = {
     "event": events.on_due,
     "gate": recalls.on_gate_due,
     "hold": paused.on_due,
+    "journal": journal.on_due,
     "line": parking.on_due,
+    "map": maps.on_due,
     "notice": escalations.on_due,
     "outbox": outbox.on_due,
     "pass": passes.on_due,
+    "pointer": event_waits.on_due,
     "proposal": deliveries.on_due,
+    "question": questions.on_due,
     "recall": recalls.on_due,
-    "run": attempts.on_due,
+    "run": waiting.on_run_due,
+    "step": event_waits.on_step_due,
     "trigger": schedules.on_due,
     "watch": judging.on_due,
 }

@@ -9,7 +9,7 @@ from runbell.aws.writes import ConditionCheck, Delete, Put, Update, Write, key_o
 from runbell.config.compiled import JobDefinition, SourceDefinition, WorkspaceDefinition
 from runbell.core.alerting import alerts, watches
 from runbell.core.checks import monitors
-from runbell.core.deploy import renames, safeguards, triggers
+from runbell.core.deploy import renames, safeguards, triggers, waits_on
 from runbell.core.intake import passes
 from runbell.core.runs import pauses, recalls
 from runbell.core.store import catalog, feeds, keys, names, places, sources
@@ -81,6 +81,7 @@ def _apply(engine: Engine, plan: renames.Plan) -> None:
     for identity, problem in safeguards.api_conflicts(plan):  # Only going back gets this far with any.
         pauses.stop(engine, name, identity, catalog.definition(stored["trigger"][identity])["owner"], problem)
     names.write(engine, plan.item, plan.after)
+    waits_on.start(engine, plan)
     engine.each(
         lambda job: _save_job(engine, name, job, stored["job"].get(job["name"])), workspace["jobs"].values()
     )
@@ -99,6 +100,7 @@ def _apply(engine: Engine, plan: renames.Plan) -> None:
     monitors.keep(engine, workspace)
     for job in plan.dropped("job").values():
         engine.table.write(Update(key_of(job), {"archived": True}))
+    waits_on.stop(engine, plan)
     if leaving := {*named["people"]} - {*workspace["people"]}:
         alerts.disown(engine, name, leaving)
     _save_workspace(engine, plan.item, workspace)
@@ -183,6 +185,8 @@ def _save_source(engine: Engine, plan: renames.Plan, source: SourceDefinition) -
         return
     if "archived" in stored:
         changes["created_at"] = engine.now()
+    if "definition" not in stored and source["name"] in waits_on.sources_of(workspace):
+        changes["awaited_since"] = 0
     if source["heartbeat"]:
         rule = source["heartbeat"] | {"owner": source["owner"]}
         engine.table.write(watches.keeping(engine, name, "silence", source["name"], rule))

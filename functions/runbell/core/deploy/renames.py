@@ -76,6 +76,8 @@ def plan(engine: Engine, workspace: WorkspaceDefinition, began: str) -> Plan:
     for trigger in triggers.values():
         trigger |= {"job": ids["job"][trigger["job"]], "source": ids["source"].get(trigger["source"])}
         trigger["when"] = trigger["when"] and after.in_origins(trigger["when"])
+    for job in jobs.values():
+        job["waits_on"] = [ids["source"][each] for each in job["waits_on"]]
     for source in senders.values():
         source["self"] = [after.in_origins(each) for each in source["self"]]
     made.wanted = workspace | {"jobs": jobs, "triggers": triggers, "sources": senders}

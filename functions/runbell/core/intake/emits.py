@@ -21,11 +21,16 @@ def lineage(run: Run, event: Event) -> Lineage:
     }
 
 
-def effect(run: Run, event: Event, emits: list[tuple[str, str, str]], *, last: bool) -> Effect:
+def effect(run: Run, event: Event, emits: list[tuple[str, ...]], *, last: bool) -> Effect:
     made = Effect(do="emit", emits=emits, lineage=lineage(run, event))
-    made["ancestors"] = sorted({*ancestors(event), keys.name_of(run)})
+    made["ancestors"] = line_of(run, event)
     # Format 1's code would number these from 1 and lose them as duplicates, so it must not know the word.
     return made if last else made | {"do": "emit_early", "after": run.get("emitted", 0)}
+
+
+def line_of(run: Run, event: Event) -> list[str]:
+    """The `ancestors` of what a run sets off."""
+    return sorted({*ancestors(event), keys.name_of(run)})
 
 
 def ancestors(event: Event) -> list[str]:
@@ -35,12 +40,21 @@ def ancestors(event: Event) -> list[str]:
 
 def publish(engine: Engine, workspace: str, effect: Effect) -> None:
     drafts: dict[str, list[Draft]] = {}
-    for position, (source, type, text) in enumerate(effect["emits"], effect.get("after", 0) + 1):
+    for position, (source, type, text, *entity) in enumerate(effect["emits"], effect.get("after", 0) + 1):
         body = text.encode()
         name = keys.emit_id(effect["lineage"]["parent_run"], position, early="after" in effect)
         draft = Draft(type, body, bodies.parse(body, "json"), id=name, **effect["lineage"])
-        draft.ancestors = effect.get("ancestors")
+        draft.ancestors, draft.entity = effect.get("ancestors"), next(iter(entity), None)
         drafts.setdefault(source, []).append(draft)
     for source, batch in drafts.items():
-        # The id makes a second try at this a duplicate, whatever the source's own window.
-        events.accept(engine, sources.get(engine, workspace, source, archived=True), batch, window=30 * DAY)
+        accept(engine, sources.get(engine, workspace, source, archived=True), batch, 30 * DAY)
+
+
+def accept(engine: Engine, source: sources.Source, drafts: list[Draft], window: int) -> list[events.Accepted]:
+    """Within `window`, their ids make a second try at this a duplicate, whatever the source's own."""
+    if expr := source.definition["exprs"]["entity"]:
+        from runbell.providers import overrides  # It loads the providers, which few workers need.
+
+        for draft in (each for each in drafts if each.entity is None):
+            overrides.lay_over(draft, {"name": source.shown, "exprs": {"entity": expr}})
+    return events.accept(engine, source, drafts, window=window)

@@ -25,17 +25,19 @@ from runbell.aws.writes import (
     key_of,
     present,
 )
-from runbell.core.intake import seals
+from runbell.core.intake import pointers, seals
 from runbell.core.store import blobs, due, keys, places, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.sources import Source
+from runbell.core.store.telemetry import recoverable
 from runbell.parsing import bodies, exprs
 from runbell.parsing.draft import Draft
 from runbell.parsing.times import DAY, format_time
 
 if TYPE_CHECKING:
     from runbell.config.compiled import Matching, Route
+    from runbell.core.store.hints import DueHint, RunHint
     from runbell.core.store.names import Names
     from runbell.core.store.records import Event, Run, Seen
 
@@ -44,15 +46,15 @@ Document = dict[str, Any]
 """An event's public fields, as exprs, jobs and the API see them."""
 
 MAX_DIRECT_RUNS = 25
-_MOST_WRITES = 97
-"""A transaction takes 100, with the event, its dedupe claim and its seal."""
+_MOST_WRITES = 96
+"""A transaction takes 100, with the event, its dedupe claim, its seal and its pointer."""
 _INLINE = 6 * 1024
 """A transaction bills each KB twice, so a larger body is cheaper in S3."""
 MIN_LIFE = 3 * DAY
 """However short the retention, an event must outlast an outage in which its runs stay queued."""
 _AS_DRAFTED: Final = (
     "id", "type", "version", "time", "entity", "origin", "correlation_id", "causation_id", "parent_run",
-    "ancestors", "format",
+    "ancestors", "format", "case",
 )  # fmt: skip
 
 
@@ -61,6 +63,7 @@ class Accepted:
     id: str
     status: str
     runs: Sequence[Key] = ()
+    pointers: Sequence[Key] = ()
 
 
 def stream(workspace: str, source: str) -> str:
@@ -195,8 +198,16 @@ def accept(
     is no sign that the sender is alive.
     """
     results = engine.each(lambda draft: _accept(engine, source, draft, window, via), drafts)
-    hints = [run for result in results for run in result.runs]
-    engine.each(lambda n: run_items.send_hints(engine, hints[n : n + 10]), range(0, len(hints), 10))
+    hints: list[RunHint | DueHint] = [
+        *(run_items.hint(source.workspace, run.sk) for result in results for run in result.runs),
+        *(run_items.due_hint(pointer) for result in results for pointer in result.pointers),
+    ]
+
+    def post(start: int) -> None:
+        with recoverable("sending hints"):
+            run_items.post(engine, hints[start : start + 10])
+
+    engine.each(post, range(0, len(hints), 10))
     return results
 
 
@@ -211,9 +222,10 @@ def _accept(engine: Engine, source: Source, draft: Draft, window: int | None, vi
     writes, runs = with_runs(engine, event, matches)
     claims = (_body_claim if draft.id is None else _id_claim)(engine, source, event, window)
     claims += seals.claims(source, draft, seen["id"], engine.now())
+    pointing = pointers.pointing(engine, source, event)
     while True:
         try:
-            engine.table.write(*claims, *writes)
+            engine.table.write(*claims, *writes, *pointing)
         except ConditionFailed as failure:
             if at in failure.failed:  # The write was repeated, and is in fact ours.
                 break
@@ -224,12 +236,13 @@ def _accept(engine: Engine, source: Source, draft: Draft, window: int | None, vi
             claims = [replace(each, when=FREE) for each in claims]
         else:
             break
+    pointed = [each.key for each in pointing]
     if "pending" not in event:
-        return Accepted(seen["id"], "accepted", [key_of(run) for run in runs])
+        return Accepted(seen["id"], "accepted", [key_of(run) for run in runs], pointed)
     # Order goes by acknowledgement, so the runs that have places cannot be left to the tick.
     _make_runs(engine, event, [each for each in matches if "places" in each[1]][len(runs) :])
     due.set_timer(engine, at, event["due_at"])
-    return Accepted(seen["id"], "accepted")
+    return Accepted(seen["id"], "accepted", (), pointed)
 
 
 def _id_claim(engine: Engine, source: Source, event: Event, window: int | None) -> list[Update]:

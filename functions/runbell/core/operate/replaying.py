@@ -7,7 +7,7 @@ from runbell.aws.writes import ABSENT, EXISTS, Key, Update, key_of, present
 from runbell.config.compiled import Matching, Route, TriggerDefinition
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
-from runbell.core.runs import moves, replays
+from runbell.core.runs import journal, moves, replays
 from runbell.core.runs.replays import Family
 from runbell.core.store import catalog, keys, names, run_items, sources, states
 from runbell.core.store.engine import Engine
@@ -24,6 +24,7 @@ def replay(
     fresh: bool = False,
     request: str | None = None,
     in_bulk: bool = False,
+    case: str | None = None,
 ) -> Run:
     """Returns the new run. A `request` that is sent again gets the run that it made the first time."""
     mark = keys.digest(request) if request else ABSENT
@@ -34,6 +35,7 @@ def replay(
             return made
         event = _check(family, run, fresh=fresh, in_bulk=in_bulk)
         fields: Run = {"by": by, "request": mark, "fresh": fresh or run["status"] == "succeeded" or ABSENT}
+        fields |= {"case": case} if case else {}
         try:
             return _make(engine, family, run, event, fields)
         except ConditionFailed:
@@ -56,9 +58,13 @@ def _make(engine: Engine, family: Family, run: Run, event: Event, fields: Run) -
     if "fresh" not in new:
         withdrawn = partial(proposals.withdrawn, engine, keys.workspace_of(run))
         new |= present(replays.going_on(engine, key_of(new), family.round(run), withdrawn))
+        # A debounce's leader may be in the round, and its steps were for another event.
+        if taken := journal.inherited(each for each in family.round(run) if each["event"] == run["event"]):
+            new["journal"] = taken
     *others, on_event = family.unchanged(run)
     listing.expect = on_event.expect  # A transaction may name the event only once.
     writes = [*events.storing(new), listing, *others, *family.joining(new["sk"])]
+    writes += [journal.keeping(engine, new)] if "journal" in new else []
     moves.amend(engine, run, {"replayed_by": new["sk"], "replay_request": ABSENT}, writes)
     run_items.send_hints(engine, [key_of(new)])
     return new

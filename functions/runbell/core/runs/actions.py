@@ -11,16 +11,13 @@ from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, Key, Update, key_of
 from runbell.core.alerting import alerts
 from runbell.core.intake import events
-from runbell.core.runs import moves, replays
+from runbell.core.runs import journal, moves, replays
 from runbell.core.store import blobs, catalog, keys, outbox, places, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound
 from runbell.core.store.keys import GateId
+from runbell.core.store.leases import LeaseLost
 from runbell.core.store.records import Action, Effect, Event, Job, Run
-
-
-class LeaseLost(Exception):
-    pass
 
 
 @dataclass(frozen=True)
@@ -178,6 +175,8 @@ def resume(engine: Engine, workspace: str, effect: Effect) -> None:
             if len(family.runs) > 1:  # A replay may have kept more before it was cancelled.
                 changes |= replays.going_on(engine, key_of(run), family.since(run))
             move = moves.Move("queued", None, changes, writes=family.unchanged(run))
+            if "journal" not in run and (taken := journal.inherited(family.since(run))):
+                changes["journal"] = taken
             move.places = _keys_of(engine, run, family.event)
             moves.move(engine, run, move)
             alerts.nudge(engine, workspace, "escalated", keys.name_of(run))

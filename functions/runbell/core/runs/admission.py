@@ -10,6 +10,7 @@ from runbell.aws.writes import ABSENT, Key, Write, key_of
 from runbell.core.alerting import alerts
 from runbell.core.runs import (
     budgets,
+    cases,
     gates,
     limits,
     lines,
@@ -108,6 +109,8 @@ class Admission:
             if limit.gate not in slots.held_by(facts.run):
                 looks.append(gates.look(self.engine, facts.run, limit))
                 if not looks[-1].is_turn:
+                    if move := cases.deadlock(self.engine, facts.run, needed.keys):
+                        return self._move(facts, move)
                     return self._wait_for_turn(facts, needed, looks[-1])
         if self._meets_a_stopped_line(facts, needed):
             return self._fall_in(facts, needed)

@@ -4,15 +4,16 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from runbell.aws.table import ConditionFailed, pause
-from runbell.aws.writes import ABSENT, Update, Write, key_of
+from runbell.aws.writes import ABSENT, ConditionCheck, Update, key_of, present
 from runbell.config.compiled import Retry, TriggerDefinition
-from runbell.core.runs import actions, escalations, moves, parking, reports, screening, slots, waits
+from runbell.core.runs import actions, escalations, journal, moves, parking, reports, screening, slots, waits
 from runbell.core.runs.budgets import Shortfall
-from runbell.core.runs.memory import Memory, Overtaken
+from runbell.core.runs.kept import Kept
+from runbell.core.runs.memory import Overtaken
 from runbell.core.runs.moves import Move
 from runbell.core.store import blobs, catalog, due, keys, run_items, states
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Action, Blob, Effect, Run
+from runbell.core.store.records import Action, Blob, Effect, Run, Step
 from runbell.core.store.telemetry import log
 from runbell.parsing.times import MINUTE, SECOND, format_time
 
@@ -24,18 +25,8 @@ _CROWDED: Retry = {"attempts": MAX_DEFERRALS, "initial": 4 * SECOND, "max": 15 *
 
 Kind = Literal[
     "succeeded", "error", "failed", "timeout", "crash", "budget", "shed", "escalated", "unknown", "postponed",
-    "busy", "overtaken",
+    "busy", "overtaken", "waiting", "handed_over",
 ]  # fmt: skip
-
-
-@dataclass
-class Kept:
-    """What takes effect together when an attempt succeeds or postpones, and otherwise not at all."""
-
-    changes: Run
-    effects: list[Effect]
-    writes: list[Write] = field(default_factory=list)
-    memory: Memory | None = None
 
 
 @dataclass
@@ -54,6 +45,9 @@ class Outcome:
     kept: Kept | None = None
     spent: bool = False
     """Whether the attempt used any tokens or money."""
+    progress: journal.Progress | None = None
+    step: Step | None = None
+    """The one that it is `waiting` for."""
 
 
 def finish(engine: Engine, run: Run, outcome: Outcome, *, goes_on: bool = False) -> Run | None:
@@ -67,8 +61,10 @@ def finish(engine: Engine, run: Run, outcome: Outcome, *, goes_on: bool = False)
             if key_of(run) in failure.failed:
                 _lost(engine, run, failure.failed[key_of(run)], outcome)
                 return None
-            if outcome.kept and outcome.kept.memory is not None:
-                outcome.kept.memory.stale()
+            if outcome.step and key_of(outcome.step) in failure.failed:
+                outcome.step = None
+            if outcome.kept:
+                outcome.kept.stale()
             pause(tries)
     raise TimeoutError(f"could not end run {run['sk']}")
 
@@ -86,6 +82,7 @@ def _lost(engine: Engine, run: Run, current: Run, outcome: Outcome) -> None:
 def _let_go(engine: Engine, run: Run, outcome: Outcome) -> None:
     """A run that is cancelled as it runs keeps its slots until its code has really stopped."""
     changes = Run(history=_history(engine, run, outcome), lease_until=ABSENT)
+    changes["journal"] = journal.id_of(run) if outcome.progress else run.get("journal", ABSENT)
     try:
         moves.move(engine, run, Move("cancelled", None, changes))
     except ConditionFailed as failure:
@@ -96,17 +93,33 @@ def _let_go(engine: Engine, run: Run, outcome: Outcome) -> None:
 def _plan(engine: Engine, run: Run, outcome: Outcome) -> Move:
     trigger: TriggerDefinition = catalog.version(engine, keys.workspace_of(run), run["versions"].split()[1])
     unknown = actions.undecided(engine, run, outcome.unsure)
-    move = _ask_person(run, outcome, unknown) if unknown else _next(engine, run, trigger, outcome)
+    lasting = _progress(run, outcome)
+    since: Run = present(run | lasting)
+    if outcome.progress and outcome.progress.is_new:
+        since["attempts"] = 1
+    move = _ask_person(since, outcome, unknown) if unknown else _next(engine, since, trigger, outcome)
     if (kept := outcome.kept) and not unknown:
-        move.writes = [*move.writes, *kept.writes, *([] if kept.memory is None else kept.memory.commit())]
+        move.writes = [*move.writes, *kept.committing()]
         move.changes, move.effects = move.changes | kept.changes, [*kept.effects, *move.effects]
     if (move.status, move.reason) == ("waiting", "budget"):
         move.writes = [waits.watching(engine, keys.workspace_of(run), trigger)]
-    if move.status == "waiting":
+    if move.status in ("waiting", "queued"):
         move.holds = slots.keys_held(run)
     ended: Run = {"history": _history(engine, run, outcome), "lease_until": ABSENT, "acting": ABSENT}
-    move.changes = ended | {"error": outcome.error or ABSENT} | move.changes
+    if move.status == "succeeded" and "journal" not in run:
+        lasting.pop("journal", None)  # Its steps expire with it.
+    move.changes = ended | lasting | {"error": outcome.error or ABSENT} | move.changes
     return move
+
+
+def _progress(run: Run, outcome: Outcome) -> Run:
+    """Failures and deferrals are counted from the last call that was newly kept."""
+    if (made := outcome.progress) is None:
+        return {}
+    changes: Run = {"journal": journal.id_of(run)}
+    if made.open_waits is not None:
+        changes["open_waits"] = made.open_waits or ABSENT
+    return changes | {"failures": ABSENT, "deferrals": ABSENT, "sheds": ABSENT} if made.is_new else changes
 
 
 def _ask_person(run: Run, outcome: Outcome, unknown: list[Action]) -> Move:
@@ -131,6 +144,13 @@ def _next(engine: Engine, run: Run, trigger: TriggerDefinition, outcome: Outcome
         return Move("dead", "failed", {"error": f"cannot escalate ({outcome.error}): {refusal}"})
     if kind == "escalated":
         return Move("escalated", "job", {"escalated_to": outcome.to or ABSENT})
+    if kind == "waiting" and (step := outcome.step):
+        waiting: Run = {"note": step["note"], "waits_for": step["sk"], "waits_since": now}
+        # Whoever ends the wait then looks at the run, so one of the two sees the other.
+        still = ConditionCheck(key_of(step), expect={"status": "waiting"})
+        return Move("waiting", states.WAITS_FOR[step["kind"]], waiting, wake_at=step["until"], writes=[still])
+    if kind in ("waiting", "handed_over"):
+        return Move("queued", None, {"ready_at": now})
     if kind in ("failed", "budget"):
         return Move("dead", kind)
     if kind in ("timeout", "crash") and trigger["on_crash"] == "escalate":
@@ -152,7 +172,8 @@ def _defer(engine: Engine, run: Run, trigger: TriggerDefinition, outcome: Outcom
     if short := outcome.shortfall:
         if short.scope.has_changed(engine):
             return Move("waiting", "budget", changes, wake_at=engine.now())
-        if run_items.is_occurrence(run) or (short.overflow == "skip" and "replay_of" not in run):
+        skips = run_items.is_occurrence(run) or (short.overflow == "skip" and "replay_of" not in run)
+        if skips and "journal" not in run:
             return Move("skipped", "budget", changes, effects=[short.alert(trigger["owner"])])
         if outcome.spent:  # An attempt that got nowhere does not end the wait.
             changes["ready_at"] = engine.now()
@@ -197,22 +218,27 @@ def on_due(engine: Engine, run: Run) -> None:
         return due.set_timer(engine, at, later if moved and lane == due.TIMER else None)
     if "lease_until" in run:
         error = "the worker died, or was ended at the timeout, before it could report"
-        outcome = Outcome("crash", error, unsure=run.get("acting", []))
+        outcome = Outcome(
+            "crash", error, unsure=run.get("acting", []), progress=journal.progress(engine, run)
+        )
         (finish if run["status"] == "running" else _let_go)(engine, run, outcome)
     elif "wake_at" not in run:
         # Hinting again could pile up messages behind busy workers. A line asks for one at a time.
         parking.send_back(engine, run)
     elif screening.has_caught_up(engine, run):
-        _wake(engine, run)
+        wake(engine, run)
     else:
         due.set_timer(engine, at, now + SECOND)
     return None
 
 
-def _wake(engine: Engine, run: Run) -> None:
-    ready: Run = {} if run.get("reason") == "budget" else {"ready_at": run["wake_at"]}
-    ready |= {"gathers_at": ABSENT, "gathered": ABSENT}
+def waking(engine: Engine, run: Run) -> Move:
+    ready: Run = {} if run.get("reason") == "budget" else {"ready_at": min(run["wake_at"], engine.now())}
+    return Move("queued", None, ready | {"gathers_at": ABSENT, "gathered": ABSENT}, slots.keys_held(run))
+
+
+def wake(engine: Engine, run: Run) -> None:
     try:
-        moves.move(engine, run, Move("queued", None, ready, slots.keys_held(run)))
+        moves.move(engine, run, waking(engine, run))
     except ConditionFailed as failure:
         due.set_timer(engine, key_of(run), failure.old.get("wake_at"))

@@ -1,4 +1,4 @@
-"""A job's memory, as one attempt has it: read once, and committed with the attempt's end."""
+"""A job's memory, as one attempt has it: read once, and committed with a step or the attempt's end."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -29,11 +29,15 @@ class Memory:
         """What the job did with it. `listed` says that it looked at which keys there are."""
         self._read, self._listed, self._changes = read, listed, dict(changes)
 
+    def committed(self) -> None:
+        """A step has kept the changes, and the job goes on from what it saw with those laid over it."""
+        self.seen = {name: text for name, text in (self.seen | self._changes).items() if text is not None}
+        self.stale()
+
     def stale(self) -> None:
         self._latest = None
 
     def commit(self) -> list[Write]:
-        """For the transaction that ends the attempt. If that is refused, call `stale` and then this again."""
         if not (self._read or self._changes or self._listed):
             return []
         item, stored = self._latest = self._latest or self._load()

@@ -3,14 +3,14 @@
 The revision is also the lease's token: whoever moved the run last is the only one who can move it next.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, Delete, Key, Put, Update, Write, key_of, present
 from runbell.core.intake import events
-from runbell.core.runs import gates, lines, slots
+from runbell.core.runs import gates, journal, lines, slots
 from runbell.core.store import due, keys, names, outbox, places, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.keys import GateId
@@ -61,15 +61,14 @@ def move(engine: Engine, run: Run, to: Move) -> Run:
     workspace = keys.workspace_of(run)
     changes = _changes(engine, run, to)
     moved = present(run | changes)
-    effects = list(to.effects)
-    if moved.get("unresolved") and not run.get("unresolved"):
-        effects.append({"do": "report", "run": run["sk"], "rev": moved["rev"]})
+    effects = [*to.effects, *_effects(run, moved)]
     stored = [outbox.store(engine, workspace, effects)] if effects else []
     others, stirred = _at_gates(engine, run, moved, to)
     writes = [
         Update(key_of(run), changes, expect={"rev": run["rev"]}),
         *_markers(run, moved),
         *others,
+        *([journal.keeping(engine, moved)] if "journal" in moved and "journal" not in run else ()),
         *stored,
     ]
     # A transaction does not answer with the run, so there is no telling that it was not `wanted`.
@@ -83,6 +82,17 @@ def move(engine: Engine, run: Run, to: Move) -> Run:
     for each in stored:
         outbox.flush(engine, each)
     return moved
+
+
+def _effects(run: Run, moved: Run) -> Iterator[Effect]:
+    if moved.get("unresolved") and not run.get("unresolved"):
+        yield {"do": "report", "run": run["sk"], "rev": moved["rev"]}
+    if moved["status"] in states.ENDED and run["status"] not in states.ENDED:
+        # One that is cancelled as it runs may have begun a wait since it was read.
+        if "open_waits" in moved or "lease_until" in moved:
+            yield {"do": "abandon", "run": run["sk"]}
+        if "case" in run:
+            yield {"do": "count_case", "run": run["sk"]}
 
 
 def _at_gates(engine: Engine, run: Run, moved: Run, to: Move) -> tuple[list[Write], set[GateId]]:
@@ -127,6 +137,9 @@ def _changes(engine: Engine, run: Run, to: Move) -> Run:
     }
     if "ticket" in run:
         changes |= {"ticket": ABSENT, "held_until": ABSENT}
+    if "waits_for" in run:
+        waited = run.get("waited", 0) + min(now, run.get("wake_at", now)) - run["waits_since"]
+        changes |= {"waits_for": ABSENT, "waits_since": ABSENT, "waited": max(waited, 0), "note": ABSENT}
     changes |= to.changes | run_items.state_keys(key, to.status, to.reason, bool(unresolved))
     changes["unresolved"] = unresolved or ABSENT
     if to.status in states.ENDED:
@@ -213,7 +226,9 @@ def _follow_up(engine: Engine, run: Run, moved: Run, to: Move, stirred: set[Gate
     for shard in sorted(given_up):
         slots.keep_spare(engine, workspace, slots.spare_of(moved, shard))
     if to.status == "queued" and run["status"] != "queued":
-        run_items.send_hints(engine, [key], express=run_items.is_express(run))
+        # Thousands of durable runs may go on at once, and must not keep the express workers busy.
+        is_routine = "waits_for" in run or run["status"] == "running"
+        run_items.send_hints(engine, [key], express=run_items.is_express(run) and not is_routine)
     wanted = {shard._replace(shard=0) for shard in given_up if "wanted" in moved}
     # At a job's slots, the run that has just found them full, or come in behind others, changes nothing.
     quiet = {to.waits_at.gate} if to.waits_at and to.waits_at.gate.kind == "slots" else set()

@@ -24,6 +24,7 @@ SECTIONS: dict[str, dict[str, Any]] = {
         rate=[],
         connections=[],
         endpoints=[],
+        waits_on=[],
         env={},
     ),
     "source": _none("owner provider hmac poll eventbridge s3 email heartbeat cross_check renamed_from")

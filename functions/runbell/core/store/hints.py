@@ -43,5 +43,13 @@ class SlowLaneHint(TypedDict):
     slow_lane: bool
 
 
+@final
+class DueHint(TypedDict):
+    """Has a worker do now what a pointer or a map is due for."""
+
+    workspace: str
+    due: list[str]
+
+
 PassKind = Literal["poll", "cross_check"]
 PassHint = TypedDict("PassHint", {"workspace": str, "source": str, "pass": PassKind})

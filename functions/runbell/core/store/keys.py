@@ -23,12 +23,13 @@ Kind = Literal[
     "event", "seen", "body", "rejection", "pass", "matched", "awaited",  # Intake.
     "run", "dead", "escalated", "meter", "chain", "cooldown", "debounce", "action", "memory",  # Runs.
     "line", "gate", "recall",  # Where they wait.
+    "journal", "step", "pointer", "waiter", "question", "asked", "map", "batch", "tally", "case",  # Durable.
     "proposal", "proposed", "undelivered", "withdrawn", "hold", "endpoint", "endpoint-name",  # Delivery.
     "alert", "watch", "notice", "standing", "recipient", "letter", "rung",  # Alerting.
     "flood", "person",  # Only formats 1 and 2 wrote these.
     "outbox", "blob", "token", "stack", "feed", "summary",
 ]  # fmt: skip
-Listing = Literal["runs", "runless", "held", "actions", "proposals", "proposals-of"]
+Listing = Literal["runs", "runless", "held", "actions", "proposals", "proposals-of", "questions"]
 """These name partitions of the indexes, and no items."""
 
 

@@ -17,6 +17,10 @@ L = TypeVar("L", bound=Leased)
 FREE = {"lease": None, "lease_until": None}
 
 
+class LeaseLost(Exception):
+    """A run's attempt has been cancelled or given up for dead, and can decide nothing."""
+
+
 @dataclass(frozen=True)
 class Lease(Generic[L]):
     item: L

@@ -15,7 +15,9 @@ from runbell.core.store.telemetry import recoverable
 
 # The core's only upward calls, so they go by name. A handler loads just those that it carries out.
 EFFECTS = {
+    "abandon": "durable.waiting:abandon",
     "alert": "alerting.alerts:open_from",
+    "count_case": "durable.joins:count",
     "emit": "intake.emits:publish",
     "emit_early": "intake.emits:publish",
     "propose": "delivery.proposals:store",
@@ -23,6 +25,7 @@ EFFECTS = {
     "report_to": "runs.reports:post",
     "resume": "runs.actions:resume",
     "supersede": "runs.unresolved:supersede",
+    "wake": "durable.waking:wake_from",
 }
 
 

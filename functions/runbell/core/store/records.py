@@ -9,11 +9,13 @@ from typing import Any, Literal
 from typing_extensions import TypedDict
 
 from runbell.config.compiled import Retry
-from runbell.core.store.states import Reason, Status
+from runbell.core.store.states import CallKind, Reason, Status
 
 Blob = bytes | str  # Compressed bytes, or the key of the S3 object that holds them.
 InLine = Literal["again", "ticket", "fresh"]  # How a run is in its trigger's line, in the order served.
 ProposalStatus = Literal["proposed", "rejected", "expired", "queued", "retrying", "delivered", "dead"]
+StepStatus = Literal["waiting", "done", "expired", "cancelled"]
+QuestionStatus = Literal["open", "answered", "expired", "cancelled"]
 
 
 class Row(TypedDict, total=False):
@@ -87,6 +89,12 @@ class Run(Row, _Listed, total=False, closed=True):
     emitted: int  # How many of each it has made before its last attempt.
     proposed: int
     carried: Blob  # Those that format 1 held back at a postponement, until they take effect.
+    journal: str  # Where its steps are, once they must outlast an attempt: see `journal`.
+    open_waits: list[str]  # The positions there of those that may be waiting,
+    waits_for: str  # and of the one that it is waiting for, which it has done since `waits_since`.
+    waits_since: int
+    waited: int  # How long its earlier ones took.
+    case: str  # The item of a `map` whose outcome it is: see `cases`.
     earlier_jobs: set[str]  # Others that it or the runs that it replays have run, whose actions count for it.
     tokens: int  # This and the next three are what it has used.
     cost_microusd: int
@@ -126,6 +134,7 @@ class Event(Row, _Listed, total=False, closed=True):
     depth: int
     parent_run: str  # The run that emitted it.
     ancestors: list[str]  # The triggers whose runs led to it.
+    case: str  # For its runs, if a `map` made it.
     body: Blob
     format: str  # How `bodies.parse` reads the body.
     via: str  # Set if it did not come from the sender, but from a cross-check.
@@ -228,6 +237,7 @@ class Job(Defined, total=False, closed=True):
 class Source(Defined, total=False, closed=True):
     retention: int  # The workspace's, so that ingest need not read that.
     called: str  # Its name, if that is not its identity. It too spares ingest a read.
+    awaited_since: int  # Some job `waits_on` it, and its events have had pointers since then.
     archived: bool
 
 
@@ -262,6 +272,116 @@ class Action(Row, total=False, closed=True):
     waiters: set[str]  # The runs that are escalated until it is settled.
     settled_by: str
     settled_at: int
+
+
+class Journal(Row, total=False, closed=True):
+    """Keeps a journal's items for as long as any of its `runs`."""
+
+    runs: set[str]
+    lasting: bool  # None of its steps expires by itself any more.
+
+
+class Step(Row, total=False, closed=True):
+    """One durable call. `sk` is its position in its journal. An item with no `kind` is a seal."""
+
+    kind: CallKind
+    name: str
+    within: list[str]  # The steps that it is nested in.
+    status: StepStatus
+    run: str  # Which made it, in the attempt that it claimed at `rev`.
+    rev: int
+    started_at: int
+    ended_at: int
+    result: Blob
+    shown: Blob  # In its place for people, if it holds a connection's value.
+    size: int
+    awaited: bool  # A plain function gave the result through an awaitable.
+    requests: Blob  # The marks of the emits and proposals that took effect with it.
+    until: int  # The rest are of waits.
+    note: str
+    source: str  # A wait for an event takes the first that fits these, but for those already `given`.
+    entity: str
+    type: str
+    after: str
+    given: Blob
+    unpointed: int  # Events from before this time may have no pointer.
+    event: str  # The one that it was given.
+    question: str
+    asked: str  # A digest of the question, its data and its choices.
+    map: str
+    total: int
+    succeeded: int
+
+
+class Pointer(Row, total=False, closed=True):
+    """Finds an event by its source and entity. `sk` is the event's reference."""
+
+    type: str
+
+
+class Waiter(Row, total=False, closed=True):
+    """Finds a waiting step by the same. `sk` is its journal and position."""
+
+    type: str
+
+
+class Question(Row, _Listed, total=False, closed=True):
+    state_key: str
+    status: QuestionStatus
+    run: str
+    step: list[str]  # The key of the step that waits for it.
+    name: str
+    question: str
+    data: Blob
+    choices: str  # As JSON.
+    to: str
+    retention: int
+    created_at: int
+    expires_at: int
+    ended_at: int
+    value: Blob
+    answered_by: str
+
+
+class Map(Row, total=False, closed=True):
+    """One round of a `run.map`: see `maps`. A replay of its run begins another."""
+
+    step: str
+    run: str
+    queue: str
+    type: str
+    total: int
+    first: str  # The round whose batches hold the items.
+    previous: str
+    lineage: "Lineage"
+    ancestors: list[str]
+    held: list[str]  # The concurrency keys that its run and that run's ancestors hold.
+    handed: int  # How many batches have been handed out,
+    closing: StepStatus  # and, once it has been cut short, how many have been `closed`.
+    closed: int
+    complete: set[str]  # The batches whose cases all have an outcome.
+    ended: bool
+
+
+class Batch(Row, total=False, closed=True):
+    items: Blob
+
+
+class Tally(Row, total=False, closed=True):
+    """Of one batch. They are sets, so that no case counts twice."""
+
+    ended: set[str]
+    succeeded: set[str]
+
+
+class Case(Row, total=False, closed=True):
+    """The outcome of one item of a map, written once."""
+
+    status: Status
+    reason: str
+    error: str
+    result: Blob
+    run: str
 
 
 class Alert(Row, total=False, closed=True):
@@ -483,12 +603,15 @@ class Token(Row, total=False, closed=True):
 class Effect(TypedDict, total=False, closed=True):
     """What must follow a change. `do` picks its row in `outbox.EFFECTS`, and the fields that it has."""
 
-    do: Literal["alert", "emit", "emit_early", "propose", "report", "report_to", "resume", "supersede"]
+    do: Literal[
+        "alert", "emit", "emit_early", "propose", "report", "report_to", "resume", "supersede", "abandon",
+        "count_case", "wake",
+    ]  # fmt: skip
     kind: Any  # alert: the arguments of `alerts.open_`.
     subject: str
     detail: str
     options: dict[str, Any]
-    emits: list[tuple[str, str, str]]  # emit: each one's source, type and JSON.
+    emits: list[tuple[str, ...]]  # emit: each one's source, type, JSON and any entity.
     lineage: Lineage
     ancestors: list[str]
     after: int  # emit_early: how many the run had `emitted` before these.
@@ -499,3 +622,4 @@ class Effect(TypedDict, total=False, closed=True):
     rev: int
     event: str
     action: list[str]  # resume: the key of the settled action.
+    step: list[str]  # wake: the key of the step whose wait is over. abandon and count_case have a `run`.

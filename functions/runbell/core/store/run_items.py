@@ -16,7 +16,7 @@ from runbell.parsing.times import HOUR, MINUTE, SECOND
 
 if TYPE_CHECKING:
     from runbell.config.compiled import Matching
-    from runbell.core.store.hints import RunHint
+    from runbell.core.store.hints import DueHint, RunHint
     from runbell.core.store.records import Event, Row, Run
 
 
@@ -70,6 +70,7 @@ def new(engine: Engine, event: Event, route: Matching, stamp: str, fields: Run |
         "job": route["job"],
         "event": event["sk"],
         "event_id": event.get("id", ABSENT),
+        "case": event.get("case", ABSENT),
         "retention": event["retention"],
         "created_at": now,
     }
@@ -99,12 +100,18 @@ def hint(workspace: str, run_id: str) -> RunHint:
     return {"workspace": workspace, "run": run_id}
 
 
-def post(engine: Engine, hints: Iterable[RunHint], after: int = 0) -> None:
+def due_hint(at: Key) -> DueHint:
+    return {"workspace": keys.workspace_of(at._asdict()), "due": list(at)}
+
+
+def post(engine: Engine, hints: Iterable[RunHint | DueHint], after: int = 0) -> None:
     engine.queue("runs").send(*hints, tenant=_tenant, delay=-(-after // SECOND))
 
 
 def _tenant(hint: Message) -> str:
     """A trigger's waiting runs are a tenant of their own, so that no slot stands idle behind its new ones."""
+    if "due" in hint:
+        return f"{hint['workspace']}!"
     waited = hint.keys() & {"line", "called"}
     return f"{hint['workspace']}_{keys.trigger_of(hint['run'])}{'!' if waited else ''}"
 

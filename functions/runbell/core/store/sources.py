@@ -30,6 +30,7 @@ class Source:
     retention: int
     created_at: int
     archived: bool
+    awaited_since: int | None = None
 
 
 def key(workspace: str, name: str) -> Key:
@@ -83,9 +84,8 @@ def named(engine: Engine, workspace: str, name: str, *, sure: bool = False) -> S
 def of(own: records.Source, routes: list[Route]) -> Source:
     workspace, name = keys.workspace_of(own), keys.name_of(own)
     definition, shown = catalog.parse("source", own["definition"]), own.get("called", name)
-    return Source(
-        workspace, name, shown, definition, routes, own["retention"], own["created_at"], "archived" in own
-    )
+    life = own["retention"], own["created_at"], "archived" in own
+    return Source(workspace, name, shown, definition, routes, *life, own.get("awaited_since"))
 
 
 def _find(engine: Engine, workspace: str, name: str, age: int) -> Source | None:

@@ -13,19 +13,26 @@ Status = Literal["queued", "running", "waiting", "succeeded", "skipped", "cancel
 Reason = Literal[
     "budget", "capacity", "chain", "connection", "cooldown", "crash", "debounce", "depth", "dry_run", "error",
     "expression", "failed", "job", "missed", "outcome_unknown", "overlap", "paused", "postponed", "rate",
-    "retry", "self_origin", "timeout",
+    "retry", "self_origin", "timeout", "sleep", "event", "answer", "cases",
 ]  # fmt: skip
 AlertKind = Literal[
     "silence", "missing_result", "drift", "source_error", "rejections", "dead_run", "escalated", "budget",
-    "loop", "auto_paused", "approval", "dead_delivery", "engine", "unreachable",
+    "loop", "auto_paused", "approval", "dead_delivery", "engine", "unreachable", "question",
 ]  # fmt: skip
+CallKind = Literal["step", "sleep", "wait", "ask", "map"]
+
+WAITS_FOR: dict[CallKind, Reason] = {"sleep": "sleep", "wait": "event", "ask": "answer", "map": "cases"}
+"""The reason of a run that waits at each kind of durable call."""
 
 REASONS: dict[Status, tuple[Reason | None, ...]] = {
     "queued": (None,),
     "running": (None,),
     "succeeded": (None,),
     "cancelled": (None,),
-    "waiting": ("capacity", "rate", "debounce", "retry", "postponed", "paused", "budget", "connection"),
+    "waiting": (
+        *("capacity", "rate", "debounce", "retry", "postponed", "paused", "budget", "connection"),
+        *WAITS_FOR.values(),
+    ),
     "skipped": (
         *("overlap", "missed", "paused", "capacity", "rate", "cooldown", "debounce", "budget"),
         *("self_origin", "depth", "chain", "connection", "dry_run"),
@@ -37,7 +44,7 @@ REASONS: dict[Status, tuple[Reason | None, ...]] = {
 _NEXT: dict[Status, set[Status]] = {
     "queued": {"queued", "running", "waiting", "skipped", "dead", "cancelled"},
     "waiting": {"queued", "running", "waiting", "skipped", "dead", "cancelled"},
-    "running": {"succeeded", "waiting", "skipped", "escalated", "dead", "cancelled"},
+    "running": {"queued", "succeeded", "waiting", "skipped", "escalated", "dead", "cancelled"},
     # An ended run stays as it is, but can be dismissed, replayed, or give up its slots.
     "succeeded": {"succeeded"},
     "skipped": {"skipped"},

@@ -1,0 +1,86 @@
+"""Steps and questions as the API shows them."""
+
+import base64
+import json
+from typing import Any, Self
+
+from pydantic import Field
+
+from runbell.core.durable import joins
+from runbell.core.operate.views import Bulky, Time, View
+from runbell.core.runs import journal
+from runbell.core.store import blobs, keys, names, records
+from runbell.core.store.engine import Engine
+from runbell.core.store.paging import Page
+from runbell.core.store.states import CallKind
+from runbell.parsing import bodies
+
+
+class Cases(View):
+    total: int
+    ended: int
+    succeeded: int
+
+
+class Step(Bulky):
+    name: str = Field(description="A nested call's follows those of its steps, with `/` between.")
+    kind: CallKind
+    status: records.StepStatus
+    run: str = Field(description="A replay also lists the steps that it goes on from.")
+    started_at: Time
+    ended_at: Time | None = None
+    until: Time | None = Field(None, description="When a wait ends by the clock.")
+    note: str | None = Field(None, description="What it waits for, in words.")
+    result: Any
+    question: str | None = None
+    cases: Cases | None
+
+    @classmethod
+    def of(cls, engine: Engine, step: records.Step) -> Self:
+        result, cases = blobs.unpack_json(engine, step.get("shown") or step.get("result")), None
+        if step["kind"] == "wait" and result:
+            result = result["envelope"] | {
+                "data": bodies.parse(base64.b64decode(result["body"]), result["format"])
+            }
+        if step["kind"] == "map":
+            ended, succeeded = joins.progress(engine, step)
+            cases = Cases(total=step["total"], ended=ended, succeeded=succeeded)
+        return cls.build(step, name="/".join(journal.name_of(step)[1:]), result=result, cases=cases)
+
+
+def steps(engine: Engine, run: records.Run, limit: int, cursor: str | None = None) -> Page[records.Step]:
+    """Oldest first. Those that its replays added are left out."""
+    found: list[records.Step] = []
+    for step in engine.table.query(journal.partition(run), low=cursor and f"{cursor} ", page=2 * limit + 2):
+        if "kind" in step and step["run"] <= run["sk"]:
+            if len(found) == limit:
+                return found, found[-1]["sk"]
+            found.append(step)
+    return found, None
+
+
+class Question(Bulky):
+    id: str
+    status: records.QuestionStatus
+    run: str
+    trigger: str
+    name: str = Field(description="Of the call that asks it.")
+    question: str
+    data: Any
+    choices: list[str] | None
+    to: str | None = None
+    value: Any = Field(description="The answer.")
+    answered_by: str | None = None
+    created_at: Time
+    expires_at: Time
+    ended_at: Time | None = None
+
+    @classmethod
+    def of(cls, engine: Engine, item: records.Question) -> Self:
+        trigger = names.shown(engine, keys.workspace_of(item), "trigger", keys.trigger_of(item["run"]))
+        data, value = (
+            blobs.unpack_json(engine, item.get("data")),
+            blobs.unpack_json(engine, item.get("value")),
+        )
+        choices = json.loads(item.get("choices", "null"))
+        return cls.build(item, id=item["sk"], trigger=trigger, data=data, value=value, choices=choices)

@@ -1,0 +1,31 @@
+"""Pointers find the events of a source that some job `waits_on` by their entity. `event_waits` reads them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from runbell.aws.writes import Key, Put
+from runbell.core.store import due, keys
+from runbell.core.store.engine import Engine
+from runbell.core.store.sources import Source
+
+if TYPE_CHECKING:
+    from runbell.core.store.records import Event
+
+
+def partition(workspace: str, source: str, entity: str) -> str:
+    """`entity` is a digest."""
+    return keys.partition(workspace, "pointer", source, entity)
+
+
+def pointing(engine: Engine, source: Source, event: Event) -> list[Put]:
+    """For accept's transaction. It is due until someone has looked for runs that wait for it."""
+    if source.awaited_since is None or "entity" not in event:
+        return []
+    at = Key(partition(source.workspace, source.name, keys.digest(event["entity"])), event["sk"])
+    return [
+        Put(
+            at,
+            {"type": event["type"], "ttl": event["ttl"], **due.at(due.WORK, at, engine.now() + due.RECHECK)},
+        )
+    ]

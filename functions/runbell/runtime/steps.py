@@ -1,0 +1,144 @@
+"""The order of durable calls, and `run.step`: the engine says what is kept, and `fn` is called here."""
+
+import inspect
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NoReturn
+
+from runbell.errors import Exit, Fail
+from runbell.runtime import acting, loop, results
+from runbell.runtime.memory import Memory
+from runbell.runtime.protocol import Call, Ending, Reply, RunOperations
+
+MAX_NAME = 200
+MAX_DEPTH = 10
+MAX_RESULT = 4 * 1024 * 1024
+
+Path = tuple[str, ...]
+_inside: ContextVar[Path] = ContextVar("inside", default=())
+"""The call that this thread or task is in."""
+
+
+class Steps:
+    def __init__(self, engine: RunOperations, leave: Callable[[Ending], NoReturn]) -> None:
+        self._engine, self._leave = engine, leave
+        self._used: set[Path] = set()
+        self._lock = threading.Lock()
+        self.open: Path = ()
+        """The innermost call that is under way."""
+        self._memory: Memory | None = None
+        self._is_memory_old = False
+
+    @property
+    def memory(self) -> Memory:
+        """Each step that uses it reads it afresh, as the last may have ended long ago."""
+        with self._lock:
+            if self._memory is None:
+                self._memory = Memory(self._engine.memory())
+            elif self._is_memory_old and not self._memory.is_used:
+                self._memory.load(self._engine.memory())
+            self._is_memory_old = False
+            return self._memory
+
+    @property
+    def used_memory(self) -> Memory | None:
+        return self._memory if self._memory is not None and self._memory.is_used else None
+
+    @contextmanager
+    def calling(self, name: str, *, again: bool = False) -> Iterator[Call]:
+        """`again` goes on with a call that has been begun."""
+        within = _inside.get()
+        with self._lock:
+            self._check(within, name, again)
+            self._used.add(path := (*within, name))
+            self.open, self._is_memory_old = path, True
+        before = _inside.set(path)
+        try:
+            yield Call(within=list(within), name=name)
+        finally:
+            _inside.reset(before)
+            self.open, self._is_memory_old = within, True
+
+    def _check(self, within: Path, name: str, again: bool) -> None:
+        if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME or not name.isprintable():
+            raise Fail(
+                f"a durable call begins with its name, which is one line of 1 to {MAX_NAME} characters"
+            )
+        if within != self.open:
+            raise Fail(
+                f"{name!r} began in another thread or task than the call that is under way, and durable "
+                "calls go one at a time: to do work side by side, use run.map"
+            )
+        if again:
+            return
+        if action := acting.under_way.get():
+            raise Fail(
+                f"{name!r} is inside the action {action!r}, which must not be left halfway: call run.once "
+                "inside the step instead, or use run.map to give each piece of work a run of its own"
+            )
+        if (*within, name) in self._used:
+            raise Fail(f"the name {name!r} is used twice in this attempt: in a loop, put the item's id in it")
+        if len(within) >= MAX_DEPTH:
+            raise Fail(f"{name!r} is nested in more than {MAX_DEPTH} steps: use a loop")
+        if self.used_memory is not None:
+            raise Fail(
+                f"run.memory was used before {name!r}, and would read differently when the function runs "
+                "again: put that use in a step of its own"
+            )
+
+    def heed(self, reply: Reply) -> Reply:
+        if "leave" in reply:
+            self._leave(reply["leave"])
+        return reply
+
+    def step(self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if not callable(fn):
+            raise Fail(
+                "run.step takes a function and then its arguments: write run.step(name, fn, x), not fn(x)"
+            )
+        if inspect.iscoroutinefunction(fn):
+            return self._await(name, lambda: fn(*args, **kwargs), again=False)
+        with self.calling(name) as call:
+            if "result" in (reply := self.heed(self._engine.begin_step(call))):
+                return (
+                    acting.ready(reply["result"])
+                    if reply.get("awaited") and loop.is_running()
+                    else reply["result"]
+                )
+            with self._dropping(call):
+                if not inspect.isawaitable(result := fn(*args, **kwargs)):
+                    return self._keep(call, result, awaited=False)
+        return self._await(name, lambda: result, again=True)  # A lambda around an async call.
+
+    async def _await(self, name: str, start: Callable[[], Any], *, again: bool) -> Any:
+        with self.calling(name, again=again) as call:
+            if not again and "result" in (reply := self.heed(self._engine.begin_step(call))):
+                return reply["result"]
+            with self._dropping(call):
+                return self._keep(call, await start(), awaited=True)
+
+    @contextmanager
+    def _dropping(self, call: Call) -> Iterator[None]:
+        try:
+            yield
+        except Exit:  # A postponement keeps what has been done so far, and nothing else goes on.
+            raise
+        except BaseException:
+            if (memory := self.used_memory) is not None:
+                memory.settle({})
+            self._engine.drop_step(call)
+            raise
+
+    def _keep(self, call: Call, result: Any, *, awaited: bool) -> Any:
+        """The first caller too gets the result as it is kept."""
+        memory = self.used_memory
+        try:
+            kept, use = results.kept(result, MAX_RESULT), None if memory is None else memory.use()
+        except ValueError as error:
+            raise Fail(f"the step {call['name']!r} cannot be kept: {error}") from None
+        self.heed(self._engine.keep_step(call, kept, awaited, use))
+        if memory is not None and use:
+            memory.settle(use["changes"])
+        return kept
