@@ -79,18 +79,20 @@ def waits_are_told(world, long_held):
 
 def failures_are_told(world):
     model = world.model
-    runs, proposals = world.h.runs(), world.listed("proposals")
+    runs, proposals, questions = world.h.runs(), world.listed("proposals"), world.h.questions()
     world.h.advance("3m", outage=True)  # Time enough to make good a message that a crash cut short.
     world.h.drain()
     told = _told(world)
     still = {run["id"] for run in world.h.runs() if run["unresolved"]}
     still |= {each["id"] for each in world.listed("proposals") if each["status"] in ("proposed", "dead")}
+    still |= {each["id"] for each in world.h.questions()}
 
     def silent():
         owed = [
             (run, {"dead": "dead_run"}.get(run["status"], "escalated")) for run in runs if run["unresolved"]
         ]
         owed += [(each, "approval") for each in proposals if each["status"] == "proposed"]
+        owed += [(each, "question") for each in questions]
         owed += [(p, "dead_delivery") for p in proposals if p["status"] == "dead" and not p["dismissed_by"]]
         for each, kind in owed:
             trigger = model.ids[each["trigger"]]
@@ -109,22 +111,27 @@ class Books:
 
     def __init__(self, world):
         self.world, self.model, self.crashed = world, world.model, world.h.crashed
+        self.is_durable = any(job.script.calls for job in world.app.jobs.values())
         self.runs, self.proposals = world.h.runs(), world.listed("proposals")
         sources = [self.model.name_of(id) for id in self.model.latest if id[0] == "s"]
         self.events = [event for name in sources for event in world.listed("events", f"&source={name}")]
         tried = {each.run for each in self.model.attempts}
         tried |= {run["related"] for run in self.runs if run["reason"] == "debounce"}
         self.in_full = {id: world.get(f"/v1/runs/{id}") for id in sorted(tried)}
+        self.steps = {id: world.h.steps(id) for id in self.in_full if self.is_durable}
         self.items = stored(world.h, None)
 
     def outcome(self, attempt):
         """As its run's history has it. A worker that died, or lost its lease, left no log."""
+        if attempt.call:
+            return "kept" if attempt.mark in (each["result"] for each in self.steps[attempt.run]) else None
         history = self.in_full[attempt.run]["history"]
         return next((each["outcome"] for each in history if attempt.mark in each["log"]), None)
 
     @cached_property
     def kept(self):
-        return [a for a in self.model.attempts if a.ending and not a.forfeit and self.outcome(a) == a.ending]
+        ended = [a for a in self.model.attempts if a.ending and (a.call or not a.forfeit)]
+        return [each for each in ended if self.outcome(each) == each.ending]
 
     def trigger(self, run):
         return self.model.ids[run["trigger"]]
@@ -199,10 +206,12 @@ def runs_end_for_a_reason(books):
         has_cause = {
             "succeeded": successes == [run["result"]],
             "skipped": _may_skip(model, run, trigger),
-            "cancelled": id in model.cancelled,
+            "cancelled": id in model.cancelled or (run["cancelled_by"] or "").startswith("run "),
             "escalated": attempts or books.crashed,
             "dead": attempts or books.crashed or any(jobs - app.jobs.keys() for _, app in model.deploys),
         }
+        if "held by a run that waits for it" in (run["error"] or ""):
+            has_cause["dead"] = ":" in run["event_id"] and "key" in str(model.versions(trigger))
         if status not in ENDED or not has_cause[status] or (successes and status != "succeeded"):
             yield f"{id} is {status}: {run['reason']} ({run['note'] or run['error']})"
         elif (
@@ -234,6 +243,7 @@ def attempts_are_kept(books):
     for attempt in books.model.attempts:
         outcome = books.outcome(attempt)
         excused = attempt.overtaken or (outcome is None and "worker" in books.crashed)
+        excused |= bool(attempt.call and attempt.forfeit)
         if attempt.ending and outcome not in (attempt.ending, "budget") and not excused:
             yield f"{attempt.mark} {attempt.ending}, and is recorded as {outcome}"
 
@@ -254,6 +264,10 @@ def memory_is_what_was_kept(books):
 
 def _compare(books, kind, found):
     owed = Counter({at: n for at, n in books.model.effects(books.kept).items() if at[1][0] == kind})
+    for run, steps in books.steps.items() if kind == "emit" else ():
+        first = {step["name"]: step["run"] for step in reversed(steps)}
+        names = [name for name in first if first[name] == run and (run, name) in books.model.before]
+        owed.update((run, books.model.before[run, name]) for name in names)
     yield from (f"lost, of {run}: {each}" for run, each in owed - found)
     yield from (f"never kept, or kept already, of {run}: {each}" for run, each in found - owed)
 
@@ -261,6 +275,7 @@ def _compare(books, kind, found):
 @account
 def emits_are_what_was_kept(books):
     emitted = [event for event in books.events if event["id"] not in books.model.acknowledged]
+    emitted = [event for event in emitted if event["type"] != "item"]
     found = [(e["parent_run"], request("emit", books.model.ids[e["source"]], e["data"])) for e in emitted]
     return _compare(books, "emit", Counter(found))
 
@@ -355,9 +370,11 @@ def nothing_is_left_behind(books):
             "undelivered",
             "line",
             "recall",
+            "waiter",
+            "asked",
         )
         left |= item["sk"].startswith(("ticket#", "place#"))
-        left |= kind in ("run", "proposal", "gate") and bool(
+        left |= kind in ("run", "proposal", "gate", "step", "pointer", "question", "map") and bool(
             item.keys() & {"due_at", "holds", "places", "in_line", "waits_at"}
         )
         # A slot is free once its run does not hold it, but a key must be given back.

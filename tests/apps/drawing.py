@@ -19,6 +19,19 @@ HOOK = {"provider": "token", "secret": "hook", "type": 'headers."x-type"'}
 
 
 @dataclass
+class Call:
+    """A durable call: see `durable_work`."""
+
+    kind: str
+    name: str
+    lasts: str
+    emits_first: bool
+    source: str | None = None
+    type: str | None = None
+    wording: int = 0
+
+
+@dataclass
 class Script:
     """What a job's code does: see `work`."""
 
@@ -32,6 +45,8 @@ class Script:
     pays_from: int | None = None
     """The first page on which it calls `run.once`."""
     spends: str | None = None
+    calls: list[Call] = field(default_factory=list)
+    """With any, it does one page in each step, and none outside them."""
 
 
 @dataclass
@@ -61,6 +76,8 @@ class App:
         fields = dict(thing.fields)
         for word in fields.keys() & {"source", "job"}:
             fields[word] = self.of(f"{word}s")[fields[word]].name
+        if awaited := {call.source for call in getattr(thing.script, "calls", ()) if call.kind == "wait"}:
+            fields["waits_on"] = [self.sources[id].name for id in sorted(awaited)]
         return fields | ({"renamed_from": thing.renamed_from} if thing.renamed_from else {})
 
     def text(self):
@@ -78,7 +95,7 @@ class App:
         return {
             id
             for id, trigger in self.triggers.items()
-            if trigger.fields.get("source") == source and type in trigger.fields.get("types", TYPES)
+            if trigger.fields.get("source") == source and type in trigger.fields.get("types", [type])
         }
 
     def owner(self, trigger):
@@ -186,6 +203,50 @@ def draw(chance):
     return app
 
 
+def _call(chance, app, name):
+    kind = chance.choice(["step", "step", "step", "sleep", "wait", "wait", "ask", "map"])
+    call = Call(kind, name, chance.choice(["10s", "2m", "9m", "9m"]), chance.random() < 0.3)
+    fitting = [id for id, each in app.sources.items() if ("queue" in each.fields) == (kind == "map")]
+    call.source, call.type = chance.choice(fitting), chance.choice([None, *TYPES])
+    return call
+
+
+def draw_durable(chance):
+    """As `draw`, with calls in its jobs and a queue for their maps."""
+    app = draw(chance)
+    for source in app.sources.values():
+        source.fields = {name: each for name, each in source.fields.items() if name != "queue"}
+        source.fields["entity"] = "data.key"
+    app.sources["sq"] = Thing("sq", {"queue": {}})
+    app.jobs["jq"] = Thing("jq", {"handler": "jobs:work", "endpoints": ["bank"]}, script=Script())
+    fields = {
+        "source": "sq",
+        "job": chance.choice(["jq", "jq", "j0"]),
+        "timeout": "1m",
+        "expect_within": "5m",
+    }
+    app.triggers["tq"] = Thing("tq", fields | _optional(chance, TRIGGER))
+    for id in sorted({"j0", app.triggers["t0"].fields["job"]}):
+        calls = [_call(chance, app, f"{id}-{n}") for n in range(chance.randint(2, 4))]
+        app.jobs[id].script.calls = [Call("step", "first", "", False), *calls]  # All that a case makes.
+    return app
+
+
+def change_calls(chance, app, script, name):
+    """Add, move, drop or reword one. Answers them all."""
+    first, *calls = script.calls
+    how = chance.choice(["add", "add", "move", "drop", "reword"]) if calls else "add"
+    if how == "reword":
+        for call in calls:
+            call.wording += 1
+    else:
+        call = _call(chance, app, name) if how == "add" else calls.pop(chance.randrange(len(calls)))
+        if how != "drop":
+            calls.insert(chance.randint(0, len(calls)), call)
+    script.calls = [first, *calls]
+    return [f"{call.kind} {call.name}" for call in script.calls]
+
+
 def in_file(app, kind):
     return [id for id, each in app.of(kind).items() if not each.by_api]
 
@@ -218,3 +279,5 @@ def replace(app, kind, id, name):
     for job in app.jobs.values():
         if job.script.emits_to == id:
             job.script.emits_to = name
+        for call in job.script.calls:
+            call.source = name if call.source == id else call.source

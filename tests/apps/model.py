@@ -29,6 +29,8 @@ class Attempt:
     overtaken: bool = False
     forfeit: bool = False
     """Its run was cancelled, or its lease ran out, while it ran."""
+    call: str | None = None
+    """It is no attempt, but the function of this step in one. Its `ending` is then `kept`."""
 
 
 @dataclass
@@ -58,6 +60,9 @@ class Model:
         self.paused, self.cancelled, self.approved = set(), set(), set()
         self.answers = []
         """For each try at a delivery, its id, its payload and the endpoint's status."""
+        self.given, self.before, self.awaited = defaultdict(list), {}, {}
+        """By run and durable call: what it gave each time, the emit before it, and what it waits for."""
+        self.answered, self.woken = {}, set()
 
     @property
     def app(self):

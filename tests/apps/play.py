@@ -7,27 +7,31 @@ and say in `accounts` what must then be so.
 import logging
 import random
 import tempfile
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
 from runbell.core.store import telemetry
-from tests.apps import accounts, drawing, steps, work
+from tests.apps import accounts, drawing, durable_steps, durable_work, steps, work
+from tests.apps import durable_accounts as _  # noqa: F401 - It adds its accounts.
 from tests.apps.world import Mortal, World
 
 LENGTH = 14
 """Steps in one play, which winds down sooner if its jobs have made `BUSY` attempts."""
 BUSY = 20
 SEEDS = range(200)
-QUICK = SEEDS[:5]
+DURABLE = range(1_000_000, 1_000_080)
+"""The apps of seeds from here on make durable calls."""
+QUICK = [*SEEDS[:4], DURABLE[0]]
 
 
-def _steps(world):
+def _steps(world, table):
     chance = world.chance
     # Leaving some steps out, and favouring others, makes the rest meet more often.
-    weights = [weight * chance.choice([0, 1, 1, 1, 3]) for weight in steps.STEPS.values()]
+    weights = [weight * chance.choice([0, 1, 1, 1, 3]) for weight in table.values()]
     yield steps.wind_up
-    for step in chance.choices(list(steps.STEPS), weights, k=LENGTH):
-        if len(world.model.attempts) >= BUSY:
+    for step in chance.choices(list(table), weights, k=LENGTH):
+        if sum(not each.call for each in world.model.attempts) >= BUSY:
             break
         if chance.random() < 0.4:
             yield steps.drain
@@ -37,7 +41,8 @@ def _steps(world):
 
 def play(seed):
     chance, log = random.Random(seed), []
-    app = drawing.draw(chance)
+    is_durable = seed >= DURABLE.start
+    app = (drawing.draw_durable if is_durable else drawing.draw)(chance)
     with (
         tempfile.TemporaryDirectory() as folder,
         patch("runbell.aws.table.time.sleep"),
@@ -49,8 +54,8 @@ def play(seed):
         try:
             with Mortal(path) as h:
                 world = World(h, path, app, chance, log)
-                world.begin(work.work)
-                for step in _steps(world):
+                world.begin(partial(work.work, durably=durable_work.follow))
+                for step in _steps(world, (durable_steps if is_durable else steps).STEPS):
                     step(world)
                     if world.surprises:
                         raise world.surprises[0]

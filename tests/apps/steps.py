@@ -410,9 +410,9 @@ def _apply(world, app):
 
 
 @step(2)
-def redeploy(world):
+def redeploy(world, changes=CHANGES):
     app, h = deepcopy(world.app), world.h
-    [change] = world.chance.choices(list(CHANGES), list(CHANGES.values()))
+    [change] = world.chance.choices(list(changes), list(changes.values()))
     if not (what := change(world, app)):
         return
     gone = [id for kind in drawing.KINDS for id in world.app.of(kind) if id not in app.of(kind)]
@@ -469,7 +469,13 @@ def wind_down(world):
         if not (waiting := _unended(world)):
             break
         reasons = {run["reason"] for run in waiting}
-        slow = reasons & {"budget", "rate"} and not reasons & {"postponed", "retry", "debounce", None}
+        slow = reasons & {"budget", "rate"} and not reasons & {
+            "postponed",
+            "retry",
+            "debounce",
+            "sleep",
+            None,
+        }
         if slow:
             advance(world, "1d" if "budget" in reasons and _has_daily_cap(world) else "1h", outage=True)
     for status in sorted({run["status"] for run in world.h.runs() if run["unresolved"]}):

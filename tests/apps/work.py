@@ -12,7 +12,7 @@ MODULE = "WORK = None\n\n\ndef work(run):\n    return WORK(run)\n"
 MEANT = "as the test meant"
 
 
-def work(world, run):
+def work(world, run, durably):
     model = world.model
     attempt = Attempt(f"<attempt {len(model.attempts) + len(world.in_hand)}>", run.id)
     world.say(f"{run.id}: {attempt.mark} of {run.job} on {run.trigger}, for {run.event.id}")
@@ -22,7 +22,10 @@ def work(world, run):
         attempt.job, attempt.trigger = model.ids[run.job], model.ids[run.trigger]
         shown = [run.job, run.trigger, run.event.source]
         assert shown == [model.name_of(model.ids[each]) for each in shown], f"a job was given {shown}"
-        return _follow(world, run, attempt, world.app.jobs[attempt.job].script)
+        script = world.app.jobs[attempt.job].script
+        (durably if script.calls else _follow)(world, run, attempt, script)
+        attempt.ending = "succeeded"
+        return attempt.mark
     except (Exit, Crash, BudgetExceeded, SystemExit):
         raise
     except Exception as error:
@@ -42,7 +45,14 @@ def _follow(world, run, attempt, script):
         _remember(run, attempt, cursor, (page + 1) % script.pages)
     else:
         page = sum(each.run == run.id and each.ending == "postponed" for each in world.model.attempts)
-    number = {}
+    do_page(world, run, attempt, script, None, page)
+    if page + 1 < script.pages and run.event.depth == 0:
+        attempt.ending = "postponed"
+        run.postpone(world.chance.choice(["10s", "90s"]))
+
+
+def do_page(world, run, attempt, script, step, page):
+    number = {"step": step} if step else {}
     if script.counts:
         number["n"] = _recall(run, attempt, "count") + 1
         _remember(run, attempt, "count", number["n"])
@@ -57,14 +67,9 @@ def _follow(world, run, attempt, script):
     if script.pays_from is not None and page >= script.pays_from:
         run.once(key, _payment(world, attempt, key))
         world.model.note_once(attempt, key, happened=False)
-    _be_overtaken(world, attempt)
+    be_overtaken(world, attempt)
     if world.goes_wrong():
-        _go_wrong(world, run)
-    if page + 1 < script.pages and run.event.depth == 0:
-        attempt.ending = "postponed"
-        run.postpone(world.chance.choice(["10s", "90s"]))
-    attempt.ending = "succeeded"
-    return attempt.mark
+        go_wrong(world, run)
 
 
 def _recall(run, attempt, name):
@@ -96,25 +101,25 @@ def _payment(world, attempt, key):
         if mishap != "never sent":
             world.model.note_once(attempt, key, happened=True)
         if world.chance.random() < 0.3:
-            _be_overtaken(world, attempt)
+            be_overtaken(world, attempt)
         if mishap:
             raise OSError(MEANT)
 
     return pay
 
 
-def _be_overtaken(world, attempt):
+def be_overtaken(world, attempt):
     racing = "count" in attempt.read and world.chance.random() < 0.5
     waiting = world.meanwhile or (world.rivals if racing else [])
     if waiting and len(world.in_hand) == 1:
         attempt.overtaken = True
         try:
-            world.h.aside(lambda: waiting.pop(0)(world, attempt))
+            world.h.aside(lambda: waiting.pop(0)(world, world.in_hand[0]))
         except Exception as error:
             world.surprises.append(error)
 
 
-def _go_wrong(world, run):
+def go_wrong(world, run):
     match world.chance.choice(["error", "error", "fail", "fail", "escalate", "exit"]):
         case "error":
             raise ConnectionError(MEANT)

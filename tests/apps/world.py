@@ -2,6 +2,7 @@
 
 import random
 from contextlib import suppress
+from contextvars import Context
 from importlib import import_module
 
 from botocore.exceptions import ClientError
@@ -48,7 +49,7 @@ class Mortal(Harness):
         """Do something that is no part of the invocation in hand."""
         self._invocations.append({"function": None, "dead": False})
         try:
-            return work()
+            return Context().run(work)
         finally:
             self._invocations.pop()
 

@@ -76,7 +76,7 @@ class Waits:
         step, now = self._find("sleep", call), self._engine.now()
         if step is None or step["status"] == "cancelled":
             until = step["until"] if step else now + duration if until is None else until
-            step = self._new("sleep", call, until, "is a sleep")
+            step = self._new("sleep", call, until, "sleeps")
             step = self._done(step) if until <= now else self._steps.append(step)
         return self._reply(step)
 
@@ -153,7 +153,8 @@ class Waits:
         new = self._new("map", call, self._engine.now() + timeout, "waits for its cases") | {
             "map": self._engine.stamp()
         }
-        fields: Map = {"queue": self._queue(queue), "type": type, "first": new["map"]}
+        new["source"] = self._queue(queue)
+        fields: Map = {"queue": new["source"], "type": type, "first": new["map"]}
         if step:
             if "ended" not in (before := maps.of(self._engine, step)):
                 why = f"the cases of {call['name']!r} are still being cancelled"

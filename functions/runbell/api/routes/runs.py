@@ -1,7 +1,7 @@
 """Runs: read them, and replay, cancel or dismiss one or many."""
 
 from functools import partial
-from typing import Self
+from typing import Literal, Self
 
 from aws_lambda_powertools.event_handler.api_gateway import Router
 from pydantic import Field
@@ -12,7 +12,7 @@ from runbell.api.inputs import Input, Instant, Query, Text
 from runbell.api.pages import Page, Paging
 from runbell.core.durable import views, waiting
 from runbell.core.operate import bulk, chains, listing, operations, replaying
-from runbell.core.operate.views import Run, RunInFull, View, optional
+from runbell.core.operate.views import Run, View, optional
 from runbell.core.runs import waits
 from runbell.core.store import records, run_items
 from runbell.core.store.names import Names
@@ -50,6 +50,10 @@ class Batch(Input):
 
 class RunBatch(RunFilters, Batch):
     status: Status
+
+
+class StepQuery(Paging):
+    order: Literal["oldest", "newest"] = Field("oldest", description="Which come first.")
 
 
 class Replay(Input):
@@ -117,9 +121,11 @@ def list_runs(call: Call, query: Query[RunQuery]) -> Page[Run]:
 
 
 @router.get("/v1/runs/<id>")
-def get_run(call: Call, id: str) -> RunInFull:
+def get_run(call: Call, id: str) -> views.RunInFull:
     """Read a run with its event, attempts, actions and snapshot."""
-    return RunInFull.read(call.engine, *waits.as_of_now(call.engine, [_run(call, id)]))
+    (run,) = waits.as_of_now(call.engine, [_run(call, id)])
+    step = waiting.awaited(call.engine, run)
+    return views.RunInFull.read(call.engine, run, waits_for=step and views.Step.of(call.engine, step))
 
 
 @router.get("/v1/runs/<id>/chain")
@@ -131,11 +137,10 @@ def get_chain(call: Call, id: str) -> Chain:
 
 
 @router.get("/v1/runs/<id>/steps")
-def list_steps(call: Call, id: str, query: Query[Paging]) -> Page[views.Step]:
+def list_steps(call: Call, id: str, query: Query[StepQuery]) -> Page[views.Step]:
     """List a run's durable calls, oldest first."""
-    found, following = views.steps(
-        call.engine, _run(call, id), query.limit, pages.position(call, query.cursor)
-    )
+    start, reverse = pages.position(call, query.cursor), query.order == "newest"
+    found, following = views.steps(call.engine, _run(call, id), query.limit, start, reverse=reverse)
     return pages.page(call, found, following, partial(views.Step.of, call.engine))
 
 

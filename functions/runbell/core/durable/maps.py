@@ -105,10 +105,6 @@ def _case(item: Map, number: int) -> str:
     return str(CaseId(keys.name_of(item), item["sk"], number))
 
 
-def _event_id(item: Map, number: int) -> str:
-    return f"{item['sk']}:{number}"
-
-
 def _earlier(engine: Engine, item: Map, batch: int) -> dict[int, Case]:
     return joins.outcomes(engine, item, item["previous"], batch) if "previous" in item else {}
 
@@ -120,7 +116,7 @@ def _hand_out(engine: Engine, item: Map, batch: int) -> None:
     )
     new = sorted(items.keys() - {*seen_to})
     drafts = [
-        Draft(item["type"], bodies.encode(items[n]), items[n], id=_event_id(item, n), **item["lineage"])
+        Draft(item["type"], bodies.encode(items[n]), items[n], id=cases.event_id(item, n), **item["lineage"])
         for n in new
     ]
     for number, draft in zip(new, drafts, strict=True):
@@ -129,15 +125,10 @@ def _hand_out(engine: Engine, item: Map, batch: int) -> None:
     accepted = emits.accept(engine, queue, drafts, _CLAIMED)
 
     def see_to(number: int) -> None:
-        if (event := _event(engine, item, number)) and not events.run_ids(engine, event):
+        if (event := cases.event(engine, item, number)) and not events.run_ids(engine, event):
             joins.record(engine, item, number, _NO_RUN)
 
     engine.each(see_to, (number for number, each in zip(new, accepted, strict=True) if not each.runs))
-
-
-def _event(engine: Engine, item: Map, number: int) -> Event | None:
-    named = events.find(engine, keys.workspace_of(item), _event_id(item, number))
-    return next((each for each in named if "case" in each), None)
 
 
 def _latest(engine: Engine, item: Map, outcome: Case) -> Run | None:
@@ -180,7 +171,9 @@ def _close(engine: Engine, item: Map, batch: int) -> None:
         before = earlier.get(number, Case())
         if batch == item["handed"]:  # A worker may be making this case now, and must find it a duplicate.
             claim = {"until": engine.now() + DAY, "ttl": keys.ttl(engine.now() + DAY)}
-            engine.table.write(Update(events.seen_key(queue, _event_id(item, number), None), default=claim))
+            engine.table.write(
+                Update(events.seen_key(queue, cases.event_id(item, number), None), default=claim)
+            )
         run = _own_run(engine, item, number, before) if batch <= item["handed"] else None
         if run and run["status"] not in states.ENDED:
             with suppress(Conflict):
@@ -205,6 +198,6 @@ def _close(engine: Engine, item: Map, batch: int) -> None:
 def _own_run(engine: Engine, item: Map, number: int, earlier: Case) -> Run | None:
     if (run := _latest(engine, item, earlier)) and run.get("case") == _case(item, number):
         return run
-    event = _event(engine, item, number)
+    event = cases.event(engine, item, number)
     ids = events.run_ids(engine, event) if event else []
     return run_items.find(engine, keys.workspace_of(item), ids[0]) if ids else None

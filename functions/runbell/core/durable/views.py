@@ -7,6 +7,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from runbell.core.durable import joins
+from runbell.core.operate import views
 from runbell.core.operate.views import Bulky, Time, View
 from runbell.core.runs import journal
 from runbell.core.store import blobs, keys, names, records
@@ -17,12 +18,14 @@ from runbell.parsing import bodies
 
 
 class Cases(View):
+    queue: str
     total: int
     ended: int
     succeeded: int
 
 
 class Step(Bulky):
+    number: int = Field(description="It rises from each to the next, with gaps.")
     name: str = Field(description="A nested call's follows those of its steps, with `/` between.")
     kind: CallKind
     status: records.StepStatus
@@ -44,15 +47,26 @@ class Step(Bulky):
             }
         if step["kind"] == "map":
             ended, succeeded = joins.progress(engine, step)
-            cases = Cases(total=step["total"], ended=ended, succeeded=succeeded)
-        return cls.build(step, name="/".join(journal.name_of(step)[1:]), result=result, cases=cases)
+            queue = names.shown(engine, keys.workspace_of(step), "source", step["source"])
+            cases = Cases(queue=queue, total=step["total"], ended=ended, succeeded=succeeded)
+        name = "/".join(journal.name_of(step)[1:])
+        return cls.build(step, number=int(step["sk"]), name=name, result=result, cases=cases)
 
 
-def steps(engine: Engine, run: records.Run, limit: int, cursor: str | None = None) -> Page[records.Step]:
+class RunInFull(views.RunInFull):
+    waits_for: Step | None = Field(description="The durable call at which it is waiting.")
+
+
+def steps(
+    engine: Engine, run: records.Run, limit: int, cursor: str | None = None, *, reverse: bool = False
+) -> Page[records.Step]:
     """Oldest first. Those that its replays added are left out."""
     found: list[records.Step] = []
-    for step in engine.table.query(journal.partition(run), low=cursor and f"{cursor} ", page=2 * limit + 2):
-        if "kind" in step and step["run"] <= run["sk"]:
+    low, high = (None, cursor) if reverse else (cursor, None)
+    for step in engine.table.query(
+        journal.partition(run), low=low, high=high, reverse=reverse, page=limit + 10
+    ):
+        if "kind" in step and step["run"] <= run["sk"] and step["sk"] != cursor:
             if len(found) == limit:
                 return found, found[-1]["sk"]
             found.append(step)

@@ -52,13 +52,13 @@ def abandon(engine: Engine, workspace: str, effect: Effect) -> None:
             waking.wake(engine, cancel(engine, step))  # A settlement may have resumed it meanwhile.
 
 
-def _awaited(engine: Engine, run: Run) -> Step | None:
+def awaited(engine: Engine, run: Run) -> Step | None:
     return engine.table.get(Key(journal.partition(run), run["waits_for"])) if "waits_for" in run else None
 
 
 def on_run_due(engine: Engine, run: Run) -> None:
     """A wait ends at its time, even if its run is paused or must queue for a slot."""
-    step = _awaited(engine, run) if run.get("wake_at", due.NEVER) <= engine.now() else None
+    step = awaited(engine, run) if run.get("wake_at", due.NEVER) <= engine.now() else None
     if step and look(engine, step)["status"] == "waiting":  # A map's cases are being cancelled.
         at = key_of(run)
         engine.table.attempt(Update(at, due.recheck(engine, due.WORK, at), expect={"rev": run["rev"]}))
@@ -77,7 +77,7 @@ def wake(engine: Engine, run: Run) -> Run:
         raise Conflict(
             f"run {run['sk']} is {state}: only a sleep, a postponement or a retry's wait can be woken"
         )
-    if step := _awaited(engine, run):
+    if step := awaited(engine, run):
         waking.end(engine, step, "done")
     try:
         return moves.move(engine, run, attempts.waking(engine, run))

@@ -1,11 +1,12 @@
-"""The causal chain of a run, followed through the events that runs emit."""
+"""The causal chain of a run, followed through the events that runs emit and the cases of their maps."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 from typing import Any
 
 from runbell.core.intake import events
 from runbell.core.operate import listing
+from runbell.core.runs import cases, journal
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Event, Run
@@ -43,12 +44,20 @@ def _emitted(engine: Engine, run: Run) -> Iterator[Event]:
             yield event
 
 
+def _mapped(engine: Engine, run: Run) -> Iterator[Event]:
+    for item in engine.table.query(journal.partition(run, "map")) if "journal" in run else ():
+        for number in range(item["total"] if item["run"] == run["sk"] else 0):
+            if not (event := cases.event(engine, item, number)):
+                break
+            yield event
+
+
 def after(engine: Engine, run: Run) -> tuple[list[Any], bool]:
     """The runs that it set off, breadth first, and whether there may be more."""
     found: list[Any] = [run]
     workspace, emitted = keys.workspace_of(run), count(1)
     for parent in found:  # It grows on the way.
-        for event in _emitted(engine, parent):
+        for event in chain(_emitted(engine, parent), _mapped(engine, parent)):
             runs = listing.found(engine, workspace, events.run_ids(engine, event))
             found += [{**each, "parent_run": parent["sk"]} for each in runs.values()]
             if len(found) > MAX_LINKS + 1 or next(emitted) > MAX_LINKS:

@@ -196,7 +196,7 @@ class RunInFull(Run):
     proposals: list[Proposal]
 
     @classmethod
-    def read(cls, engine: Engine, run: records.Run) -> Self:
+    def read(cls, engine: Engine, run: records.Run, **more: Any) -> Self:
         event = events.get(engine, keys.workspace_of(run), run["event"])
         return cls.of(
             engine,
@@ -207,6 +207,7 @@ class RunInFull(Run):
             actions=_actions(engine, run),
             snapshot=_snapshot(engine, run) if "versions" in run else None,
             proposals=_proposals(engine, run),
+            **more,
         )
 
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from typing import NamedTuple, Self
 
 from runbell.aws.writes import Key
+from runbell.core.intake import events
 from runbell.core.runs.gates import Limit
 from runbell.core.runs.moves import Move
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Map, Run
+from runbell.core.store.records import Event, Map, Run
 
 
 class CaseId(NamedTuple):
@@ -23,6 +24,16 @@ class CaseId(NamedTuple):
     def of(cls, run: Run) -> Self:
         journal, map_id, number = run["case"].split("/")
         return cls(journal, map_id, int(number))
+
+
+def event_id(item: Map, number: int) -> str:
+    return f"{item['sk']}:{number}"
+
+
+def event(engine: Engine, item: Map, number: int) -> Event | None:
+    """None until this round hands the item out, which it does not if an earlier one has."""
+    named = events.find(engine, keys.workspace_of(item), event_id(item, number))
+    return next((each for each in named if "case" in each), None)
 
 
 def map_of(engine: Engine, run: Run) -> Map | None:

@@ -308,7 +308,7 @@ class Step(Row, total=False, closed=True):
     event: str  # The one that it was given.
     question: str
     asked: str  # A digest of the question, its data and its choices.
-    map: str
+    map: str  # Its queue is `source`.
     total: int
     succeeded: int
 
