@@ -21,7 +21,7 @@ def test_every_route_needs_a_token_and_its_own_scope(h):
     for route in app.Api().routes:
         path = re.sub("<.+?>", "x", route.path)
         scope = "read" if route.method == "GET" else SCOPED.get(path, "operate")
-        scope = "approve" if path.endswith(("/approve", "/reject")) else scope
+        scope = "approve" if path.endswith(("/approve", "/reject", "/answer")) else scope
         assert h.request(route.method, path).status == 401, path
         refused = h.request(route.method, path, headers=without[scope])
         assert (refused.status, scope in refused.text) == (403, True), path

@@ -87,6 +87,7 @@ def test_jobs(acme):
         "env": {"REGION": "eu", "PAGE_SIZE": "50"},
         "name": "review",
         "renamed_from": None,
+        "waits_on": [],
         "owner": "dev@example.com",
         "handler": "jobs:review",
         "lambda": None,

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from runbell.api.app import Api
 from tests.core.delivery.support import act, answering, approve, listed, register
+from tests.faults import durable_flows
 from tests.faults.flows import HOOK, QUICK, Flow, post
-from tests.support import config, redeploy, send, states
+from tests.support import config, hints, redeploy, send, states
 
 EVENTS = Path(__file__).parents[2] / "events"
 AGENT = "  clerk: {agent: {model: 'bedrock:global.anthropic.claude-haiku-4-5-20251001-v1:0'}}\ntriggers:"
@@ -126,3 +127,43 @@ def mail(h):
     h.invoke("ingest", event | {"source": "s"})
     yield
     assert states(h) == ["succeeded"]
+
+
+@flow(
+    durable_flows.app(job="waits_on: [paid]").replace("queue: {}", "queue: {}, entity: data.n"),
+    """
+import os
+LARGE = os.urandom(40_000).hex()
+def case(run):
+    return LARGE if run.event.data["n"] or run.now.minute >= 20 else run.sleep("z", "30d")
+def job(run):
+    run.wait("w", "paid", entity=1, timeout="30d")
+    run.ask("q", "Go on?", data=LARGE)
+    return len(run.map("m", "q", [{"n": n, "large": LARGE} for n in range(2)]))
+""",
+)
+def unhinted(h):
+    """The tick does what a worker would have, with values that go to S3."""
+
+    def by_the_tick():
+        hints(h)
+        h.advance("3m")
+
+    run = durable_flows.begin(h)
+    h.armed = False
+    h.send("paid", "paid", {"n": 1, "large": os.urandom(40_000).hex()})
+    by_the_tick()
+    h.answer(h.questions()[0]["id"], os.urandom(40_000).hex())
+    h.deliver("runs")
+    by_the_tick()
+    done(h, "POST", f"/runs/{run}/cancel")
+    by_the_tick()
+    h.advance("20m")
+    done(h, "POST", f"/runs/{run}/replay")
+    h.deliver("runs")
+    by_the_tick()
+    assert len(h.steps(run)) == 3
+    yield
+    assert h.runs("t")[1]["result"] == 2
+    h.advance("40d", outage=True)
+    h.drain()

@@ -75,6 +75,15 @@ def test_the_api_makes_an_agents_trigger_whose_cost_cap_holds(stack, model):
     assert len(model[1]) == 1
 
 
+def test_a_durable_run_goes_through_every_kind_of_wait(stack):
+    stack.order("ship", order=7), stack.order("paid", order=7, amount=12)
+    (question,) = eventually(lambda: stack.api("GET", "/v1/questions?status=open")["items"])
+    stack.api("POST", f"/v1/questions/{question['id']}/answer", {"value": "sea"})
+    run = stack.run("ship")
+    assert run["result"] == [12, "sea", [0, 2, 4]]
+    assert len(run["history"]) > 2 and len({each["log"] for each in run["history"]}) == 1
+
+
 def test_a_paused_trigger_is_removed_and_its_backlog_is_kept(stack, account, own):
     def listed(wanted):
         return {

@@ -16,6 +16,7 @@ HERE = Path(__file__).parent
 APP = HERE / "app/runbell.yaml"
 PAGING = HERE / "paging/runbell.yaml"
 LETTERS = HERE / "letters/runbell.yaml"
+DURABLE = HERE / "durable/runbell.yaml"
 SECRETS = {"hook": "hook-secret"}
 TOKEN = "a-stored-token"
 LISTS = ["runs?limit=100", "triggers", "alerts", "proposals", "endpoints", "usage", "monitors", "sources"]
@@ -34,6 +35,7 @@ def answers(h):
         return h.request("GET", f"/v1/{path}", headers={"authorization": f"Bearer {TOKEN}"}).json()
 
     paths = LISTS + [f"runs/{run['id']}" for run in h.runs()]
+    paths += ["questions", *(f"runs/{run['id']}/steps" for run in h.runs())]
     return {path: get(path) for path in paths}
 
 
@@ -76,6 +78,15 @@ def live_letters(h):
         h.advance("1m")
     form, kind = encode_multipart_formdata({"name": "Zoë"}, boundary="b")
     h.post("/hooks/default/hook", form, {"authorization": "Bearer hook-secret", "content-type": kind})
+
+
+def live_durable(h):
+    """A run at each kind of wait, an event that is early for one, and a run that died after its steps."""
+    tokens.create(h.engine, "default", "stored", ["read"], TOKEN)
+    for what in ("sleep", "wait", "ask", "map", "die"):
+        h.send("hook", "go", what)
+    h.send("paid", "paid", 1, entity="early")
+    h.advance("2m")
 
 
 def notify(h, type):
@@ -132,3 +143,6 @@ if __name__ == "__main__":
     with Harness(LETTERS, secrets=SECRETS) as h:
         live_letters(h)
         (HERE / f"v{FORMAT}-letters.json.gz").write_bytes(dump(h))
+    with Harness(DURABLE, secrets=SECRETS) as h:
+        live_durable(h)
+        (HERE / f"v{FORMAT}-durable.json.gz").write_bytes(dump(h))

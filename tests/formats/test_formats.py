@@ -92,3 +92,21 @@ def test_waiting_letters_are_sent_and_an_open_digest_ends(version, failures):
             told = "".join(each.text for each in h.messages(address))
             assert re.findall(rf"Hello (\w+), after {first}", told) == [*map(str, earlier), "held", "new"]
         assert "OK: digest: all resolved" in [each.subject for each in seen]
+
+
+@pytest.mark.parametrize("version", range(4, FORMAT + 1))
+def test_durable_runs_go_on_from_their_steps(version, failures):
+    table = stored.read(stored.HERE / f"v{version}-durable.json.gz")
+    with Harness(stored.DURABLE, now=table["now"], secrets=stored.SECRETS) as h:
+        stored.restore(h, table)
+        answers = stored.answers(h)
+        assert [path for path, then in table["answers"].items() if not holds(answers[path], then)] == []
+
+        h.deploy()
+        h.send("paid", "paid", 2, entity="late")
+        h.answer(h.questions()[0]["id"], "yes")
+        h.advance("40m")
+        replay(h, 4)
+        h.advance("20m")
+        results = [run["result"] for run in h.runs("flow") if run["status"] != "dead"]
+        assert results == [[0, True, given] for given in (1, 2, "yes", [0, 30], None)]

@@ -13,9 +13,7 @@ from botocore.exceptions import ClientError
 from runbell.aws.clients import error_code
 from runbell.aws.writes import Expressions, Key, Wire, Write, decode_item, encode_item, key_of
 
-FORMAT = 3
-MARKED = 2
-"""Stored on every item as `v`. Format 2's code harms nothing of format 3, so it may go on in an upgrade."""
+FORMAT = 4
 
 INDEXES = {
     None: ("pk", "sk"),
@@ -45,7 +43,7 @@ class NewerFormat(Exception):
 
 
 def is_newer(item: Mapping[str, Any]) -> bool:
-    return bool(item.get("v", 0) > MARKED)
+    return bool(item.get("v", 0) > FORMAT)
 
 
 def pause(attempt: int) -> None:
@@ -133,7 +131,7 @@ class Table:
         Raises `ConditionFailed`, but not when the condition failed against this very write, which the
         SDK repeated: each write leaves a random mark, `w`, by which it is known.
         """
-        stamp = {"v": MARKED, "w": os.urandom(6).hex()}
+        stamp = {"v": FORMAT, "w": os.urandom(6).hex()}
         for attempt in range(_TRIES):
             try:
                 return self._send(writes, stamp)
@@ -147,7 +145,7 @@ class Table:
                 if ours := [item for item in failed.values() if item.get("w") == stamp["w"]]:
                     return ours[0] if len(writes) == 1 else {}
                 if newer := [key for key, item in failed.items() if is_newer(item)]:
-                    raise NewerFormat(f"{' '.join(newer[0])} is in a format newer than {MARKED}") from None
+                    raise NewerFormat(f"{' '.join(newer[0])} is in a format newer than {FORMAT}") from None
                 if failed:
                     raise ConditionFailed(failed) from None
                 if attempt == _TRIES - 1 or not any(each.get("Code") in _PASSING for each in reasons):

@@ -13,6 +13,8 @@ Wire = dict[str, Any]
 Record = TypeVar("Record", bound=Mapping[str, Any])
 ABSENT: Any = None
 """As a value to write: leave the attribute out, or remove it. It fits a field of any type."""
+MARKED = 2
+"""An item's `v`, unless its write gives a higher one: the earliest format whose code may change it."""
 
 
 class Key(NamedTuple):
@@ -149,7 +151,7 @@ class Put(Write):
     item: Mapping[str, Any]
 
     def _body(self, terms: Expressions, stamp: Wire) -> Wire:
-        return {"Item": encode_item({**self.item, **self.key._asdict(), **stamp})}
+        return {"Item": encode_item({"v": MARKED, **self.item, **self.key._asdict(), "w": stamp["w"]})}
 
 
 @dataclass
@@ -165,10 +167,11 @@ class Update(Write):
 
     def _body(self, terms: Expressions, stamp: Wire) -> Wire:
         name, value = terms.name, terms.value
-        given = {**self.set, **stamp}
+        given = {**self.set, "w": stamp["w"]}
+        default = self.default if "v" in given else {**self.default, "v": MARKED}
         clauses = {
             "SET": [f"{name(a)} = {value(v)}" for a, v in given.items() if v is not None]
-            + [f"{name(a)} = if_not_exists({name(a)}, {value(v)})" for a, v in self.default.items()],
+            + [f"{name(a)} = if_not_exists({name(a)}, {value(v)})" for a, v in default.items()],
             "REMOVE": [name(a) for a, v in given.items() if v is None],
             "ADD": [f"{name(a)} {value(v)}" for a, v in self.add.items()],
             "DELETE": [f"{name(a)} {value(v)}" for a, v in self.discard.items()],

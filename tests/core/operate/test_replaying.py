@@ -136,7 +136,7 @@ def test_the_limits_are_on_each_attempt_and_not_on_the_run(app, monkeypatch):
     send(h, 1)
     h.advance("5m")
     assert (emitted(h), states(h)) == ([0, 1, 2, 3], ["dead:failed"])
-    assert "an attempt may emit 2" in h.runs()[0]["error"]
+    assert "an attempt or a step may emit 2" in h.runs()[0]["error"]
 
 
 def test_a_long_record_of_what_was_kept_outlives_the_run_that_made_it(paging, monkeypatch):

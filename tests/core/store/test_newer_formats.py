@@ -1,9 +1,10 @@
 import pytest
 
-from runbell.aws.table import FORMAT, MARKED, NewerFormat
-from runbell.aws.writes import Delete, Put, Update, encode_item
+from runbell.aws.table import FORMAT, NewerFormat
+from runbell.aws.writes import MARKED, Delete, Put, Update, encode_item
 from runbell.core.store import run_items
-from tests.support import config, send, states
+from tests.faults.promises import stored
+from tests.support import config, replay, send, states
 
 
 def store(h, item, format):
@@ -28,3 +29,21 @@ def test_an_item_of_a_newer_format_is_left_as_it_is_for_the_code_that_knows_it(a
     store(h, newer, MARKED)
     h.advance("1m")
     assert states(h) == ["succeeded"]
+
+
+def test_only_runs_that_earlier_code_would_harm_are_kept_from_it(app):
+    code = """
+        def job(run):
+            if run.event.data == "maps":
+                run.map("m", "q", ["case"])
+            if run.event.data in ("steps", "fails"):
+                run.step("s", int)
+            assert run.event.data != "fails"
+    """
+    yaml = config("retry: {attempts: 1}").replace("sources:\n", "sources:\n  q: {queue: {}}\n")
+    h = app(f"{yaml}  c: {{source: q, job: j}}\n", code)
+    send(h, "plain", "steps", "fails", "maps")
+    h.drain()
+    replay(h, 2)
+    marked = [item["sk"] for item in stored(h, None) if item["v"] != MARKED]
+    assert sorted(marked) == [run["id"] for run in h.runs()[2:]] and len(marked) == 4

@@ -23,3 +23,16 @@ def leave(run):
         os.kill(os.getpid(), signal.SIGSEGV)
     signal.signal(signal.SIGALRM, signal.SIG_IGN)  # as in a long call into C
     time.sleep(120)
+
+
+def ship(run):
+    first = run.step("first", os.urandom(8).hex)
+    print("first", first)
+    run.sleep("rest", "1s")
+    paid = run.wait("paid", "orders", type="paid", entity=run.event.entity, timeout="1h")
+    answer = run.ask("how", "How should it go?", choices=["air", "sea"])
+    return paid.data["amount"], answer.value, [each.result for each in run.map("pack", "lines", range(3))]
+
+
+def pack(run):
+    return run.event.data * 2

@@ -144,7 +144,9 @@ def _go_on(engine: Engine, item: Map, number: int, earlier: Case) -> bool:
         if (run := _latest(engine, item, earlier)) is None:
             return False
         if run["status"] not in states.ENDED:
-            if engine.table.attempt(Update(key_of(run), {"case": own}, expect={"rev": run["rev"]})):
+            if engine.table.attempt(
+                Update(key_of(run), run_items.DURABLE | {"case": own}, expect={"rev": run["rev"]})
+            ):
                 return True
         elif run["status"] == "succeeded" or run.get("case") == own:
             earlier = joins.outcome_of(run)

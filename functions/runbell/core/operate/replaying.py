@@ -60,7 +60,7 @@ def _make(engine: Engine, family: Family, run: Run, event: Event, fields: Run) -
         new |= present(replays.going_on(engine, key_of(new), family.round(run), withdrawn))
         # A debounce's leader may be in the round, and its steps were for another event.
         if taken := journal.inherited(each for each in family.round(run) if each["event"] == run["event"]):
-            new["journal"] = taken
+            new |= run_items.DURABLE | {"journal": taken}
     *others, on_event = family.unchanged(run)
     listing.expect = on_event.expect  # A transaction may name the event only once.
     writes = [*events.storing(new), listing, *others, *family.joining(new["sk"])]

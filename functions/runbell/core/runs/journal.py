@@ -114,7 +114,7 @@ class Journal:
         self.size += step.get("size", 0)
 
     def _lasting(self) -> Run:
-        return {"journal": id_of(self._run)}
+        return run_items.DURABLE | {"journal": id_of(self._run)}
 
     def next_key(self) -> Key:
         self.steps  # noqa: B018 - They say where it is.

@@ -142,6 +142,7 @@ def _changes(engine: Engine, run: Run, to: Move) -> Run:
         changes |= {"waits_for": ABSENT, "waits_since": ABSENT, "waited": max(waited, 0), "note": ABSENT}
     changes |= to.changes | run_items.state_keys(key, to.status, to.reason, bool(unresolved))
     changes["unresolved"] = unresolved or ABSENT
+    changes |= run_items.DURABLE if changes.get("journal") else {}
     if to.status in states.ENDED:
         # A cooldown reads the run that started it, so the record must last as long.
         kept = max(now + run["retention"], (run | changes).get("cooldown_until") or 0)

@@ -23,7 +23,7 @@ class Row(TypedDict, total=False):
 
     pk: str  # `workspace#kind`, then any names: see `keys`.
     sk: str
-    v: int  # The format that it was last written in.
+    v: int  # The earliest format whose code may change it.
     w: str  # A random mark of the last write.
     ttl: int  # In seconds: when DynamoDB may delete it.
     due_lane: str  # With `due_at`, when it is next looked at: see `due`.

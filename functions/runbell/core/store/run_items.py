@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from runbell.core.store.records import Event, Row, Run
 
 
+DURABLE: Run = {"v": 4}
+"""Marks a run with a `journal` or a `case`: earlier code would repeat its steps, or not tell its map."""
 HINT_GRACE = MINUTE
 """A run that no worker has taken by then joins its line, which paces further hints."""
 
@@ -75,6 +77,7 @@ def new(engine: Engine, event: Event, route: Matching, stamp: str, fields: Run |
         "created_at": now,
     }
     run |= fields or {}
+    run |= DURABLE if "case" in run else {}
     if skip := run.get("reason"):
         run |= {"status": "skipped", "ended_at": now, "ttl": keys.ttl(now + event["retention"])}
         return present(run | state_keys(key, "skipped", skip))
