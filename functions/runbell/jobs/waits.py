@@ -13,10 +13,11 @@ from runbell.core.store.states import CallKind
 from runbell.errors import Fail
 from runbell.jobs.steps import Steps
 from runbell.parsing import bodies
-from runbell.parsing.times import DAY, SECOND
+from runbell.parsing.times import DAY, SECOND, format_time
 from runbell.runtime.protocol import Asked, Call, Reply
 
 LONGEST = 366 * DAY
+_ASKED_AGAIN = "is asked again, as its question, data or choices changed: a step keeps them the same"
 
 
 class Waits:
@@ -62,6 +63,11 @@ class Waits:
         if step["status"] in ("waiting", "cancelled"):
             self.awaited = step
             return {"leave": {"kind": "waiting"}}
+        if "event" in step and "result" not in step:
+            raise Fail(
+                f"the event for {step['name']!r} came at {format_time(keys.time_of(step['event']))}, and had "
+                "expired when the wait began: raise the workspace's `retention`, or wait for it sooner"
+            )
         if step["kind"] == "map":
             return {"result": [step["total"], joins.BATCH]}
         return {"result": blobs.unpack_json(self._engine, step.get("result"))}
@@ -120,18 +126,21 @@ class Waits:
         return self._steps.append(step, Kept(writes=[event_waits.registering(self._engine, step)]))
 
     def ask(self, call: Call, timeout: int, asked: Asked) -> Reply:
-        step, digest = (
-            self._find("ask", call),
-            keys.digest([asked["question"], asked["data"], asked["choices"]]),
-        )
-        if step is None or step["status"] == "cancelled" or step["asked"] != digest:
+        step = self._find("ask", call)
+        digest = keys.digest([asked["question"], asked["data"], asked["choices"]])
+        # A timeout stands whatever is asked, or a question that differs each time would never end.
+        has_changed = step is not None and step["status"] != "expired" and step["asked"] != digest
+        if step is None or step["status"] == "cancelled" or has_changed:
             self._steps.outgoing.refuse_secrets("ask", list(asked.values()))
             if refusal := escalations.refusal(self._engine, self._run, asked["to"]):
                 raise Fail(f"cannot ask: {refusal}")
             if step and step["status"] == "waiting":
                 self._cancel(step)
-            step = self._new("ask", call, self._engine.now() + timeout, "waits for an answer")
-            step |= {"question": self._engine.stamp(), "asked": digest}
+            what = _ASKED_AGAIN if has_changed else "waits for an answer"
+            step = self._new("ask", call, self._engine.now() + timeout, what) | {"asked": digest}
+            if not timeout:
+                return self._reply(self._done(step, {"status": "expired"}))
+            step["question"] = self._engine.stamp()
             fields: Question = {"question": asked["question"], "to": asked["to"] or ABSENT}
             fields["choices"] = bodies.encode(asked["choices"]).decode() if asked["choices"] else ABSENT
             owner = self._facts.trigger["owner"]

@@ -96,7 +96,7 @@ class Steps:
     def step(self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if not callable(fn):
             raise Fail(
-                "run.step takes a function and then its arguments: write run.step(name, fn, x), not fn(x)"
+                "run.step takes a name, a function and its arguments: run.step(name, fn, x), not fn(x)"
             )
         if inspect.iscoroutinefunction(fn):
             return self._await(name, lambda: fn(*args, **kwargs), again=False)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import date, datetime, timedelta
 from itertools import islice
 from typing import Any
 from uuid import UUID
@@ -31,10 +32,15 @@ def duration(value: Any) -> int:
 
 
 def length_or_end(until: Any) -> tuple[int, int | None]:
+    if isinstance(until, str) and re.match(r"\d{4}-", until):  # As a step gives a datetime back.
+        with suppress(ValueError):
+            until = datetime.fromisoformat(until)
+    if isinstance(until, date) and not isinstance(until, datetime):
+        raise Fail(f"{until} is a whole day: give a datetime, with its time zone")
     if not isinstance(until, datetime):
         return duration(until), None
     if until.utcoffset() is None:
-        raise Fail(f"{until} has no time zone: give it one, as run.now has")
+        raise Fail(f"{until} has no time zone: give a datetime that has one, as run.now has")
     return 0, from_datetime(until)
 
 

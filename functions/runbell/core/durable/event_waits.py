@@ -12,7 +12,7 @@ from runbell.core.durable import waking
 from runbell.core.intake import events, pointers
 from runbell.core.store import blobs, due, keys, names
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Event, Pointer, Run, Step, Waiter
+from runbell.core.store.records import Pointer, Run, Step, Waiter
 from runbell.core.store.sources import Source
 from runbell.parsing.times import MINUTE
 
@@ -36,34 +36,28 @@ def criteria(
     return step, {each["event"] for each in given if each["event"] > step["after"]}
 
 
-def _fitting(engine: Engine, step: Step) -> Iterator[Event]:
+def _fitting(engine: Engine, step: Step) -> Iterator[str]:
     workspace, low, high = keys.workspace_of(step), step["after"], keys.floor(step["until"] + 1)
     if "unpointed" in step:  # A deploy added `waits_on` after the run's own event had come.
         before = min(high, keys.floor(step["unpointed"]))
         for event in engine.table.query(events.stream(workspace, step["source"]), low=low, high=before):
-            if keys.digest(event.get("entity")) == step["entity"] and fnmatchcase(
-                event["type"], step["type"]
-            ):
-                yield event
+            is_about = keys.digest(event.get("entity")) == step["entity"]
+            if is_about and fnmatchcase(event["type"], step["type"]):
+                yield event["sk"]
         low = max(low, before)
-    given = _given(engine, step)
-    for pointer in engine.table.query(
-        pointers.partition(workspace, step["source"], step["entity"]), low=low, high=high, page=100
-    ):
-        fits = pointer["sk"] not in given and fnmatchcase(pointer["type"], step["type"])
-        if fits and (event := events.get(engine, workspace, pointer["sk"])):
-            yield event
-
-
-def _given(engine: Engine, step: Step) -> set[str]:
-    return set(blobs.unpack_json(engine, step.get("given")) or ())
+    partition = pointers.partition(workspace, step["source"], step["entity"])
+    for pointer in engine.table.query(partition, low=low, high=high, page=100):
+        if fnmatchcase(pointer["type"], step["type"]):
+            yield pointer["sk"]
 
 
 def find(engine: Engine, step: Step) -> Step | None:
-    """The changes that give the step its event, if that has come."""
-    given = _given(engine, step)
-    if (event := next((each for each in _fitting(engine, step) if each["sk"] not in given), None)) is None:
+    """The changes that give the step its event, if that has come. One that has expired gives no result."""
+    given = set(blobs.unpack_json(engine, step.get("given")) or ())
+    if (ref := next((each for each in _fitting(engine, step) if each not in given), None)) is None:
         return None
+    if (event := events.get(engine, keys.workspace_of(step), ref)) is None:
+        return {"event": ref}
     envelope = events.shown(event, names.of(engine, keys.workspace_of(step)))
     body = base64.b64encode(blobs.unpack(engine, event["body"])).decode()
     shown = {"envelope": envelope, "body": body, "format": event["format"]}

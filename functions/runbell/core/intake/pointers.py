@@ -8,9 +8,13 @@ from runbell.aws.writes import Key, Put
 from runbell.core.store import due, keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.sources import Source
+from runbell.parsing.times import DAY
 
 if TYPE_CHECKING:
     from runbell.core.store.records import Event
+
+_OUTLASTS = 2 * 366 * DAY
+"""A pointer outlives its event, so that a wait which begins too late for that is told so."""
 
 
 def partition(workspace: str, source: str, entity: str) -> str:
@@ -23,9 +27,5 @@ def pointing(engine: Engine, source: Source, event: Event) -> list[Put]:
     if source.awaited_since is None or "entity" not in event:
         return []
     at = Key(partition(source.workspace, source.name, keys.digest(event["entity"])), event["sk"])
-    return [
-        Put(
-            at,
-            {"type": event["type"], "ttl": event["ttl"], **due.at(due.WORK, at, engine.now() + due.RECHECK)},
-        )
-    ]
+    pointer = {"type": event["type"], "ttl": event["ttl"] + keys.ttl(_OUTLASTS)}
+    return [Put(at, pointer | due.at(due.WORK, at, engine.now() + due.RECHECK))]
