@@ -18,7 +18,7 @@ from runbell.core.runs.journal import Journal
 from runbell.core.runs.kept import Kept
 from runbell.core.store import blobs, keys, sources
 from runbell.core.store.errors import NotFound
-from runbell.core.store.records import Effect
+from runbell.core.store.records import Effect, Run
 from runbell.errors import Fail
 from runbell.parsing.draft import MAX_BODY
 from runbell.runtime.redactor import Redactor
@@ -69,31 +69,39 @@ class Outgoing:
                 raise Fail(f"cannot propose: an attempt or a step may make {MAX_PROPOSALS} proposals")
             self._proposals[mark] = _Pending(within, request)
 
+    def pass_by(self) -> None:
+        """At a call that is kept, with which those before it took effect. A replay may owe some again."""
+        owed = {mark: each for mark, each in self._proposals.items() if mark in self._withdrawn}
+        self.drop()
+        self._proposals = owed
+
     def drop(self, within: Sequence[str] = ()) -> None:
         """Forget those of one step, or all."""
-        for pending in (self._emits, self._proposals):
-            for mark in [
-                mark for mark, each in pending.items() if each.within[: len(within)] == list(within)
-            ]:
-                del pending[mark]
+        self._emits, self._proposals = (
+            {mark: each for mark, each in pending.items() if each.within[: len(within)] != list(within)}
+            for pending in (self._emits, self._proposals)
+        )
         self._size = sum(len(each.request[2].encode()) for each in self._emits.values())
 
     def keep(self, *, last: bool) -> Kept:
         """At the attempt's end. `last` says that the run ends here, and so need not remember them."""
-        (kept, requests), run = self._keep(last=last), self._facts.run
-        if last:
-            kept.changes["kept"] = ABSENT
-        elif requests:
-            kept.changes["kept"] = blobs.append(
-                self._facts.engine, key_of(run), run.get("kept", ()), requests
-            )
+        kept, requests = self._keep(last=last)
+        kept.changes |= {"kept": ABSENT} if last else self._noting(requests)
         return kept
 
+    def _noting(self, requests: list[replays.Request]) -> Run:
+        engine, run = self._facts.engine, self._facts.run
+        return {"kept": blobs.append(engine, key_of(run), run.get("kept", ()), requests)} if requests else {}
+
     def keep_with(self, path: list[str]) -> tuple[Kept, list[str]]:
-        """At a durable call, with the marks of those that a later attempt may ask for again."""
+        """At a durable call, with the marks of the emits that a later attempt may ask for again.
+
+        Those go in the step, as they can be many. Proposals go in the run, where a replay looks for them.
+        """
         own = {mark for mark, each in (self._emits | self._proposals).items() if each.within == path}
         kept, requests = self._keep(last=False)
-        return kept, [mark for mark, _ in requests if mark not in own]
+        kept.changes |= self._noting([(mark, id) for mark, id in requests if id and mark not in own])
+        return kept, [mark for mark, id in requests if not id and mark not in own]
 
     def _keep(self, *, last: bool) -> tuple[Kept, list[replays.Request]]:
         engine, run, event = self._facts.engine, self._facts.run, self._facts.event
@@ -123,6 +131,10 @@ class Outgoing:
             *(mark for mark, _ in replays.kept(self._facts.engine, self._facts.run)),
             *self._journal.requests(),
         }
+
+    @cached_property
+    def _withdrawn(self) -> set[str]:
+        return set(blobs.unpack_json(self._facts.engine, self._facts.run.get("withdrawn")) or ())
 
     def _new(self, within: list[str], request: Any, asked: Counter[str]) -> str | None:
         """The request's mark, unless it repeats one that was kept."""

@@ -48,9 +48,8 @@ class Steps:
         self._started: dict[tuple[str, ...], int] = {}
 
     def find(self, kind: CallKind, call: Call) -> Step | None:
-        """What was emitted and proposed before a call that is found took effect with it."""
         if step := self.journal.steps.get((kind, *call["within"], call["name"])):
-            self.outgoing.drop()
+            self.outgoing.pass_by()
         return step
 
     def new(self, kind: CallKind, call: Call) -> Step:

@@ -156,7 +156,9 @@ class Context(Run):
         with self._calls().calling(name) as call:
             given = waits.duration(timeout), waits.text("a queue", queue), waits.text("a map's type", type)
             if "result" not in (reply := self._steps.heed(self.engine.map(call, *given, None))):
-                reply = self._steps.heed(self.engine.map(call, *given, waits.items(items)))
+                listed = waits.items(items)
+                self._steps.refuse_memory(name)  # A generator's code has only now run.
+                reply = self._steps.heed(self.engine.map(call, *given, listed))
         total, size = reply["result"]
         return Outcomes(total, size, partial(self.engine.outcomes, call))
 
@@ -186,10 +188,10 @@ class Context(Run):
         inward: bool = False,
     ) -> None:
         about = None if entity is None else waits.entity(entity)
-        self.engine.emit(list(self._steps.open), source, type, _body("emit", data), about, inward)
+        self.engine.emit(self._steps.within, source, type, _body("emit", data), about, inward)
 
     def propose(self, endpoint: str, payload: Any) -> None:
-        self.engine.propose(list(self._steps.open), endpoint, _body("propose", payload))
+        self.engine.propose(self._steps.within, endpoint, _body("propose", payload))
 
     def escalate(self, why: str, to: str | None = None) -> NoReturn:
         if to is not None and not waits.is_address(to):

@@ -1,6 +1,7 @@
 """One event loop for the life of the process, as a module's clients and locks are bound to their first."""
 
 import inspect
+import sys
 import warnings
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
@@ -27,11 +28,9 @@ def resume() -> None:
 
 
 def is_running() -> bool:
-    """Whether the caller is inside async code."""
-    import asyncio
-
-    with suppress(RuntimeError):
-        return bool(asyncio.get_running_loop())
+    """Whether the caller is inside async code. A job that has none need not load asyncio."""
+    with suppress(KeyError, RuntimeError):
+        return bool(sys.modules["asyncio"].get_running_loop())
     return False
 
 

@@ -8,7 +8,7 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from runbell.errors import Exit, Fail
-from runbell.runtime import acting, loop, results
+from runbell.runtime import acting, endings, loop, results
 from runbell.runtime.memory import Memory
 from runbell.runtime.protocol import Call, Ending, Reply, RunOperations
 
@@ -21,15 +21,31 @@ _inside: ContextVar[Path] = ContextVar("inside", default=())
 """The call that this thread or task is in."""
 
 
+def _called(fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    """A command that exits with 0 has ended its step, and not the job."""
+    try:
+        return fn(*args, **kwargs)
+    except SystemExit as error:
+        if endings.is_clean_exit(error):
+            return None
+        raise
+
+
 class Steps:
     def __init__(self, engine: RunOperations, leave: Callable[[Ending], NoReturn]) -> None:
         self._engine, self._leave = engine, leave
         self._used: set[Path] = set()
         self._lock = threading.Lock()
-        self.open: Path = ()
+        self._open: Path = ()
         """The innermost call that is under way."""
         self._memory: Memory | None = None
         self._is_memory_old = False
+        self._crossing: str | None = None
+
+    @property
+    def within(self) -> list[str]:
+        """The steps that the caller is in. A thread cannot tell, and is taken to serve the open one."""
+        return list(_inside.get() if loop.is_running() else self._open)
 
     @property
     def memory(self) -> Memory:
@@ -53,24 +69,26 @@ class Steps:
         with self._lock:
             self._check(within, name, again)
             self._used.add(path := (*within, name))
-            self.open, self._is_memory_old = path, True
+            self._open, self._is_memory_old = path, True
         before = _inside.set(path)
         try:
             yield Call(within=list(within), name=name)
         finally:
             _inside.reset(before)
-            self.open, self._is_memory_old = within, True
+            self._open, self._is_memory_old = within, True
 
     def _check(self, within: Path, name: str, again: bool) -> None:
         if not isinstance(name, str) or not 0 < len(name) <= MAX_NAME or not name.isprintable():
             raise Fail(
                 f"a durable call begins with its name, which is one line of 1 to {MAX_NAME} characters"
             )
-        if within != self.open:
-            raise Fail(
+        if within != self._open:
+            self._crossing = self._crossing or (
                 f"{name!r} began in another thread or task than the call that is under way, and durable "
                 "calls go one at a time: to do work side by side, use run.map"
             )
+        if self._crossing:  # It stands, or the other branch could go off to wait before it is heard.
+            raise Fail(self._crossing)
         if again:
             return
         if action := acting.under_way.get():
@@ -82,6 +100,9 @@ class Steps:
             raise Fail(f"the name {name!r} is used twice in this attempt: in a loop, put the item's id in it")
         if len(within) >= MAX_DEPTH:
             raise Fail(f"{name!r} is nested in more than {MAX_DEPTH} steps: use a loop")
+        self.refuse_memory(name)
+
+    def refuse_memory(self, name: str) -> None:
         if self.used_memory is not None:
             raise Fail(
                 f"run.memory was used before {name!r}, and would read differently when the function runs "
@@ -108,7 +129,7 @@ class Steps:
                     else reply["result"]
                 )
             with self._dropping(call):
-                if not inspect.isawaitable(result := fn(*args, **kwargs)):
+                if not inspect.isawaitable(result := _called(fn, args, kwargs)):
                     return self._keep(call, result, awaited=False)
         return self._await(name, lambda: result, again=True)  # A lambda around an async call.
 

@@ -131,7 +131,8 @@ def on_due(engine: Engine, item: Alert) -> None:
         changes["owes_ok"] = ABSENT
     unchanged = {"seq": item["seq"], "due_at": busy["due_at"]}
     # A nudge can be lost, but the partition cannot become empty without losing this marker.
-    grounds = None if marker is None else standing.Grounds([marker])
+    is_sure = keys.pair_of(item)[0] == "question"  # Its nudges go through the outbox.
+    grounds = None if marker is None else standing.Grounds(() if is_sure else [marker])
     noted = [standing.noting(at, grounds)] if "while_any" in item else []
     leaving = Update(at, changes | _next_look(engine, item, grounds), expect=unchanged)
     if not engine.table.attempt(leaving, *noted):

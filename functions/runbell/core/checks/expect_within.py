@@ -45,7 +45,7 @@ def _judge_schedule(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
     if evidence is None and not pauses.describe(pausable):
         pending = [unended[each] for each in unread["pending"]]
         if now < (later := _excused_until(engine, watch, rule, pending)):
-            return Verdict(again=later, remember=unread)
+            return Verdict(again=min(later, now + within), remember=unread)  # A wait may end early.
         return Verdict(
             f"{names.shown(engine, workspace, 'trigger', watch['sk'])} was due at {format_time(expect)} (its "
             f"schedule is in {rule['timezone']}), and had no successful run {format_duration(within)} later.",

@@ -12,8 +12,7 @@ from runbell.core.store import blobs, due, keys, outbox, paging
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound, Refused
 from runbell.core.store.paging import Page
-from runbell.core.store.records import Question, QuestionStatus, Row, Run, Step, StepStatus
-from runbell.core.store.telemetry import recoverable
+from runbell.core.store.records import Effect, Question, QuestionStatus, Row, Run, Step, StepStatus
 from runbell.parsing import bodies
 from runbell.parsing.times import format_time
 
@@ -134,12 +133,16 @@ def _close(
     workspace, now, (pk, sk) = keys.workspace_of(item), engine.now(), item["step"]
     changes = changes | {"status": status, "state_key": _by_status(workspace, status), "ended_at": now}
     changes |= {"ttl": keys.ttl(now + item["retention"])} | due.CLEAR
-    stored = outbox.store(engine, workspace, [{"do": "wake", "step": item["step"]}])
+    stored = outbox.store(engine, workspace, [{"do": "closed", "step": item["step"], "run": item["run"]}])
     ending = waking.ending(engine, Step(pk=pk, sk=sk), _STEP[status], given)
     closing = Update(key_of(item), changes, expect={"status": "open"})
     if not engine.table.attempt(closing, ending, Delete(_marker(item)), stored):
         return None
     outbox.flush(engine, stored)
-    with recoverable("nudging an alert"):
-        alerts.nudge(engine, workspace, "question", keys.trigger_of(item["run"]))
     return present(item | changes)
+
+
+def follow_close(engine: Engine, workspace: str, effect: Effect) -> None:
+    if step := engine.table.get(Key(*effect["step"])):
+        waking.wake(engine, step)
+    alerts.nudge(engine, workspace, "question", keys.trigger_of(effect["run"]))

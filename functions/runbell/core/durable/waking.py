@@ -7,7 +7,7 @@ from runbell.aws.writes import ABSENT, Key, Update, key_of
 from runbell.core.runs import attempts
 from runbell.core.store import blobs, due, keys, run_items
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Effect, Step, StepStatus
+from runbell.core.store.records import Step, StepStatus
 from runbell.parsing import bodies
 
 
@@ -38,8 +38,3 @@ def wake(engine: Engine, step: Step) -> None:
     run = run_items.find(engine, keys.workspace_of(step), step["run"])
     if run and run.get("waits_for") == step["sk"] and "wake_at" in run:
         attempts.wake(engine, run)
-
-
-def wake_from(engine: Engine, workspace: str, effect: Effect) -> None:
-    if step := engine.table.get(Key(*effect["step"])):
-        wake(engine, step)

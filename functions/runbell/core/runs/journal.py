@@ -71,7 +71,8 @@ def _life(engine: Engine, run: Run) -> Row:
 def keeping(engine: Engine, run: Run) -> Update:
     """For the transaction that first gives a run its `journal`."""
     at = Key(partition(run, "journal"), "journal")
-    first = present(due.at(due.WORK, at, engine.now() + DAY))
+    expires_at = run.get("started_at", engine.now()) + run["retention"] + _SPARE
+    first = present(due.at(due.WORK, at, expires_at - _SPARE)) | {"expires_at": expires_at}
     return Update(at, default=first, add={"runs": {run["sk"]}})
 
 
@@ -121,7 +122,7 @@ class Journal:
         return Key(partition(self._run), _position(self._next))
 
     def requests(self) -> Iterator[str]:
-        """The marks of the emits and proposals that have taken effect with its steps."""
+        """The marks of the emits that have taken effect with its steps."""
         for step in self.steps.values() if "journal" in self._run else ():
             yield from blobs.unpack_json(self._engine, step.get("requests")) or ()
 
@@ -242,15 +243,18 @@ def on_due(engine: Engine, item: records.Journal) -> None:
         parts = chain.from_iterable(
             engine.table.query(beside(item, kind, "").pk, page=_AT_A_GO) for kind in _PARTS
         )
-        if not engine.each(lambda each: engine.table.write(Delete(key_of(each))), islice(parts, _AT_A_GO)):
+        lasting = islice((each for each in parts if "ttl" not in each), _AT_A_GO)
+        if not engine.each(lambda each: engine.table.write(Delete(key_of(each))), lasting):
             engine.table.attempt(Delete(at, expect={"runs": item["runs"]}))
             return
         until = now
-    elif "lasting" not in item:
+    elif until > item["expires_at"] - _SPARE // 2:
         expiring = (each for each in engine.table.query(beside(item, "step", "").pk) if "ttl" in each)
-        lasting = (Update(key_of(each), {"ttl": ABSENT}, when=EXISTS) for each in islice(expiring, _AT_A_GO))
-        if len(engine.each(engine.table.attempt, lasting)) < _AT_A_GO:
-            changes["lasting"] = True
+        sparing = (Update(key_of(each), {"ttl": ABSENT}, when=EXISTS) for each in islice(expiring, _AT_A_GO))
+        if len(engine.each(engine.table.attempt, sparing)) < _AT_A_GO:
+            changes["expires_at"] = due.NEVER
         else:
             until = now
-    engine.table.write(Update(at, changes | due.at(due.WORK, at, max(until, now + due.RECHECK))))
+    engine.table.attempt(
+        Update(at, changes | due.at(due.WORK, at, max(until, now + due.RECHECK)), when=EXISTS)
+    )

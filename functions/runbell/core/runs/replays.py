@@ -100,6 +100,7 @@ def going_on(
     made = dict.fromkeys((mark, proposal) for run in runs for mark, proposal in kept(engine, run))
     gone = withdrawn([proposal for _, proposal in made if proposal]) if withdrawn else set()
     standing = [(mark, proposal) for mark, proposal in made if proposal not in gone]
+    owed = sorted({mark for mark, _ in made} - {mark for mark, _ in standing})
     carried: dict[str, Counter[tuple[str, ...]]] = {"emits": Counter(), "proposals": Counter()}
     for run in runs:
         for part, requests in (blobs.unpack_json(engine, run.get("carried")) or {}).items():
@@ -107,5 +108,6 @@ def going_on(
     listed = {part: list(requests.elements()) for part, requests in carried.items()}
     return {
         "kept": blobs.append(engine, heir, (), standing) if standing else ABSENT,
+        "withdrawn": blobs.pack_json(engine, heir, owed) if owed else ABSENT,
         "carried": blobs.pack_json(engine, heir, listed) if any(listed.values()) else ABSENT,
     }

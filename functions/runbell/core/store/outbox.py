@@ -17,6 +17,7 @@ from runbell.core.store.telemetry import recoverable
 EFFECTS = {
     "abandon": "durable.waiting:abandon",
     "alert": "alerting.alerts:open_from",
+    "closed": "durable.questions:follow_close",
     "count_case": "durable.joins:count",
     "emit": "intake.emits:publish",
     "emit_early": "intake.emits:publish",
@@ -25,7 +26,6 @@ EFFECTS = {
     "report_to": "runs.reports:post",
     "resume": "runs.actions:resume",
     "supersede": "runs.unresolved:supersede",
-    "wake": "durable.waking:wake_from",
 }
 
 

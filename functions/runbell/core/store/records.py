@@ -86,6 +86,7 @@ class Run(Row, _Listed, total=False, closed=True):
     history: list[Blob]  # Packed lists of its attempts, with their logs.
     result: Blob
     kept: list[Blob]  # The emits and proposals that have taken effect: see `replays.Request`.
+    withdrawn: Blob  # The marks of the proposals that a replay makes again, even before a call that is kept.
     emitted: int  # How many of each it has made before its last attempt.
     proposed: int
     carried: Blob  # Those that format 1 held back at a postponement, until they take effect.
@@ -278,7 +279,7 @@ class Journal(Row, total=False, closed=True):
     """Keeps a journal's items for as long as any of its `runs`."""
 
     runs: set[str]
-    lasting: bool  # None of its steps expires by itself any more.
+    expires_at: int  # The earliest at which a step of it may expire by itself.
 
 
 class Step(Row, total=False, closed=True):
@@ -296,7 +297,7 @@ class Step(Row, total=False, closed=True):
     shown: Blob  # In its place for people, if it holds a connection's value.
     size: int
     awaited: bool  # A plain function gave the result through an awaitable.
-    requests: Blob  # The marks of the emits and proposals that took effect with it.
+    requests: Blob  # The marks of the emits before it, which took effect with it.
     until: int  # The rest are of waits.
     note: str
     source: str  # A wait for an event takes the first that fits these, but for those already `given`.
@@ -605,7 +606,7 @@ class Effect(TypedDict, total=False, closed=True):
 
     do: Literal[
         "alert", "emit", "emit_early", "propose", "report", "report_to", "resume", "supersede", "abandon",
-        "count_case", "wake",
+        "count_case", "closed",
     ]  # fmt: skip
     kind: Any  # alert: the arguments of `alerts.open_`.
     subject: str
@@ -622,4 +623,4 @@ class Effect(TypedDict, total=False, closed=True):
     rev: int
     event: str
     action: list[str]  # resume: the key of the settled action.
-    step: list[str]  # wake: the key of the step whose wait is over. abandon and count_case have a `run`.
+    step: list[str]  # closed: the key of a question's step. It has a `run`, as do abandon and count_case.
