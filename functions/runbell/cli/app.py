@@ -6,15 +6,16 @@ from typing import Annotated, Any
 
 import typer
 
-from runbell.cli import credentials, deliveries, doctor, lists, local, operations, runs, send, triggers
-from runbell.cli.commands import AnyKey, ListByDefault, command
+from runbell.cli import credentials, deliveries, doctor, lists, local, operations, questions, runs, send, steps, triggers
+from runbell.cli.commands import AnyKey, AnyValue, ListByDefault, command
 
 Function = Callable[..., None]
 
 _COMMANDS: tuple[Function, ...] = (
     *(local.init, local.validate, local.test, local.dev, local.demo, local.next_, local.upgrade),
-    *(send.send, doctor.doctor, lists.alerts, runs.runs),
-    *(operations.replay, operations.cancel, operations.dismiss, operations.settle),
+    *(send.send, doctor.doctor, lists.alerts, runs.runs, steps.steps),
+    *(operations.replay, operations.cancel, operations.dismiss, operations.settle, operations.wake),
+    *(questions.questions, questions.answer),
     *(operations.pause, operations.resume, operations.process),
     *(lists.jobs, lists.cases, lists.monitors, lists.usage, lists.templates, lists.whoami, lists.openapi),
 )
@@ -29,6 +30,7 @@ _GROUPS: dict[str, tuple[str, tuple[Function, ...]]] = {
 }
 _PARSING: dict[Function, dict[str, Any]] = {
     operations.settle: {"cls": AnyKey},
+    questions.answer: {"cls": AnyValue},
     credentials.set_secret: {"context_settings": {"allow_extra_args": True}},
 }
 _ABOUT = """Start, limit and watch unattended jobs.

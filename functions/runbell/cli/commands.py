@@ -3,6 +3,7 @@
 import inspect
 import io
 import os
+import re
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -71,4 +72,15 @@ class AnyKey(TyperCommand):
         options = {name for each in self.get_params(ctx) for name in each.opts if name.startswith("-")}
         if not job.startswith("-") and key.startswith("-") and key.partition("=")[0] not in {"--", *options}:
             args = [*args[2:], "--", *args[:2]]
+        return super().parse_args(ctx, args)
+
+
+class AnyValue(TyperCommand):
+    """An answer such as `-5` is no option. A mistyped `--option` is still refused, and answers nothing."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for at, word in enumerate(args):
+            is_dashed = re.match("-[^-]", word) and word not in ctx.help_option_names
+            if is_dashed and "--" not in args and args[at - 1] != "--data":
+                return super().parse_args(ctx, [*args[:at], *args[at + 1 :], "--", word])
         return super().parse_args(ctx, args)

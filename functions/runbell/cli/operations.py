@@ -1,4 +1,4 @@
-"""Changing what runs: replay, cancel, dismiss, settle, pause and resume."""
+"""Changing what runs: replay, cancel, dismiss, wake, settle, pause and resume."""
 
 from contextlib import suppress
 from typing import Annotated, TypedDict
@@ -48,7 +48,7 @@ def replay(
     filters: options.RunFilters,
     dry_run: options.DryRun = False,
     fresh: Annotated[
-        bool, Option("--fresh", help="Emit and propose again what the run has kept. Memory is not reset.")
+        bool, Option("--fresh", help="Do again the steps, emits and proposals that it kept. Memory is not reset.")
     ] = False,
 ) -> None:
     """Run ended runs again, with today's code."""
@@ -97,6 +97,11 @@ def _operate(
         out.note(f"  {each['message']}")
     if total["refused"]:
         raise Failure(f"{plural(total['matched'] - total['done'], 'run')} could not be {did}.")
+
+
+def wake(out: Output, target: Target, run: options.Run) -> None:
+    """End a sleep, a postponement or a retry's wait now."""
+    out.result(target.post(path("runs", run, "wake")), f"Woke {run}.")
 
 
 def settle(

@@ -31,6 +31,7 @@ Trigger = Annotated[str | None, Option(metavar="NAME", help="Only this trigger."
 Job = Annotated[str | None, Option(metavar="NAME", help="Only this job.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Count what would be done, and do nothing.")]
 Name = Annotated[str, Argument(metavar="NAME")]
+Run = Annotated[str, Argument(metavar="RUN", help="A run's id.")]
 Note = Annotated[str | None, Option(metavar="TEXT", help="Kept with your name.")]
 
 
@@ -40,7 +41,7 @@ class RunFilters:
     trigger: Trigger = None
     job: Job = None
     status: states.Status | None = None
-    reason: Annotated[states.Reason | None, Option(metavar="R", help="Such as error or paused.")] = None
+    reason: Annotated[states.Reason | None, Option(metavar="R", help="Such as error, paused or answer.")] = None
     event_id: Annotated[str | None, Option(metavar="ID", help="Only runs of this event.")] = None
     since: Since = None
     until: Until = None

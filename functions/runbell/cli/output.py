@@ -34,6 +34,11 @@ def words(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def exact(value: Any, indent: int | None = None) -> str | None:
+    """A user's value as JSON, in which `"1"` is not `1`."""
+    return None if value is None else json.dumps(value, ensure_ascii=False, indent=indent)
+
+
 def shorten(value: Any, length: int = 200) -> str:
     text = words(value)
     return text if len(text) <= length else f"{text[: length - 3]}..."

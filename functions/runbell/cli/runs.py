@@ -6,15 +6,15 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from runbell.cli import grouping, options
+from runbell.cli import grouping, options, steps
 from runbell.cli.errors import NotFound
 from runbell.cli.output import Item, Output, dollars, plural, shorten, state, when
 from runbell.cli.target import Target, path
-from runbell.core.store.states import BAD
+from runbell.core.store.states import BAD, WAITS_FOR
 
 _LISTED, _GROUPED = 20, 10_000
 _LIMIT = f"Default: {_LISTED}, or {_GROUPED:,} to sum up. 0 for all."
-_LOG_LINES = 60
+_LOG_LINES, _ATTEMPTS = 60, 20
 _FIELDS = (
     *("trigger", "job", "error", "note", "escalated_to", "attempts"),
     *("scheduled_for", "created_at", "ended_at", "wake_at", "related", "replay_of", "replayed_by"),
@@ -28,7 +28,7 @@ def runs(
     filters: options.RunFilters,
     group: Annotated[Literal["error", "status", "trigger", "job"] | None, Option(help="Sum them up.")] = None,
     limit: Annotated[int | None, Option(min=0, metavar="N", help=_LIMIT)] = None,
-    logs: Annotated[bool, Option("--logs", help="With ID: the whole of every log.")] = False,
+    logs: Annotated[bool, Option("--logs", help="With ID: every attempt, with its whole log.")] = False,
 ) -> None:
     """List runs, sum up their failures, or show one."""
     query = filters.query()
@@ -54,7 +54,8 @@ def check_names(target: Target, filters: options.RunFilters) -> None:
 def _why(run: Item) -> str:
     if run["status"] in BAD and not run["unresolved"]:
         return f"dismissed by {run['dismissed_by']}" if run["dismissed_by"] else "resolved by a replay"
-    return shorten((run["error"] or run["note"] or "").strip().partition("\n")[0], 150)
+    why = shorten((run["error"] or run["note"] or "").strip().partition("\n")[0], 150)
+    return f"{why}, until {run['wake_at']}" if run["reason"] in WAITS_FOR.values() else why
 
 
 def _sum_up(out: Output, target: Target, filters: options.RunFilters, by: str, limit: int) -> None:
@@ -93,13 +94,16 @@ def _show(out: Output, target: Target, run: Item, logs: bool) -> None:
     head = {"run": run["id"], "status": state(run) + (" (unresolved)" if run["unresolved"] else "")}
     version = (run["snapshot"] or {}).get("job_version")
     tail = {"usage": used, "result": shorten(run["result"], 2000), "job_version": version}
-    out.fields(head | {name: run[name] for name in _FIELDS} | tail)
+    fields = {name: run[name] for name in _FIELDS}
+    if step := run.get("waits_for"):  # An earlier release's API lacks it.
+        head |= {"waits": fields.pop("note"), **steps.awaited(step)}
+        del fields["wake_at"]
+    out.fields(head | fields | tail)
     if event := run["event"]:
         out.block("\nEvent")
         shown = {name: event[name] for name in ("id", "source", "type", "time", "entity", "origin")}
         out.fields(shown | {"data": shorten(event["data"], 500)}, indent=2)
-    for attempt in run["history"]:
-        _show_attempt(out, attempt, logs, latest=attempt is run["history"][-1])
+    _show_history(out, run["history"], logs)
     if run["actions"]:
         out.line()
         out.table(("state", "at", "action"), ((a["state"], when(a["at"]), a["key"]) for a in run["actions"]))
@@ -108,12 +112,25 @@ def _show(out: Output, target: Target, run: Item, logs: bool) -> None:
         outcomes = ("--happened", "--did-not-happen")
         settling = [target.command("settle", *action, flag) for action in unknown for flag in outcomes]
         out.suggest(*settling or (target.command(verb, run["id"]) for verb in ("replay", "dismiss")))
+    elif step:
+        out.suggest(*steps.commands(target, step), target.command("steps", run["id"]))
 
 
-def _show_attempt(out: Output, attempt: Item, logs: bool, latest: bool) -> None:
+def _show_history(out: Output, history: list[Item], logs: bool) -> None:
+    """A run that waits or is handed over goes on under the same attempt's number."""
+    first = 0 if logs else max(len(history) - _ATTEMPTS, 0)
+    if first:
+        out.block(f"\n({first} earlier in its history left out: add --logs)")
+    for at, attempt in enumerate(history[first:], first):
+        goes_on = at and history[at - 1]["attempt"] == attempt["attempt"]
+        title = f"Attempt {attempt['attempt']}{', continued' if goes_on else ''}"
+        _show_attempt(out, title, attempt, logs, latest=attempt is history[-1])
+
+
+def _show_attempt(out: Output, title: str, attempt: Item, logs: bool, latest: bool) -> None:
     out.line()
     error = f" ({shorten(attempt['error'], 150)})" if attempt["error"] and not latest else ""
-    out.line(f"Attempt {attempt['attempt']}, {attempt['started_at']}: {attempt['outcome']}{error}")
+    out.line(f"{title}, {attempt['started_at']}: {attempt['outcome'].replace('_', ' ')}{error}")
     lines = attempt["log"].rstrip("\n").split("\n") if attempt["log"] else []
     shown = lines if logs else lines[-_LOG_LINES:] if latest else []
     if len(shown) < len(lines):

@@ -7,8 +7,8 @@ import { sentence } from "./format.js";
 import { Me, route, useEvent, useLive } from "./state.js";
 import { Empty, html, Icon, Loaded, Logo } from "./ui.js";
 import { Alert, Alerts } from "./views/alerts.js";
-import { Approvals } from "./views/approvals.js";
 import { Cases } from "./views/cases.js";
+import { Approvals, awaiting, QuestionsPage } from "./views/decisions.js";
 import { PauseButton, PauseNote } from "./views/pauses.js";
 import { Run } from "./views/run.js";
 import { Runs } from "./views/runs.js";
@@ -24,8 +24,11 @@ const SECTIONS = new Map([
   ["sources", [Sources, Source]],
   ["cases", [Cases, Cases]],
   ["approvals", [Approvals, Approvals]],
+  ["questions", [QuestionsPage, QuestionsPage]],
   ["alerts", [Alerts, Alert]],
 ]);
+// Sections that share another's place in the navigation.
+const UNDER = new Map([["questions", "approvals"]]);
 
 /** Takes `#token=` out of the address and of the tab's history. */
 function arrive() {
@@ -71,7 +74,7 @@ function Shell({ parts: [section = "triggers", ...rest], query, onSignOut }) {
       <header class="top">
         <button class="skip" onClick=${() => main.current.focus()}>Skip to the page</button>
         <a class="brand plain" href="#/"><${Logo} /><strong>Runbell</strong><span class="soft clip">${me.workspace}</span></a>
-        <${Navigation} current=${section} />
+        <${Navigation} current=${UNDER.get(section) ?? section} />
         <div class="account">
           <${PauseButton} place="" what="everything" pause=${me.pause} label=${me.pause ? "Resume all" : "Pause all"} />
           <button class="quiet" title="Signed in as ${me.name}: ${me.scopes.join(", ")}" onClick=${onSignOut}>Sign out</button>
@@ -86,10 +89,8 @@ function Shell({ parts: [section = "triggers", ...rest], query, onSignOut }) {
 
 function Navigation({ current }) {
   const { data = {} } = useLive("waiting", async () => {
-    const [alerts, approvals] = await Promise.all([
-      get("/alerts", { state: "open", limit: 99 }),
-      get("/proposals", { status: "proposed", limit: 9 }),
-    ]);
+    const [alerts, { proposals, questions }] = await Promise.all([get("/alerts", { state: "open", limit: 99 }), awaiting()]);
+    const approvals = { items: [...proposals.items, ...questions.items], next: proposals.next ?? questions.next };
     return { alerts, approvals };
   });
   const tally = (name, { items, next } = { items: [] }) =>
@@ -98,7 +99,7 @@ function Navigation({ current }) {
     <span class="tally ${name === "alerts" ? "bad" : "warn"}">${items.length}${next && "+"}<span class="unseen"> open</span></span>`;
   return html`
     <nav class="sections" aria-label="Sections">
-      ${[...SECTIONS.keys()].map(
+      ${[...SECTIONS.keys()].filter((name) => !UNDER.has(name)).map(
         (name) => html`
         <a href="#/${name}" aria-current=${name === current ? "page" : null}>
           <${Icon} name=${name} />${sentence(name)}${tally(name, data[name])}

@@ -9,9 +9,9 @@ import { refresh, route } from "./state.js";
 export const html = htm.bind(h);
 
 const TONES = {
-  good: ["succeeded", "active", "delivered", "resolved", "happened", "up"],
+  good: ["succeeded", "active", "delivered", "resolved", "happened", "up", "done", "answered"],
   bad: ["dead", "open", "down", "silent", "error", "failed", "timeout", "crash"],
-  warn: ["escalated", "paused", "proposed", "retrying", "unknown", "late"],
+  warn: ["escalated", "paused", "proposed", "retrying", "unknown", "late", "awaits an answer"],
   busy: ["queued", "running", "waiting"],
 };
 export const tone = (status) => Object.keys(TONES).find((name) => TONES[name].includes(status)) ?? "idle";
@@ -55,6 +55,13 @@ export const Facts = ({ of }) => html`
 export const Text = ({ label, whole, children }) =>
   html`<pre class=${whole && "whole"} tabindex="0" role="group" aria-label=${label}>${reveal(children.replaceAll("\r\n", "\n"))}</pre>`;
 export const Json = ({ value, ...rest }) => html`<${Text} ...${rest}>${json(value)}<//>`;
+
+export const Value = ({ value, ...rest }) =>
+  typeof value === "string" ? html`<${Text} ...${rest}>${value}<//>` : html`<${Json} value=${value} ...${rest} />`;
+
+/** The API leaves out what would not fit in a reply. */
+export const Omitted = ({ of }) =>
+  of.omitted && html`<p class="note warn">Too large to show: ${of.omitted.join(", ")}.</p>`;
 
 export const Header = ({ title, back, about, children }) => html`
   <header class="heading">

@@ -5,6 +5,7 @@ import { useLive } from "../state.js";
 import { Ago, Badge, Empty, Header, here, html, Loaded, Pager, Tabs } from "../ui.js";
 import { Proposals } from "./approvals.js";
 import { Failures } from "./failures.js";
+import { Questions } from "./questions.js";
 import { RunList } from "./runs.js";
 import { Evidence, Monitor } from "./sources.js";
 
@@ -27,6 +28,7 @@ const KINDS = new Map(
     missing_result: ["has no result", (name, cursor) => html`<${Overdue} name=${name} cursor=${cursor} />`],
     loop: ["stopped a loop", runs({ status: "skipped" })],
     approval: ["awaits approval", proposals("proposed", "trigger")],
+    question: ["has a question", (name, cursor) => html`<${Questions} status="open" trigger=${name} cursor=${cursor} />`],
     unreachable: [
       "cannot be reached",
       advice(html`Its messages are kept, and go out once it takes one. To give up, take it out of <code>runbell.yaml</code>.`),

@@ -3,17 +3,7 @@ import { get, path, post } from "../api.js";
 import { ask } from "../dialogs.js";
 import { count, reveal, sentence } from "../format.js";
 import { useLive, useScope } from "../state.js";
-import { Ago, Badge, Empty, Facts, Field, Header, here, html, Loaded, Pager, RunLink, Tabs, Text } from "../ui.js";
-
-const TABS = { proposed: "To approve", dead: "Dead", all: "All" };
-
-export function Approvals({ parts: [id], query: { status = "proposed", cursor } }) {
-  const tabs = Object.entries(TABS).map(([each, label]) => [label, here({ status: each }), each === status]);
-  return html`
-    <${Header} title="Approvals" back=${id && "Approvals"} about="What runs propose to send. What you see is what is signed and delivered." />
-    ${!id && html`<${Tabs} label="Which proposals" tabs=${tabs} />`}
-    <${Proposals} id=${id} status=${status === "all" ? null : status} cursor=${cursor} />`;
-}
+import { Ago, Badge, Empty, Facts, Field, html, Loaded, Pager, RunLink, Text } from "../ui.js";
 
 const moving = ({ status }) => status === "queued" || status === "retrying";
 

@@ -1,7 +1,7 @@
 // One run, with all that is known of it.
 import { get, jsonOf, path, post } from "../api.js";
 import { ask } from "../dialogs.js";
-import { count, duration, money, number, sentence, took, words } from "../format.js";
+import { count, duration, money, number, reveal, sentence, took, words } from "../format.js";
 import { go, useLive, useScope } from "../state.js";
 import {
   Ago,
@@ -14,17 +14,26 @@ import {
   html,
   Json,
   Loaded,
+  Omitted,
   RunLink,
   runsLink,
   Section,
   Text,
   tone,
+  Value,
 } from "../ui.js";
 import { Proposal } from "./approvals.js";
+import { Attempts } from "./attempts.js";
 import { VERBS, verbsFor } from "./bulk.js";
+import { Questions } from "./questions.js";
 import { RunRow } from "./runs.js";
+import { Progress, Steps } from "./steps.js";
 
 const unended = (run) => verbsFor(run.status).includes("cancel");
+const pace = (run) => unended(run) && (run.status === "waiting" ? 5000 : 1500);
+
+// The waits that a person can end.
+const WAKES = { sleep: "its sleep", postponed: "its postponement", retry: "its wait for a retry" };
 
 export function Run({ parts: [id] }) {
   const live = useLive(
@@ -33,13 +42,15 @@ export function Run({ parts: [id] }) {
       const [run, chain] = await Promise.all([get(path`/runs/${id}`), get(path`/runs/${id}/chain`)]);
       return { run, chain };
     },
-    ({ run }) => unended(run) && (run.status === "waiting" ? 5000 : 1500),
+    ({ run }) => pace(run),
   );
   const run = live.data?.run;
+  const operates = useScope("operate");
   return html`
     <${Header} title=${run ? `Run of ${run.trigger}` : "Run"} back="Runs" about=${html`<code>${id}</code>`}>
+      ${operates && run?.status === "waiting" && run.wake_at && run.reason in WAKES && html`<button onClick=${() => askToWake(run)}>Wake</button>`}
       ${
-        useScope("operate") &&
+        operates &&
         run &&
         verbsFor(run.status)
           .filter((verb) => verb !== "dismiss" || run.unresolved)
@@ -51,8 +62,10 @@ export function Run({ parts: [id] }) {
     <//>
     <${Loaded} live=${live}>${({ run, chain }) => html`
       <${Summary} run=${run} />
+      ${run.waits_for?.question && html`<${Questions} id=${run.waits_for.question} />`}
       ${run.actions.length > 0 && html`<${Actions} run=${run} />`}
       ${run.proposals?.map((each) => html`<${Proposal} key=${each.id} proposal=${each} />`)}
+      <${Steps} run=${run} every=${pace(run)} />
       <div class="split">
         <div class="stack">
           <${Attempts} run=${run} />
@@ -74,7 +87,7 @@ const askTo = (verb, run) =>
     ${
       verb === "replay" &&
       run.status !== "succeeded" &&
-      html`<label class="check"><input type="checkbox" name="fresh" /> Start over, and repeat what it emitted and proposed</label>`
+      html`<label class="check"><input type="checkbox" name="fresh" /> Start over, and repeat its steps and what it emitted and proposed</label>`
     }`,
     async ({ fresh }) => {
       go(path`#/runs/${(await post(path`/runs/${run.id}/${verb}`, fresh ? { fresh: true } : {})).id}`);
@@ -82,8 +95,16 @@ const askTo = (verb, run) =>
     },
   );
 
-/** The API leaves out what would not fit in a reply. */
-const Omitted = ({ of }) => of.omitted && html`<p class="note warn">Too large to show: ${of.omitted.join(", ")}.</p>`;
+const askToWake = (run) =>
+  ask(
+    "Wake this run?",
+    "Wake run",
+    html`<p>This ends ${WAKES[run.reason]} now. By itself it would go on at <${At} time=${run.wake_at} />.</p>`,
+    async () => {
+      await post(path`/runs/${run.id}/wake`);
+      return "Woke the run.";
+    },
+  );
 
 function Summary({ run }) {
   const at = (time) => time && html`<${At} time=${time} />`;
@@ -93,14 +114,16 @@ function Summary({ run }) {
     <section class="panel stack" aria-label="Summary">
       <p class="row" role="status"><${Badge} ...${run} />${run.unresolved && html`<span class="soft small">Unresolved</span>`}</p>
       ${run.error && run.status !== "succeeded" && html`<p class="note mono problem ${tone(run.status)}">${run.error}</p>`}
-      ${run.note && html`<p>${sentence(run.note)}</p>`}
+      ${run.note && html`<p>${sentence(reveal(run.note))}</p>`}
+      ${run.waits_for?.cases && html`<${Progress} ...${run.waits_for.cases} />`}
       <${Omitted} of=${run} />
       <${Facts} of=${{
         Trigger: html`<a href=${runsLink({ trigger: run.trigger })}>${run.trigger}</a>`,
         Job: run.job,
         "Scheduled for": at(run.scheduled_for),
         Created: at(run.created_at),
-        "Goes on": run.status === "waiting" && run.wake_at && html`<${Ago} time=${run.wake_at} />`,
+        [run.waits_for && run.reason !== "sleep" ? "Times out" : "Goes on"]:
+          run.status === "waiting" && run.wake_at && html`<${Ago} time=${run.wake_at} />, ${at(run.wake_at)}`,
         Took: took(run),
         Cost: cost > 0 && money(cost),
         Tokens: tokens > 0 && number(tokens),
@@ -117,38 +140,6 @@ function Summary({ run }) {
         "Resolved by": link(run.resolved_by),
       }} />
     </section>`;
-}
-
-const Attempts = ({ run: { history } }) => html`
-  <${Section} title="Attempts">
-    ${history.length === 0 && html`<p class="soft">The job has not been called.</p>`}
-    ${history.map(
-      (each, index) => html`
-      <details key=${index} class="attempt" open=${index === history.length - 1}>
-        <summary>
-          Attempt ${each.attempt} <${Badge} status=${each.outcome} /> <span class="soft small">${took(each)}</span>
-        </summary>
-        <div class="stack">
-          ${each.started_at && html`<p class="soft small">Started <${At} time=${each.started_at} /></p>`}
-          ${each.error && html`<p class="mono problem">${each.error}</p>`}
-          ${each.log && html`<${Text} label="Log of attempt ${each.attempt}">${each.log}<//>`}
-          ${each.transcript && html`<h3>Transcript</h3><ol class="transcript">${each.transcript.map(Turn)}</ol>`}
-          <${Omitted} of=${each} />
-        </div>
-      </details>`,
-    )}
-  <//>`;
-
-function Turn({ role, name, entries, text, calls, result, error, ...amounts }) {
-  if (role === "gap") return html`<li class="soft">${count(entries, "turn")} left out</li>`;
-  const spent = Object.entries(amounts).map(([unit, n]) =>
-    unit === "cost_microusd" ? money(n) : `${number(n)} ${words(unit)}`,
-  );
-  return html`
-    <li class="stack tight ${error ? "bad" : role === "model" ? "busy" : "idle"}">
-      <p class="small"><strong class="toned">${sentence(role)} ${name}</strong> <span class="soft">${spent.join(" · ")}</span></p>
-      ${[text, calls, result, error].map((part) => part && html`<${Text} label=${role}>${part}<//>`)}
-    </li>`;
 }
 
 const Actions = ({ run }) => html`
@@ -207,7 +198,7 @@ function Event({ run: { event, event_refs: refs } }) {
         "Debounced with": refs.length > 1 && count(refs.length - 1, "other event"),
       }} />
       <${Omitted} of=${event} />
-      ${typeof event.data === "string" ? html`<${Text} label="Event data">${event.data}<//>` : html`<${Json} label="Event data" value=${event.data} />`}
+      <${Value} label="Event data" value=${event.data} />
     <//>`;
 }
 

@@ -25,7 +25,7 @@ import { headline } from "./alerts.js";
 import { PauseButton, PauseNote } from "./pauses.js";
 
 const SLOTS = 20;
-const ON_CARDS = ["dead_run", "escalated", "missing_result", "loop", "budget"];
+const ON_CARDS = ["dead_run", "escalated", "missing_result", "loop", "budget", "question"];
 
 export function Triggers({ query: { status, cursor } }) {
   const live = useLive(`${status} ${cursor}`, async () => {
@@ -97,7 +97,7 @@ function Card({ trigger, job, alerts }) {
       <${PauseNote} what="Its job is paused" pause=${job?.pause}>
         <${PauseButton} place=${path`/jobs/${trigger.job}`} what="the job ${trigger.job}" pause label="Resume job" />
       <//>
-      ${alerts.map(({ kind }) => html`<p class="note bad"><a href=${path`#/alerts/${kind}/${name}`}>${headline(kind, name)}</a></p>`)}
+      ${alerts.map(({ kind }) => html`<p class="note ${kind === "question" ? "warn" : "bad"}"><a href=${path`#/alerts/${kind}/${name}`}>${headline(kind, name)}</a></p>`)}
       ${pending > 0 && html`<p class="note warn"><a href="#/approvals">${count(pending, "proposal")} to approve</a></p>`}
       ${
         operates &&
