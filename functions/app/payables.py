@@ -1,5 +1,6 @@
 """The accounts-payable worker. Its three triggers share one job, and so one memory."""
 
+from contextlib import suppress
 from datetime import datetime, timedelta
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -23,10 +24,16 @@ def work(run: Run) -> Entry:
 def take_invoice(run: Run) -> Entry:
     supplier, number, order, total = _read(run.event.data)
     key = f"{supplier}/{number}"
+    ordered = books.purchase_order(order)
+    if ordered is None or ordered["supplier"] != supplier:
+        run.escalate(f"Invoice {key} names {order}, which is not an order with this supplier.", to=PURCHASING)
+    if total != Decimal(ordered["total"]) and not _is_accepted(run, key, total, ordered):
+        return {"invoice": key, "outcome": "refused"}
+    # Memory is read after the question, as a corrected invoice may have been paid while this one waited.
     if key in run.memory:  # A replay passes the cooldown, and so does a copy that is spelled differently.
         return {"invoice": key, "outcome": "seen before"}
-    if mismatch := _mismatch(run, supplier, order, total):
-        run.escalate(f"Invoice {key} {mismatch}.", to=PURCHASING)
+    if earlier := next((other for other, entry in run.memory.items() if entry["order"] == order), None):
+        run.escalate(f"Invoice {key} names {order}, which {earlier} has already billed.", to=PURCHASING)
     entry = {"order": order, "total": f"{total:.2f}", "at": run.now.isoformat(), "state": "due"}
     if total <= PAY_AT_ONCE:
         reference = run.once(f"pay:{key}", books.pay, supplier, number, entry["total"])
@@ -62,21 +69,22 @@ def thursday_note(run: Run) -> Entry:
 
 
 def _read(data: Any) -> tuple[str, str, str, Decimal]:
-    try:
+    with suppress(KeyError, TypeError, InvalidOperation):
         supplier, number, order = (str(data[name]).strip() for name in ("supplier", "number", "order"))
-        return supplier.lower(), number.upper(), order.upper(), Decimal(str(data["total"]))
-    except (KeyError, TypeError, InvalidOperation):
-        raise Fail("An invoice needs a supplier, a number, an order and a total such as 240.00.") from None
+        if (total := Decimal(str(data["total"]))).is_finite() and total > 0:
+            return supplier.lower(), number.upper(), order.upper(), total
+    raise Fail("An invoice needs a supplier, a number, an order and a total such as 240.00.")
 
 
-def _mismatch(run: Run, supplier: str, number: str, total: Decimal) -> str | None:
-    order = books.purchase_order(number)
-    if order is None or order["supplier"] != supplier:
-        return f"names {number}, which is not an order with this supplier"
-    if not total.is_finite() or total != Decimal(order["total"]):
-        return f"is for {total}, but {number} is for {order['total']}"
-    earlier = next((key for key, entry in run.memory.items() if entry["order"] == number), None)
-    return earlier and f"names {number}, which {earlier} has already billed"
+def _is_accepted(run: Run, key: str, total: Decimal, ordered: dict[str, str]) -> bool:
+    """The run waits here without a worker or the job's one slot, so other invoices go on."""
+    differs = f"Invoice {key} is for {total}, but {ordered['number']} is for {ordered['total']}."
+    answer = run.ask(
+        "total", f"{differs} Pay it?", to=PURCHASING, data=ordered, choices=["pay", "refuse"], timeout="5d"
+    )
+    if answer is None:
+        run.escalate(f"{differs} Purchasing did not say whether to pay it.")
+    return bool(answer.value == "pay")
 
 
 def _sum(entries: list[Entry]) -> str:

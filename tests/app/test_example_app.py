@@ -56,13 +56,28 @@ def test_an_invoice_is_paid_once_however_it_comes_again(h):
     assert [run["usage"]["actions"] for run in h.runs("invoice")] == [1, 0, 0, 0, 0]
 
 
-def test_a_mismatch_goes_to_purchasing_and_its_correction_is_paid(h):
+def test_purchasing_is_asked_about_a_wrong_total_and_no_answer_pays_it_twice(h):
     wrong = invoice(h, "m1", PAPER | {"total": "420.00"})
-    assert (wrong["status"], wrong["usage"]["actions"]) == ("escalated", 0)
-    (message,) = (each for each in h.alerts() if each["owner"] == "purchasing@example.com")
-    assert "is for 420.00, but PO-1001 is for 240.00" in message["NewStateReason"]
-    assert invoice(h, "m2", PAPER)["result"]["outcome"] == "paid"
-    assert invoice(h, "m3", PAPER | {"total": "a lot"})["reason"] == "failed"
+    assert (wrong["reason"], wrong["usage"]["actions"]) == ("answer", 0)
+    assert "is for 420.00, but PO-1001 is for 240.00" in h.messages("purchasing@example.com")[0].text
+    assert invoice(h, "m2", PAPER | {"total": "245.00"})["reason"] == "answer"
+    for question in reversed(h.questions()):
+        h.answer(question["id"], "pay")
+        h.drain()
+    assert [run["result"] for run in h.runs("invoice")] == [
+        {"invoice": "paper-mill/INV-1", "outcome": "seen before"},
+        {"invoice": "paper-mill/INV-1", "outcome": "paid", "total": "245.00"},
+    ]
+
+
+def test_what_cannot_be_paid_goes_to_a_person(h):
+    assert invoice(h, "m1", PAPER | {"order": "PO-1002"})["escalated_to"] == "purchasing@example.com"
+    for total in ("a lot", "NaN", "-240.00"):
+        assert invoice(h, total, PAPER | {"total": total})["reason"] == "failed"
+    invoice(h, "m2", PAPER | {"total": "420.00"})
+    h.advance("5d", outage=True)
+    h.drain()
+    assert "Purchasing did not say" in h.runs("invoice")[-1]["error"]
 
 
 def test_a_week_proposes_the_payment_run_once_and_notes_what_is_new(h):

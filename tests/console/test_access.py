@@ -2,8 +2,9 @@
 
 import pytest
 import urllib3
-from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
+
+from tests.console.auditing import audit
 
 pytestmark = pytest.mark.browser
 
@@ -114,13 +115,6 @@ def test_it_refreshes_itself_and_leaves_what_is_being_typed(shop, visit):
 
 @pytest.mark.parametrize(("scheme", "phone"), [("light", False), ("dark", True)])
 def test_every_view_passes_axe_and_fits_the_screen(shop, visit, scheme, phone):
-    def audit(page):
-        page.get_by_role("heading", level=1).wait_for()
-        expect(page.locator(".loading")).to_have_count(0)
-        found = Axe().run(page)
-        assert found.violations_count == 0, f"{page.url}\n{found.generate_report()}"
-        assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"], page.url
-
     dead = shop.run("notes", {"fail": "x" * 300}, "dead")
     answered = shop.run("questions", {"text": "When?"}, "succeeded")
     shop.run("payments", {"total": "1.00"}, "succeeded")

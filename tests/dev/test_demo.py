@@ -8,7 +8,7 @@ from runbell.dev import demo
 from runbell.dev.stack import Stack
 from tests.dev.client import eventually
 
-STEPS = ["webhook", "duplicate", "forgery", "schedule", "dead-letter", "silence"]
+STEPS = ["webhook", "duplicate", "forgery", "schedule", "crash", "dead-letter", "silence"]
 
 
 def test_it_sees_every_step_and_leaves_no_process(capsys, monkeypatch):

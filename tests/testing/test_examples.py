@@ -52,9 +52,9 @@ def downstream(run):
 def results(tmp_path, failures):
     """Writes the files and answers each one's diff, which is empty if it passed."""
 
-    def run(files, yaml=YAML, job=None):
+    def run(files, yaml=YAML, job=None, code=CODE):
         (tmp_path / "runbell.yaml").write_text(yaml)
-        (tmp_path / "jobs.py").write_text(CODE)
+        (tmp_path / "jobs.py").write_text(code)
         (tmp_path / "examples").mkdir(exist_ok=True)
         for name, content in files.items():
             raw = content if isinstance(content, bytes) else json.dumps(content).encode()
@@ -159,3 +159,60 @@ def test_an_agent_with_no_trigger_gets_its_real_key_and_aws_is_not_reached(resul
     assert diffs["one.json"] == ""
     assert requests[0].headers["Authorization"] == "Bearer sk-real"
     assert "no AWS account" in diffs["examples"]
+
+
+DURABLE_YAML = """
+sources: {in: {}, pay: {}, parts: {queue: {}}}
+jobs:
+  j: {handler: "jobs:job", examples: examples, waits_on: [pay]}
+  part: {handler: "jobs:part", connections: [crm], concurrency: {limit: 1}}
+triggers:
+  t: {source: in, job: j}
+  parts: {source: parts, job: part}
+"""
+DURABLE = """
+def job(run):
+    if isinstance(run.event.data, list):
+        return [each.result for each in run.map("each", "parts", run.event.data)]
+    for day in range(run.event.data):
+        run.sleep(f"day {day}", "1d")
+    if paid := run.wait("paid", "pay", entity="i1", timeout="3d"):
+        return paid.data
+    answer = run.ask("chase", "Chase?", choices=["yes", "no"], timeout="2d")
+    return [answer and answer.value, run.now.day]
+
+def part(run):
+    run.sleep("a while", "1h")
+    return run.secret("crm") and 6 // run.event.data
+"""
+
+
+def test_an_example_gives_its_run_events_and_answers_and_other_waits_time_out(results):
+    paid = {"source": "pay", "entity": "i1", "data": "paid"}
+    files = {
+        "nothing.json": example(1, [None, 7]),
+        "answered.json": example(1, ["yes", 5]) | {"answers": {"chase": "yes"}},
+        "paid.json": example(1, "paid") | {"events": [paid | {"entity": "i2", "data": "other"}, paid]},
+        "long-ago.json": example(1, "paid", time="2020-05-01T00:00:00Z") | {"events": [paid]},
+        "asks.json": example(1, {"status": "waiting", "reason": "answer"}),
+        "map.json": example([1, 0, 3], [6, None, 2]),
+    }
+    assert results(files, DURABLE_YAML, code=DURABLE) == dict.fromkeys(files, "")
+
+
+def test_an_example_that_waits_in_vain_says_why(results, monkeypatch):
+    monkeypatch.setattr("runbell.testing.following.MAX_ATTEMPTS", 4)
+    bad = {
+        "silent.json": (example(0, "paid"), "'paid' timed out, as the example's `events` has nothing"),
+        "typo.json": (example(0, [None, 6]) | {"answers": {"chse": "no"}}, "did not ask 'chse'"),
+        "choice.json": (
+            example(0, 1) | {"answers": {"chase": 1}},
+            "answers.chase: the answer must be one of",
+        ),
+        "source.json": (example(0, 1) | {"events": [{"source": "py"}]}, "events: there is no source"),
+        "case.json": (example([0], [1]), "A case of 'each' is dead: ZeroDivisionError"),
+        "endless.json": (example(9, 1), "not ended after 4 attempts"),
+    }
+    diffs = results({name: content for name, (content, _) in bad.items()}, DURABLE_YAML, code=DURABLE)
+    for name, (_, words) in bad.items():
+        assert words in diffs[name], name

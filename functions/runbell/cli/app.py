@@ -6,7 +6,19 @@ from typing import Annotated, Any
 
 import typer
 
-from runbell.cli import credentials, deliveries, doctor, lists, local, operations, questions, runs, send, steps, triggers
+from runbell.cli import (
+    credentials,
+    deliveries,
+    doctor,
+    lists,
+    local,
+    operations,
+    questions,
+    runs,
+    send,
+    steps,
+    triggers,
+)
 from runbell.cli.commands import AnyKey, AnyValue, ListByDefault, command
 
 Function = Callable[..., None]

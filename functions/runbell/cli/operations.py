@@ -48,7 +48,8 @@ def replay(
     filters: options.RunFilters,
     dry_run: options.DryRun = False,
     fresh: Annotated[
-        bool, Option("--fresh", help="Do again the steps, emits and proposals that it kept. Memory is not reset.")
+        bool,
+        Option("--fresh", help="Do again the steps, emits and proposals that it kept. Memory is not reset."),
     ] = False,
 ) -> None:
     """Run ended runs again, with today's code."""

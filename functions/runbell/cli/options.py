@@ -41,7 +41,9 @@ class RunFilters:
     trigger: Trigger = None
     job: Job = None
     status: states.Status | None = None
-    reason: Annotated[states.Reason | None, Option(metavar="R", help="Such as error, paused or answer.")] = None
+    reason: Annotated[states.Reason | None, Option(metavar="R", help="Such as error, paused or answer.")] = (
+        None
+    )
     event_id: Annotated[str | None, Option(metavar="ID", help="Only runs of this event.")] = None
     since: Since = None
     until: Until = None

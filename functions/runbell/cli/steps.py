@@ -16,7 +16,9 @@ def steps(
     out: Output,
     target: Target,
     run: options.Run,
-    name: Annotated[str | None, Argument(metavar="NAME", help="Show this one, with its whole result.")] = None,
+    name: Annotated[
+        str | None, Argument(metavar="NAME", help="Show this one, with its whole result.")
+    ] = None,
     last: Annotated[int | None, Option(min=1, metavar="N", help="Only the latest N. Default: all.")] = None,
 ) -> None:
     """List a run's steps and waits, oldest first."""

@@ -4,6 +4,7 @@ import hmac
 import json
 import os
 import secrets
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -61,10 +62,10 @@ class _Tour:
         self._deadline = time.monotonic() + PATIENCE
 
     def steps(self) -> Iterator[tuple[str, bool, str]]:
-        for name in ("webhook", "duplicate", "forgery", "schedule", "dead-letter", "silence"):
+        for name in ("webhook", "duplicate", "forgery", "schedule", "crash", "dead-letter", "silence"):
             try:
                 yield name, True, getattr(self, name.replace("-", "_"))()
-            except (Unseen, httpx2.HTTPError) as error:
+            except (Unseen, ProcessLookupError, httpx2.HTTPError) as error:
                 yield name, False, self._stack.failure or str(error)
 
     def webhook(self) -> str:
@@ -88,6 +89,25 @@ class _Tour:
         run = self._run("note", "succeeded")
         late = (parse_time(run["started_at"]) - parse_time(run["scheduled_for"])) / SECOND
         return f"A run scheduled for {run['scheduled_for']} started {late:.2f} s later, and succeeded."
+
+    def crash(self) -> str:
+        self._api("POST", "/v1/events", {"source": "months", "type": "month.ended"})
+        place = f"/v1/runs/{self._until(lambda: self._runs('close-books'), 'No run was made.')[0]['id']}"
+
+        def halfway() -> list[Entry]:
+            steps = self._api("GET", f"{place}/steps")["items"]
+            return steps if len(steps) == 2 else []
+
+        kept = self._until(halfway, "The run of close-books did not stop after two steps.")
+        os.kill(kept[-1]["result"]["pid"], signal.SIGKILL)
+        self._run("close-books", "succeeded")
+        history = self._api("GET", place)["history"]
+        outcomes, names = [each["outcome"] for each in history], [each["name"] for each in kept]
+        called = [line for each in history for line in (each["log"] or "").splitlines()]
+        if outcomes != ["crash", "succeeded"] or any(called.count(name) != 1 for name in names):
+            raise Unseen(f"Its attempts ended as {outcomes}, and called {called}.")
+        killed = "A job's process was killed with SIGKILL after two of its three steps"
+        return f"{killed}. Its run went on and succeeded, without repeating {' or '.join(names)}."
 
     def dead_letter(self) -> str:
         self._api("POST", "/v1/events", {"source": "orders", "type": "order.paid", "data": {"order": 7}})

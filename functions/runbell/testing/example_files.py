@@ -45,6 +45,12 @@ class Event(_Strict):
         return Draft(self.type or default_type, bodies.dump(self.data), self.data, time=time, **named)
 
 
+class Later(Event):
+    """An event that comes after the run's own, for `run.wait`."""
+
+    source: str
+
+
 # So that an event copied from a past run can be used as it is.
 _IGNORED = {*views.Event.model_fields, "runs"} - {*Event.model_fields, "omitted"}
 
@@ -52,8 +58,16 @@ _IGNORED = {*views.Event.model_fields, "runs"} - {*Event.model_fields, "omitted"
 class Example(_Strict):
     event: Event
     expect: Any
+    events: list[Later] = []
+    answers: dict[str, Any] = {}
+    """By the name of the call that asks."""
     trigger: str | None = None
     description: str | None = None
+
+    @field_validator("events", mode="before")
+    @classmethod
+    def _each_without_bookkeeping(cls, events: Any) -> Any:
+        return [*map(cls._without_bookkeeping, events)] if isinstance(events, list) else events
 
     @field_validator("event", mode="before")
     @classmethod

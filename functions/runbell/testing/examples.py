@@ -15,20 +15,17 @@ from runbell.config.problems import suggest
 from runbell.config.triggers import compile_trigger
 from runbell.core.delivery import endpoints
 from runbell.core.deploy import apply
-from runbell.core.intake import events
+from runbell.core.intake import emits, events
 from runbell.core.operate.views import RunInFull
-from runbell.core.runs import attempts
 from runbell.core.store import keys, run_items, secrets, sources
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Run
-from runbell.jobs import execution
+from runbell.core.store.errors import Refused
 from runbell.parsing.draft import Draft
 from runbell.testing import cloud, example_files, modules
 from runbell.testing.example_files import Example
+from runbell.testing.following import Follower
 from runbell.testing.harness import Harness
 
-MAX_ATTEMPTS = 100
-"""A run that is still retrying or postponing after so many is compared as it stands."""
 _LOG_LINES = 15
 _Chosen = list[tuple[WorkspaceDefinition, JobDefinition]]
 
@@ -85,7 +82,8 @@ class _Bench:
             for trigger in workspace["triggers"].values():
                 trigger.update({"cooldown": None, "debounce": None, "rate": []})
         for workspace, job in chosen:
-            self._provide(workspace, job)
+            for each in _with_consumers(workspace, job):
+                self._provide(workspace, each)
         apply.definitions(harness.engine, loaded.workspaces)
         self._table = cloud.backing(harness.engine.table.name)
         self._items = copy.deepcopy(self._table.items)
@@ -115,16 +113,14 @@ class _Bench:
             name = Path(examples, path.relative_to(folder)).as_posix()
             try:
                 example = example_files.read(path)
-                trigger, draft = _aim(workspace, job, example)
+                lines = self._run(workspace, *_aim(workspace, job, example), example)
             except ValueError as error:
                 lines = [f"{name}: {error}"]
-            else:
-                lines = _judge(example, self._run(workspace, trigger, draft, example))
             yield Result(job["name"], name, not lines, _text(lines))
 
     def _run(
         self, workspace: WorkspaceDefinition, trigger: TriggerDefinition, draft: Draft, example: Example
-    ) -> RunInFull:
+    ) -> list[str]:
         self._table.items = copy.deepcopy(self._items)
         self._harness.now = self._start if draft.time is None else draft.time
         engine = replace(self._harness.engine, cache={}, random=Random(0))
@@ -132,21 +128,27 @@ class _Bench:
         event = events.build(engine, workspace["name"], stream, draft, workspace["retention"])
         new = run_items.new(engine, event, trigger, event["sk"])
         engine.table.write(Put(key_of(event), event), Put(key_of(new), new))
+        for later in example.events:  # A wait takes an event that came before it began.
+            _send(engine, workspace["name"], later)
+        follower = Follower(self._harness, engine, example)
         with modules.importing_from(self._folder):  # Anew, so that no global lasts from one to the next.
-            run = self._follow(engine, new, example.outcome.get("status") == "waiting")
-        return RunInFull.read(engine, run)
+            run = follower.follow(new)
+        return _judge(example, RunInFull.read(engine, run), follower)
 
-    def _follow(self, engine: Engine, run: Run, until_it_waits: bool) -> Run:
-        """Only this run is worked on: no schedule fires, and what it emits starts no other job."""
-        for _ in range(MAX_ATTEMPTS):
-            if "wake_at" in run:
-                self._harness.now = run["wake_at"]
-                attempts.on_due(engine, run)
-            execution.work(engine, run_items.hint(keys.workspace_of(run), run["sk"]))
-            run = engine.table.get(key_of(run)) or run
-            if until_it_waits or run["status"] != "waiting" or "wake_at" not in run:
-                break
-        return run
+
+def _send(engine: Engine, workspace: str, event: example_files.Later) -> None:
+    try:
+        source = sources.named(engine, workspace, event.source)
+        emits.accept(engine, source, [event.draft("event")], source.retention)
+    except Refused as refusal:
+        raise ValueError(f"events: {refusal}") from None
+
+
+def _with_consumers(workspace: WorkspaceDefinition, job: JobDefinition) -> list[JobDefinition]:
+    """The job, and those that may be given the cases of its maps."""
+    queues = {name for name, source in workspace["sources"].items() if source["kind"] == "queue"}
+    consumers = {each["job"] for each in workspace["triggers"].values() if each["source"] in queues}
+    return [job, *(each for name, each in workspace["jobs"].items() if name in consumers)]
 
 
 def _model_key(job: JobDefinition, secret: str) -> str | None:
@@ -194,8 +196,11 @@ def _aim(
     return trigger, event.draft("event" if trigger["source"] else "schedule")
 
 
-def _judge(example: Example, run: RunInFull) -> list[str]:
+def _judge(example: Example, run: RunInFull, follower: Follower) -> list[str]:
     lines = example_files.compare(example, run)
+    lines += [f"The run did not ask {name!r}, which is in `answers`." for name in follower.unasked]
+    if lines:
+        lines += follower.remarks
     if lines and (why := run.error or run.note):
         lines += f"Why: {why}".splitlines()
     if lines and run.history and (log := run.history[-1].log):

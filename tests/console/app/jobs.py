@@ -35,3 +35,14 @@ def refund(run):
         raise TimeoutError("the bank did not answer")
 
     return run.once(run.event.data["key"], hang_up)
+
+
+def errand(run):
+    """Makes the durable calls that its event lists, each as a kind, a name and its arguments."""
+    given = None
+    for kind, name, arguments in run.event.data:
+        if kind == "step":
+            given = run.step(name, lambda value: value, arguments)
+        else:
+            given = getattr(run, kind)(name, **arguments)
+    return getattr(given, "value", None)

@@ -11,6 +11,8 @@ sources:
   payments: {}
   refunds: {}
   questions: {queue: {}}
+  errands: {}
+  rows: {queue: {}}
   partner: {provider: token, secret: partner}
 
 jobs:
@@ -18,6 +20,7 @@ jobs:
   echo: {handler: "jobs:echo"}
   pay: {handler: "jobs:pay", endpoints: [bank]}
   refund: {handler: "jobs:refund"}
+  errand: {handler: "jobs:errand", waits_on: [payments]}
   desk:
     connections: [model]
     agent: {model: "openai:small", base_url: "${PEER}/v1", tools: [memory], price: {input: 1, output: 5}}
@@ -34,6 +37,8 @@ triggers:
   pay-suppliers: {source: payments, job: pay}
   refund-orders: {source: refunds, job: refund}
   answer: {source: questions, job: desk}
+  errands: {source: errands, job: errand}
+  each-row: {source: rows, job: echo, concurrency: {limit: 1}}
   leap-day: {cron: "0 0 29 2 *", job: echo, prompt: Sum up the years.}
 
 monitors:

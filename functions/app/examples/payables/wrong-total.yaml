@@ -1,4 +1,5 @@
 event:
   type: invoice.received
   data: {supplier: coffee-roasters, number: C-310, order: PO-1003, total: "965.00"}
-expect: {status: escalated, reason: job}
+answers: {total: refuse}
+expect: {invoice: coffee-roasters/C-310, outcome: refused}
