@@ -26,7 +26,7 @@ export function Steps({ run, every }) {
       <${Loaded} live=${{ ...live, data: page }}>${({ items, order }) => html`
         <ol class="timeline" aria-label="Steps">
           ${(order === "newest" ? items.toReversed() : items).map(
-            (step) => html`<${Step} key=${[step.run, step.started_at, step.name, step.question].join()} step=${step} run=${run} />`,
+            (step) => html`<${Step} key=${step.number} step=${step} run=${run} />`,
           )}
         </ol>`}
       <//>
