@@ -98,7 +98,7 @@ def test_a_run_says_what_it_waits_for_and_its_steps_are_listed(stack, runbell, m
         assert "[bold red]x[/]" in " ".join(text.split()), line
         assert text.replace("\n", "").isprintable(), line
 
-    h.advance("3d", outage=True)
+    runbell("send s --type paid --entity", NASTY)
     h.drain()
     assert states(h, "t") == ["waiting:cases"]
     shown = runbell(f"runs {id}").out
@@ -111,7 +111,7 @@ def test_a_run_says_what_it_waits_for_and_its_steps_are_listed(stack, runbell, m
     rows = re.findall(r"^(load \d|\w+) +(step|sleep|wait|map) +(\w+)", runbell(f"steps {id}").out, re.M)
     assert rows == [
         *((f"load {n}", "step", "done") for n in range(3)),
-        *(("nap", "sleep", "done"), ("paid", "wait", "expired"), ("all", "map", "waiting")),
+        *(("nap", "sleep", "done"), ("paid", "wait", "done"), ("all", "map", "waiting")),
     ]
     assert runbell(f"steps {id} --json").json() == {"items": h.steps(id), "next": None}
     assert runbell(f"steps {id} --last 3 --json").json()["items"] == h.steps(id)[-3:]

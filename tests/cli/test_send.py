@@ -45,6 +45,7 @@ def test_a_webhook_needs_only_its_secret_and_an_internal_source_only_emit(stack,
     assert "signed with RUNBELL_SECRET_GIT_HUB" in runbell("send s", code=4).err
     monkeypatch.setenv("RUNBELL_SECRET_GIT_HUB", "right")
     runbell("send s --type issues.opened")
+    assert "read from its data" in runbell("send s --entity 7", code=2).err
     monkeypatch.setenv("RUNBELL_TOKEN", tokens.create(h.engine, "default", "sender", ["emit"]))
     runbell("send own --type made")
     assert [each["type"] for each in h.api("GET", "/v1/events").json()["items"]] == ["made", "issues.opened"]

@@ -87,20 +87,20 @@ def test_a_question_that_cannot_be_answered_says_why(shop, visit):
 
 
 def test_a_long_timeline_opens_at_its_wait_and_a_sleep_is_woken(shop, visit):
-    calls = [["step", f"row {n}", n] for n in range(120)] + [["step", MARKUP, {"text": MARKUP}]]
+    calls = [["step", f"row {n}", n] for n in range(60)] + [["step", MARKUP, {"text": MARKUP}]]
     calls += [["sleep", "nap", {"until": "3d"}]]
     calls += [["wait", "paid", {"source": "payments", "entity": MARKUP, "timeout": "9d"}]]
     run = shop.run("errands", calls, "waiting")
     page = visit(f"#/runs/{run['id']}")
     rows = page.get_by_role("list", name="Steps").get_by_role("listitem")
-    expect(rows).to_have_count(50)
+    expect(rows).to_have_count(25)
     expect(rows.last).to_contain_text("sleep napwaitingEnds in 2d 23h")
     expect(page.get_by_label("Summary")).to_contain_text("Goes onin 2d 23h")
-    rows.nth(48).click()
-    expect(rows.nth(48).get_by_role("group", name="Result of")).to_contain_text("<img src=x")
+    rows.nth(23).click()
+    expect(rows.nth(23).get_by_role("group", name="Result of")).to_contain_text("<img src=x")
     expect(page.locator("main img, main script, a[href^=javascript]")).to_have_count(0)
     audit(page)
-    for button, first in [("Earlier", 22), ("First", 0), ("Later", 50), ("Earlier", 0), ("Latest", 72)]:
+    for button, first in [("Earlier", 12), ("First", 0), ("Later", 25), ("Earlier", 0), ("Latest", 37)]:
         press(page, button)
         expect(rows.first.locator(".name")).to_have_text(f"step row {first}")
 

@@ -25,6 +25,7 @@ def send(
     data: Annotated[str | None, Option("--data", "-d", metavar="DATA", help="Or as an option.")] = None,
     type: Annotated[str | None, Option("--type", metavar="TYPE", help="Such as issues.opened.")] = None,
     id: Annotated[str | None, Option("--id", metavar="ID", help="Makes a repeat a duplicate.")] = None,
+    entity: Annotated[str | None, Option(metavar="ID", help="What it is about, for run.wait.")] = None,
     content_type: Annotated[str, Option(metavar="MEDIA")] = "application/json",
     config: options.Config = None,
 ) -> None:
@@ -38,12 +39,13 @@ def send(
     except bodies.BodyError as error:
         raise UsageError(f"Nothing was sent: {error}. For other data, give --content-type.") from None
     if definition["provider"]:
+        if entity is not None:
+            raise UsageError("Nothing was sent: a webhook's entity is read from its data, so put it there.")
         labels = given(type=type, id=id, content_type=content_type)
         sent = _sign_and_post(target, workspace, definition, body, **labels)
     else:
-        sent = target.post(
-            "events", {"source": source, "type": type or "event", "data": parsed} | given(id=id)
-        )
+        event = {"source": source, "type": type or "event", "data": parsed}
+        sent = target.post("events", event | given(id=id, entity=entity))
     out.result(sent)
     lines = [f"{each['status'].capitalize()}: {each['id']}" for each in sent["events"] or ()]
     out.block("\n".join(lines) or f"Sent. The reply was {sent.get('reply') or 'empty'}.")

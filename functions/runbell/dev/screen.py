@@ -11,6 +11,13 @@ from runbell.dev.stack import Entry
 from runbell.parsing.text import COLOURS, printable
 
 _STYLES = COLOURS | {"ALARM": "bold red", "skipped": "yellow", "output": "dim"}
+_NEXT = {
+    "sleep": "To end the sleep now: runbell wake {}",
+    "event": "To see what it waits for: runbell runs {}",
+    "answer": "To see what it asks: runbell questions",
+    "cases": "To see how far they are: runbell runs {}",
+}
+"""By a run's reason for waiting. Nobody wants to sit through a wait of days."""
 
 
 class Screen:
@@ -48,4 +55,5 @@ def _describe(entry: Entry) -> tuple[str, str]:
     label, trace = rest.pop("message"), rest.pop("traceback", "")
     if label == "run":
         label = str(rest.pop("status", label))
+        trace = _NEXT.get(str(rest.get("reason")), "").format(rest.get("run"))
     return label, " ".join(f"{name}={value}" for name, value in rest.items()) + f"\n{trace}"

@@ -36,15 +36,8 @@ const pace = (run) => unended(run) && (run.status === "waiting" ? 5000 : 1500);
 const WAKES = { sleep: "its sleep", postponed: "its postponement", retry: "its wait for a retry" };
 
 export function Run({ parts: [id] }) {
-  const live = useLive(
-    id,
-    async () => {
-      const [run, chain] = await Promise.all([get(path`/runs/${id}`), get(path`/runs/${id}/chain`)]);
-      return { run, chain };
-    },
-    ({ run }) => pace(run),
-  );
-  const run = live.data?.run;
+  const live = useLive(id, () => get(path`/runs/${id}`), pace);
+  const run = live.data;
   const operates = useScope("operate");
   return html`
     <${Header} title=${run ? `Run of ${run.trigger}` : "Run"} back="Runs" about=${html`<code>${id}</code>`}>
@@ -60,7 +53,7 @@ export function Run({ parts: [id] }) {
           )
       }
     <//>
-    <${Loaded} live=${live}>${({ run, chain }) => html`
+    <${Loaded} live=${live}>${(run) => html`
       <${Summary} run=${run} />
       ${run.waits_for?.question && html`<${Questions} id=${run.waits_for.question} />`}
       ${run.actions.length > 0 && html`<${Actions} run=${run} />`}
@@ -70,7 +63,7 @@ export function Run({ parts: [id] }) {
         <div class="stack">
           <${Attempts} run=${run} />
           ${run.result != null && html`<${Section} title="Result"><${Json} label="Result" value=${run.result} /><//>`}
-          <${Chain} run=${run} ...${chain} />
+          <${Chain} run=${run} />
         </div>
         <div class="stack"><${Event} run=${run} />${run.snapshot && html`<${Snapshot} ...${run.snapshot} />`}</div>
       </div>`}
@@ -202,21 +195,23 @@ function Event({ run: { event, event_refs: refs } }) {
     <//>`;
 }
 
-function Chain({ run, before, after, truncated }) {
+function Chain({ run }) {
+  // It may hold the cases of a map, so it is not read at the pace of the run itself.
+  const live = useLive(run.status, () => get(path`/runs/${run.id}/chain`));
   const rows = (title, runs) =>
     runs.length > 0 &&
     html`
     <h3 class="soft small">${title}</h3>
     <ol class="rows brief">${runs.map((each) => html`<${RunRow} key=${each.id} run=${each} current=${each === run} />`)}</ol>`;
   return html`
-    <${Section} title="Causal chain">
+    <${Section} title="Causal chain"><${Loaded} live=${live}>${({ before, after, truncated }) => html`
       ${
         before.length + after.length > 0
           ? html`<div class="stack tight">${rows("What led to it", before)}${rows("This run", [run])}${rows("What it set off", after)}</div>`
           : !truncated && html`<p class="soft">No run led to this one, and it set off no other.</p>`
       }
-      ${truncated && html`<p class="soft small">The chain is longer than what is shown.</p>`}
-    <//>`;
+      ${truncated && html`<p class="soft small">The chain is longer than what is shown.</p>`}`}
+    <//><//>`;
 }
 
 // Limits come as they are compiled, with durations in milliseconds.

@@ -5,7 +5,7 @@ import { brief, clock, count, number, relative, reveal, took } from "../format.j
 import { useLive } from "../state.js";
 import { At, Badge, Facts, html, Json, Loaded, Omitted, RunLink, Section, tone } from "../ui.js";
 
-const PAGE = 50;
+const PAGE = 25;
 const SHORT_TIME = { weekday: undefined, year: undefined, timeZoneName: undefined, second: "2-digit" };
 
 export function Steps({ run, every }) {
@@ -46,7 +46,7 @@ function Pages({ order, trail, next, onMove }) {
   return (
     (earlier || later) &&
     html`
-    <nav class="row" aria-label="Pages of steps">
+    <nav class="row moves" aria-label="Pages of steps">
       ${Object.entries(moves).map(([label, place]) => html`<button disabled=${!place} onClick=${() => onMove(place)}>${label}</button>`)}
     </nav>`
   );
