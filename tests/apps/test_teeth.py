@@ -2,15 +2,18 @@
 
 import random
 from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 
-from runbell.core.runs import actions, attempts
+from runbell.core.durable import event_waits
+from runbell.core.runs import actions, attempts, journal
 from runbell.core.store import engine, names
+from runbell.jobs import waits
 from runbell.jobs.outgoing import Outgoing
 from tests.apps import drawing
 from tests.apps.accounts import Unbalanced
-from tests.apps.play import SEEDS, play
+from tests.apps.play import DURABLE, SEEDS, play
 
 ENOUGH = 3
 
@@ -102,6 +105,18 @@ class TheLoserOfARaceProposes:
         )
 
 
+def _only_later_events(*given, criteria=event_waits.criteria):
+    step, passed_over = criteria(*given)
+    return step | {"after": engine.current().stamp()}, passed_over
+
+
+DURABLE_MENDS = {
+    "a_wait_gets_the_first_event_that_fits": (event_waits, "criteria", _only_later_events),
+    "a_kept_step_is_never_called_again": (journal, "inherited", lambda runs: None),
+    "answers_reach_their_own_questions": (waits, "keys", SimpleNamespace(digest=lambda asked: "the same")),
+}
+
+
 def could_show(fault, seed):
     """It saves time to pass over the apps whose jobs do nothing that the fault touches."""
     app = drawing.draw(random.Random(seed))
@@ -140,3 +155,11 @@ def test_a_mend_that_is_taken_out_is_missed(fault, monkeypatch):
 @pytest.mark.soak
 def test_a_mend_that_few_seeds_need_is_missed(monkeypatch):
     look_for(ARunForgetsItsEarlierJob(), monkeypatch)
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("account", DURABLE_MENDS)
+def test_a_rule_of_durable_calls_that_is_taken_out_is_missed(account, monkeypatch):
+    monkeypatch.setattr(*DURABLE_MENDS[account])
+    fault = SimpleNamespace(shows=lambda wrong, books: account in wrong)
+    assert any(shows(fault, seed) for seed in DURABLE)

@@ -157,10 +157,8 @@ class Attempt(RunOperations):
     def attachment(self, entry: dict[str, Any]) -> str:
         from runbell.core.intake import inboxes  # Most apps take no mail.
 
-        source = keys.source_of(self.facts.event["sk"])
-        return base64.b64encode(
-            inboxes.attachment(self._engine, self.facts.workspace, source, entry)
-        ).decode()
+        among = [keys.source_of(self.facts.event["sk"]), *self.facts.job["waits_on"]]
+        return base64.b64encode(inboxes.attachment(self._engine, self.facts.workspace, among, entry)).decode()
 
     def spend(self, amounts: Amounts) -> None:
         with self._noting_shortfalls():

@@ -135,6 +135,23 @@ def test_mail_larger_than_an_event_arrives_once_and_the_job_reads_its_attachment
     assert h.runs()[0]["result"] == [hashlib.sha256(each).hexdigest() for each in (scan, b"a,b\n")]
 
 
+def test_a_run_reads_the_attachments_of_a_mail_that_it_waited_for(app):
+    code = """
+        def job(run):
+            mail = run.wait("reply", "s", entity="ada@example.com", timeout="1d")
+            return run.attachment(mail.data["attachments"][0]).decode()
+    """
+    source = "email: {bucket: outside, prefix: mail/, allow_from: [ada@example.com]}, entity: data.from"
+    h, mail = app(config("cron: '1 0 * * *'", "waits_on: [s]", source), code), EmailMessage()
+    h.engine.clients("s3").create_bucket(Bucket="outside")
+    mail["From"] = "ada@example.com"
+    mail.add_attachment("a,b\n", subtype="csv", filename="lines.csv")
+    h.advance("2m")
+    post(h, ses() + bytes(mail))
+    h.drain()
+    assert h.runs()[0]["result"] == "a,b\n"
+
+
 def test_an_attachment_cannot_name_what_is_outside_the_inbox(inbox):
     h = inbox()
     h.engine.clients("s3").put_object(Bucket="outside", Key="other", Body=b"Content-Type: image/png\n\nx")

@@ -7,6 +7,7 @@ from typing import Any
 
 from runbell.core.store import sources
 from runbell.core.store.engine import Engine
+from runbell.core.store.errors import NotFound
 from runbell.core.store.sources import Source
 from runbell.errors import Fail
 from runbell.parsing import mail
@@ -57,16 +58,23 @@ def read(engine: Engine, source: Source, key: str) -> dict[str, Any]:
     }
 
 
-def attachment(engine: Engine, workspace: str, source: str, entry: Mapping[str, Any]) -> bytes:
-    """The API can post any data to a source, so the entry may name only what is in this inbox."""
-    inbox = sources.get(engine, workspace, source, archived=True).definition["email"]
+def attachment(engine: Engine, workspace: str, among: list[str], entry: Mapping[str, Any]) -> bytes:
+    """The API can post any data to a source, so the entry may name only what is in these sources' inboxes."""
     match entry:
-        case {"bucket": bucket, "key": str(key), "part": int(position)} if inbox and position >= 0:
-            if bucket == inbox["bucket"] and key.startswith(inbox["prefix"] or ""):
+        case {"bucket": bucket, "key": str(key), "part": int(position)} if position >= 0:
+            if any(_is_in_inbox(engine, workspace, source, bucket, key) for source in among):
                 parts = mail.content(_fetch(engine, bucket, key))[1]
                 if part := next(islice(parts, position, None), None):
                     return part.content
     raise Fail("run.attachment takes one of the `attachments` of an email source's event")
+
+
+def _is_in_inbox(engine: Engine, workspace: str, source: str, bucket: Any, key: str) -> bool:
+    try:
+        inbox = sources.get(engine, workspace, source, archived=True).definition["email"]
+    except NotFound:  # An occurrence's event has no source.
+        return False
+    return inbox is not None and bucket == inbox["bucket"] and key.startswith(inbox["prefix"] or "")
 
 
 def _fetch(engine: Engine, bucket: str, key: str) -> bytes:
