@@ -294,17 +294,17 @@ def test_an_event_that_a_run_was_given_lasts_as_long_as_the_run(app):
     assert results(h) == [[len(big), False]]
 
 
-def test_an_early_event_is_not_missed_though_the_run_sleeps_past_retention_first(app):
+def test_a_wait_whose_early_event_has_passed_retention_is_a_fail_and_not_a_timeout(app):
     def job(run):
         run.sleep("z", "40d")
-        return paid(run)
+        return paid(run, entity=run.event.data)
 
-    h = begin(app, job, 1)
+    h = begin(app, job, "x", "unpaid")
     pay(h, "paid on the first day")
     h.advance("39d")
     expire(h)
     h.advance("1d1h")
-    assert results(h) == ["paid on the first day"]
+    assert (states(h), "retention" in h.runs()[0]["error"]) == (["dead:failed", "succeeded"], True)
 
 
 def test_a_schedules_run_is_given_what_came_after_its_occurrence(app):
@@ -332,3 +332,47 @@ def test_an_invoice_is_chased_unless_it_is_paid_within_three_days(app):
     pay(h, entity="1", type="invoice.paid")
     h.advance("1d")
     assert (results(h), chased, h.alerts()) == (["paid", "chased"], [2], [])
+
+
+def test_a_run_that_a_person_starts_is_given_what_came_after(app):
+    h = begin(app, paid)
+    pay(h, "before")
+    h.now += 1
+    h.api("POST", "/v1/triggers/t/run", {})
+    pay(h, "after")
+    h.drain()
+    assert results(h) == ["after"]
+
+
+def test_an_event_that_comes_as_the_function_is_left_to_wait_ends_the_wait(app):
+    def job(run):
+        try:
+            return paid(run)
+        finally:
+            if timeline(h) == ["wait w waiting"]:
+                pay(h, "meanwhile")
+                h.deliver("runs")
+
+    h = begin(app, job)
+    send(h, 1)
+    h.drain()
+    assert results(h) == ["meanwhile"]
+
+
+def test_a_replay_of_a_cancelled_wait_looks_for_what_todays_code_names(app):
+    h = begin(app, lambda run: paid(run, entity="wrong"), 1)
+    pay(h, "paid")
+    do(h, "cancel")
+    ship(paid)
+    do(h, "replay")
+    assert results(h) == [None, "paid"]
+
+
+def test_waits_on_two_sources_get_events_that_came_in_the_other_order(app):
+    h = begin(app, lambda run: [paid(run, "a"), paid(run, "b", source="out"), paid(run, "c", timeout=0)])
+    redeploy(h, "[pay]", "[pay, out]")
+    send(h, 1)
+    pay(h, "out", source="out")
+    pay(h, "pay")
+    h.drain()
+    assert results(h) == [["pay", "out", None]]

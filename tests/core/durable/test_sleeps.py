@@ -21,6 +21,7 @@ def test_a_sleep_is_a_duration_or_a_time_and_ends_on_time(app):
     def job(run):
         lisbon_summer = timezone(timedelta(hours=1))
         lengths = ["1h", 30, 1.5, timedelta(minutes=1), datetime(2027, 1, 1, 4, tzinfo=lisbon_summer)]
+        lengths.append(run.step("due", lambda: lengths[-1] + timedelta(seconds=5)))
         woke = []
         for n, length in enumerate(lengths):
             run.sleep(f"z{n}", length)
@@ -29,11 +30,13 @@ def test_a_sleep_is_a_duration_or_a_time_and_ends_on_time(app):
 
     h = begin(app, job, 1)
     assert (states(h), latest(h)["wake_at"]) == (["waiting:sleep"], format_time(after("1h")))
-    assert [(each["status"], each["until"]) for each in h.steps(latest(h)["id"])] == [
+    assert [(each["status"], each["until"]) for each in h.steps(latest(h)["id"])[1:]] == [
         ("waiting", format_time(after("1h")))
     ]
-    h.advance("3h")
-    assert results(h) == [["01:00:00", "01:00:30", "01:00:31.500000", "01:01:31.500000", "03:00:00"]]
+    h.advance("4h")
+    assert results(h) == [
+        ["01:00:00", "01:00:30", "01:00:31.500000", "01:01:31.500000", "03:00:00", "03:00:05"]
+    ]
     assert (latest(h)["note"], latest(h)["wake_at"], h.alerts()) == (None, None, [])
 
 
@@ -59,7 +62,7 @@ def test_each_misuse_is_a_fail_that_names_the_fix(app):
         (sleeps(datetime.max.replace(tzinfo=timezone.min)), "366 days"),
         (sleeps(datetime(2027, 2, 1)), "time zone"),  # noqa: DTZ001
         (sleeps("3 days"), "30s"),
-        (sleeps("2027-02-01T00:00:00Z"), "datetime"),
+        (sleeps("2027-02-01T00:00:00"), "time zone"),
         (lambda run: run.sleep("z", run.now.date()), "datetime"),
         (sleeps(None), "30s"),
         (sleeps(float("inf")), "30s"),

@@ -2,6 +2,7 @@ import asyncio
 import contextvars
 import dataclasses
 import datetime as dt
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -543,3 +544,81 @@ def test_a_small_step_is_one_call(app):
         return calls.total()
 
     assert cost(11) - cost(1) == 10
+
+
+def test_a_step_that_exits_with_0_as_a_click_command_does_is_not_a_success_that_loses_its_emits(app):
+    def job(run):
+        def command():
+            run.emit("out", "e", "exported")
+            sys.exit(0)
+
+        run.step("export", command)
+        run.step("next", run.emit, "out", "e", "next")
+
+    h = begin(app, job, 1)
+    assert (states(h), emitted(h)) == (["succeeded"], ["exported", "next"])
+
+
+def test_memory_that_is_held_in_a_variable_serves_each_step(app):
+    def job(run):
+        memory = run.memory
+
+        def count():
+            memory.setdefault("seen", []).append(run.event.data)
+            return len(memory["seen"])
+
+        return [run.step(name, count) for name in "ab"]
+
+    assert results(begin(app, job, 1, 2)) == [[1, 2], [3, 4]]
+
+
+def test_an_async_step_that_is_timed_out_or_cancelled_keeps_nothing_and_the_next_goes_on(app):
+    async def job(run):
+        async def hangs():
+            run.emit("out", "e", "hung")
+            await asyncio.Event().wait()
+
+        with suppress(TimeoutError):
+            await asyncio.wait_for(run.step("a", hangs), 0.01)
+        return await run.step("b", asyncio.sleep, 0, "b")
+
+    h = begin(app, job, 1)
+    assert (results(h), timeline(h), emitted(h)) == (["b"], ["step b done"], [])
+
+
+def test_waits_in_parallel_tasks_are_a_fail_and_do_not_wait_one_after_the_other_in_silence(app):
+    async def job(run):
+        async def branch(name):
+            await asyncio.sleep(0)
+            run.sleep("z", "1h")
+
+        await asyncio.gather(*(run.step(name, branch, name) for name in "ab"))
+
+    assert unexplained(app, [(job, "run.map")]) == []
+
+
+def test_steps_side_by_side_in_a_task_group_are_a_fail_too(app):
+    async def job(run):
+        async with asyncio.TaskGroup() as tasks:
+            for name in "ab":
+                tasks.create_task(run.step(name, asyncio.sleep, 0))
+
+    assert unexplained(app, [(job, "run.map")]) == []
+
+
+def test_an_emit_of_another_task_is_not_dropped_with_a_step_that_fails_meanwhile(app):
+    async def job(run):
+        async def background():
+            await asyncio.sleep(0)
+            run.emit("out", "e", "background")
+
+        async def broken():
+            await task
+            raise OSError
+
+        task = asyncio.create_task(background())
+        with suppress(OSError):
+            await run.step("a", broken)
+
+    h = begin(app, job, 1)
+    assert (states(h), emitted(h)) == (["succeeded"], ["background"])
