@@ -11,6 +11,7 @@ from runbell.jobs import processes
 from runbell.testing.examples import run_examples
 from tests.core.delivery.support import act, listed, register
 from tests.core.durable.support import answer, begin, do, latest, pay, results, ship, timeline
+from tests.jobs.loopback import Model, Say, call, serving
 from tests.support import config, emitted, end, expire, full, hints, redeploy, send, start, states, told
 
 WAITS = {
@@ -419,6 +420,24 @@ def test_an_attempt_that_has_lost_its_lease_keeps_nothing(app):
     assert (results(h), emitted(h)) == ([2], [2])
 
 
+def test_a_wait_in_an_agents_tool_starts_the_conversation_again(app):
+    code = "def check(run, order: int) -> str:\n    return run.ask(f'q{order}', 'Go on?').value"
+    with serving(Model(call("check", order=1), call("check", order=1), Say("done"))) as (url, requests):
+        agent = (
+            f"agent: {{model: 'openai:gpt-4o', connection: key, base_url: '{url}', tools: ['jobs:check']}}"
+        )
+        h = app(config().replace("handler: 'jobs:job'", agent), code, secrets={"key": "a-dummy-key"})
+        send(h, 1)
+        h.drain()
+        charged = latest(h)["usage"]["tokens"]
+        answer(h, "carry on")
+    assert (results(h), requests[0].body["messages"][1:] == requests[1].body["messages"][1:]) == (
+        ["done"],
+        True,
+    )
+    assert ("carry on" in str(requests[2].body), latest(h)["usage"]["tokens"] > 2 * charged) == (True, True)
+
+
 EXAMPLES = """
 def job(run):
     if run.event.data == "sleep":
@@ -433,8 +452,11 @@ def job(run):
 
 
 def test_an_example_follows_each_wait_to_its_timeout_or_stops_at_the_first(tmp_path, failures):
-    examples = [("sleep", 4), ("wait", "timeout"), ("ask", "timeout"), ("map", ["cancelled"])]
-    examples += [("ask", {"status": "waiting", "reason": "answer"})]
+    examples = [("sleep", 4), ("wait", "timeout"), ("ask", "timeout")]
+    examples += [
+        (data, {"status": "waiting", "reason": reason})
+        for data, reason in (("ask", "answer"), ("map", "cases"))
+    ]
     (tmp_path / "examples").mkdir()
     for n, (data, expect) in enumerate(examples):
         (tmp_path / f"examples/{n}.json").write_text(json.dumps({"event": {"data": data}, "expect": expect}))

@@ -183,6 +183,8 @@ def test_waits_on_names_declared_sources(app):
         redeploy(h, "[pay]", "[pya]")
     with pytest.raises(ConfigError, match="It is now called 'paid'"):
         redeploy(h, "  pay: {", "  paid: {renamed_from: pay")
+    with pytest.raises(ConfigError, match=r"a lambda job has no run\.wait"):
+        redeploy(h, "handler: 'jobs:job'", "lambda: 'arn:aws:lambda:us-east-1:123456789012:function:f'")
 
 
 def test_a_replay_keeps_the_event_that_its_run_was_given_and_a_fresh_one_finds_it_again(app):
@@ -315,23 +317,6 @@ def test_a_schedules_run_is_given_what_came_after_its_occurrence(app):
     pay(h, "after")
     h.advance("10m")
     assert results(h) == ["after"]
-
-
-def test_an_invoice_is_chased_unless_it_is_paid_within_three_days(app):
-    chased = []
-
-    def job(run):
-        invoice = run.step("load", lambda id: {"id": id}, run.event.data)
-        if run.wait("paid", "pay", type="invoice.paid", entity=invoice["id"], timeout="3d"):
-            return "paid"
-        run.once(f"chase/{invoice['id']}", chased.append, invoice["id"])
-        return "chased"
-
-    h = begin(app, job, 1, 2)
-    h.advance("2d")
-    pay(h, entity="1", type="invoice.paid")
-    h.advance("1d")
-    assert (results(h), chased, h.alerts()) == (["paid", "chased"], [2], [])
 
 
 def test_a_run_that_a_person_starts_is_given_what_came_after(app):

@@ -185,6 +185,7 @@ def test_each_misuse_is_a_fail_that_names_the_fix(app):
         (asks(choices="yes"), "choices must be a list"),
         (asks(choices=[]), "choices must be a list"),
         (asks(choices=[True, False]), "each choice must be text"),
+        (asks(choices=["x" * 201]), "200 characters"),
         (asks(choices=[str(n) for n in range(21)]), "20"),
         (asks(data=b"x"), "bytes"),
         (asks(data="x" * 300_000), "256 KB"),
