@@ -532,3 +532,90 @@ def test_a_wait_leaves_the_process_warm(apart):
     h.advance("1s")
     [[first, second]] = results(h)
     assert first == second != os.getpid()
+
+
+def test_large_events_items_and_outcomes_reach_a_real_process(apart):
+    code = """
+        def case(run): return run.event.data
+        def job(run):
+            event = run.wait("w", "s", entity="x", timeout="1m")
+            outcomes = run.map("m", "q", ["x" * 250_000] * 30)
+            return [len(event.data), sum(len(each.result) for each in outcomes)]
+    """
+    h = apart(code, "types: [e]")
+    send(h, 1)
+    pay(h, "x" * 4_000_000, source="s")
+    h.drain()
+    assert (results(h), timeline(h)) == ([[4_000_000, 7_500_000]], ["wait w done", "map m done"])
+
+
+def test_a_burst_outlasts_retention_while_its_run_sleeps(app):
+    def job(run):
+        run.sleep("z", "20d")
+        return [event.data for event in run.events]
+
+    h = begin(app, job, 1, 2, trigger="debounce: {period: 10s}", top="retention: 1h")
+    h.advance("19d")
+    expire(h)
+    h.advance("1d1m")
+    assert results(h) == [[1, 2]]
+
+
+def test_a_one_time_trigger_may_sleep_past_retention_with_no_alert(app):
+    h = begin(app, naps("20d"), top="retention: 1h")
+    redeploy(h, "source: s, job: j", "at: '2027-01-01T01:00:00Z', job: j")
+    h.advance("19d")
+    expire(h)
+    h.advance("1d90m")
+    assert (results(h), h.alerts()) == (["01:00"], [])
+
+
+def test_an_occurrence_that_waits_again_and_again_raises_no_alert(app):
+    def job(run):
+        for n in range(4):
+            run.sleep(f"z{n}", "30m")
+
+    h = begin(app, job, trigger="cron: '1 0 * * *'")
+    h.advance("3h")
+    assert (states(h), h.alerts()) == (["succeeded"], [])
+
+
+def test_a_replay_of_an_occurrence_may_wait_and_resolves_its_alert_when_it_succeeds(app):
+    h = begin(app, lambda run: 1 / 0, trigger="cron: '1 0 * * *', retry: {attempts: 1}")
+    h.advance("1h")
+    ship(naps("2h"))
+    do(h, "replay")
+    h.advance("2h2m")
+    assert told(h, "missing_result") == ["ALARM missing_result t", "OK missing_result t"]
+
+
+def test_a_replay_of_an_escalated_run_goes_on_from_its_steps_and_joins_the_back_of_its_key(app):
+    calls = []
+
+    def job(run):
+        run.step("a", calls.append, run.event.data)
+        if len(h.runs()) == 1:
+            run.escalate("look at this")
+        return naps("1m")(run)
+
+    h = begin(app, job, trigger="concurrency: {key: source}")
+    for data in (1, 2):
+        send(h, data)
+        h.drain()
+    do(h, "replay", h.runs()[0])
+    h.advance("2m")
+    assert (results(h), calls) == ([None, "00:01", "00:02"], [1, 2])
+
+
+def test_an_awaited_event_that_many_limited_triggers_match_is_still_accepted(app):
+    limits = "concurrency: {key: entity}, cooldown: {period: 1m}, debounce: {period: 1s, key: type}"
+    h = begin(app, lambda run: run.wait("w", "pay", entity="x", timeout="1h").data, 1)
+    for count in (24, 25, 33):
+        more = "".join(f"\n  t{n}: {{source: pay, job: c, {limits}}}" for n in range(count))
+        before = redeploy(h, "triggers:", f"triggers:{more}")
+        h.now += 10_000
+        pay(h, count)
+        h._path.write_text(before)
+    h.deliver("runs")
+    h.drain()
+    assert results(h) == [24]

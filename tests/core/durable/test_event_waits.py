@@ -361,3 +361,14 @@ def test_waits_on_two_sources_get_events_that_came_in_the_other_order(app):
     pay(h, "pay")
     h.drain()
     assert results(h) == [["pay", "out", None]]
+
+
+def test_an_event_that_is_not_json_is_given_whole_and_can_be_listed(app):
+    def job(run):
+        return list(run.wait("w", "pay", entity="x", timeout="1h").body)
+
+    h = begin(app, job, 1, pay="provider: token, secret: key, entity: headers.about")
+    headers = {"authorization": f"Bearer {SECRET}", "content-type": "application/octet-stream", "about": "x"}
+    assert h.post("/hooks/default/pay", b"\xff\x00", headers).status == 200
+    h.drain()
+    assert (results(h), timeline(h)) == ([[255, 0]], ["wait w done"])

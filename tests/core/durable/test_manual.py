@@ -75,7 +75,7 @@ def test_every_customer_is_billed_and_the_sum_is_reported(flow):
     h = flow("Fan out and join")
     h.advance("6h1m")
     [report] = h.messages("finance@example.com")
-    assert report.text.splitlines()[:2] == ["cents: 400", "failed: [2]"]
+    assert (report.text.splitlines()[0], h.runs("monthly")[0]["result"]["failed"]) == ("cents: 400", [2])
     assert [(each["kind"], each["subject"]) for each in h.alerts()] == [("dead_run", "each-customer")]
     chain = h.api("GET", f"/v1/runs/{h.runs('monthly')[0]['id']}/chain").json()
     assert [each["trigger"] for each in chain["after"]] == ["each-customer"] * 3

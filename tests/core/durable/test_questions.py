@@ -223,3 +223,11 @@ def test_a_question_and_its_answer_outlast_retention_while_their_run_waits(app):
     expire(h)
     h.advance("1d")
     assert (results(h), h.questions(None)) == ([True], [])
+
+
+def test_with_no_owner_on_call_is_asked(app):
+    h = begin(app, asks())
+    redeploy(h, "owner: ops@example.com", "")
+    h.send("s", "e")
+    h.drain()
+    assert (h.messages(), "Go on?" in str(h.alerts())) == ([], True)
