@@ -119,6 +119,7 @@ def test_an_answer_is_one_of_the_choices_and_the_first_wins(api, h):
 
 
 @pytest.mark.parametrize("value", ['"\\ud800"', "[" * 98 + "]" * 98, "9" * 60], ids=["half", "deep", "long"])
+@pytest.mark.faults
 def test_an_odd_answer_is_refused_or_reaches_the_run(api, h, value):
     run_each(h, {})
     headers = {"authorization": f"Bearer {tokens.create(h.engine, 'default', 'phone', ['approve'])}"}

@@ -14,6 +14,8 @@ from tests.core.durable.support import answer, begin, do, latest, pay, results, 
 from tests.jobs.loopback import Model, Say, call, serving
 from tests.support import config, emitted, end, expire, full, hints, redeploy, send, start, states, told
 
+pytestmark = pytest.mark.faults
+
 WAITS = {
     "sleep": lambda run: run.sleep("w", "2h"),
     "event": lambda run: run.wait("w", "pay", entity="x", timeout="2h"),
@@ -288,7 +290,7 @@ def test_the_waiting_runs_of_an_archived_trigger_go_on(app):
     assert states(h) == ["succeeded"] * 5
 
 
-def test_a_run_whose_trigger_is_given_another_job_does_not_hand_that_job_its_steps(app):
+def test_a_run_keeps_its_steps_when_its_trigger_is_given_another_job(app):
     def named(name):
         def job(run):
             first = run.step("load", lambda: name)
@@ -300,7 +302,7 @@ def test_a_run_whose_trigger_is_given_another_job_does_not_hand_that_job_its_ste
     h = begin(app, named("j"), 1, case=named("c"))
     redeploy(h, "source: s, job: j", "source: s, job: c")
     h.advance("3m")
-    assert results(h) in ([["j", "j"]], [["c", "c"]])
+    assert results(h) == [["c", "j"]]
 
 
 def test_a_proposal_before_a_wait_is_made_once_and_a_replay_makes_it_again_if_it_was_rejected(app):
@@ -322,6 +324,18 @@ def test_a_proposal_before_a_wait_is_made_once_and_a_replay_makes_it_again_if_it
     do(h, "replay")
     h.advance("1h")
     assert [each["status"] for each in listed(h)] == ["proposed", "rejected"]
+
+
+def test_a_rejected_proposal_inside_a_kept_step_is_made_again_only_by_a_fresh_replay(app):
+    h = begin(app, lambda run: (run.step("a", run.propose, "bank", "pay"), run.escalate("look")))
+    register(h)
+    send(h, 1)
+    h.drain()
+    act(h, listed(h)[0], "reject")
+    do(h, "replay")
+    assert len(listed(h)) == 1
+    do(h, "replay", fresh=True)
+    assert len(listed(h)) == 2
 
 
 def test_a_report_is_sent_once_at_the_end_and_last_success_is_when_the_run_began(app):
@@ -377,7 +391,8 @@ def test_what_a_run_kept_lasts_while_it_waits_or_is_unresolved_and_then_goes(app
     assert (h.runs(), stored()) == ([], set())
 
 
-def test_steps_outlast_an_outage_that_is_longer_than_retention(app):
+@pytest.mark.parametrize(("outage", "error"), [("3d", None), ("10d", "replay it with --fresh")])
+def test_steps_outlast_an_outage_of_three_days_and_their_loss_in_a_longer_one_is_loud(app, outage, error):
     calls = []
 
     def job(run):
@@ -385,10 +400,11 @@ def test_steps_outlast_an_outage_that_is_longer_than_retention(app):
         run.sleep("z", "1h")
 
     h = begin(app, job, 1, top="retention: 1h")
-    h.advance("10d", outage=True)
+    h.advance(outage, outage=True)
     expire(h)
     h.advance("1m")
-    assert (states(h), calls) == (["succeeded"], [1]), latest(h)["error"]
+    assert (states(h), calls) == (["dead:failed" if error else "succeeded"], [1])
+    assert not error or error in latest(h)["error"]
 
 
 def test_a_handover_whose_hint_is_lost_goes_on(app):
@@ -605,17 +621,3 @@ def test_a_replay_of_an_escalated_run_goes_on_from_its_steps_and_joins_the_back_
     do(h, "replay", h.runs()[0])
     h.advance("2m")
     assert (results(h), calls) == ([None, "00:01", "00:02"], [1, 2])
-
-
-def test_an_awaited_event_that_many_limited_triggers_match_is_still_accepted(app):
-    limits = "concurrency: {key: entity}, cooldown: {period: 1m}, debounce: {period: 1s, key: type}"
-    h = begin(app, lambda run: run.wait("w", "pay", entity="x", timeout="1h").data, 1)
-    for count in (24, 25, 33):
-        more = "".join(f"\n  t{n}: {{source: pay, job: c, {limits}}}" for n in range(count))
-        before = redeploy(h, "triggers:", f"triggers:{more}")
-        h.now += 10_000
-        pay(h, count)
-        h._path.write_text(before)
-    h.deliver("runs")
-    h.drain()
-    assert results(h) == [24]

@@ -53,6 +53,7 @@ def test_an_event_counts_from_the_runs_own_even_before_the_wait_began(app):
     assert results(h) == ["before the run started", "during the sleep"]
 
 
+@pytest.mark.faults
 def test_order_holds_while_the_harnesss_clock_stands_still(app):
     h = begin(app, paid)
     for n in range(5):
@@ -78,6 +79,7 @@ def test_each_wait_of_a_run_gets_another_event_and_many_runs_get_the_same(app):
     assert results(h) == [[1, 0, 2, 3]] * 2
 
 
+@pytest.mark.faults
 def test_a_run_is_not_given_its_own_event_or_a_duplicate_of_one_that_it_had(app):
     h = begin(app, lambda run: [paid(run, name, timeout="1m", source="s") for name in "ab"])
     redeploy(h, "waits_on: [pay]", "waits_on: [s]", "source: s, ", "source: s, types: [open], ")
@@ -104,6 +106,7 @@ def test_the_timeout_is_judged_by_arrival_and_not_by_when_the_engine_looks(app):
     assert timeline(h) == ["wait w expired"]
 
 
+@pytest.mark.faults
 def test_a_wait_that_timed_out_stays_so_and_leaves_a_late_event_to_the_next(app):
     def job(run):
         first = paid(run, "a", timeout="1m")
@@ -140,6 +143,7 @@ def test_an_entity_is_text_or_a_number_and_may_come_from_the_sources_expr_or_an_
     assert results(h)[0] == ["7", 8, 0, "é #/"]
 
 
+@pytest.mark.faults
 def test_a_run_may_wait_for_the_reply_to_its_own_emit(app):
     def job(run):
         run.emit("q", "request", 21)
@@ -149,6 +153,7 @@ def test_a_run_may_wait_for_the_reply_to_its_own_emit(app):
     assert (results(h), len(h.runs("each"))) == ([42], 1)
 
 
+@pytest.mark.faults
 def test_a_webhooks_event_ends_a_wait_and_costs_ingest_no_further_call(app):
     h = begin(app, paid, 1, pay="provider: token, secret: key, entity: data.id")
     headers = {"authorization": f"Bearer {SECRET}", "content-type": "application/json"}
@@ -187,6 +192,7 @@ def test_waits_on_names_declared_sources(app):
         redeploy(h, "handler: 'jobs:job'", "lambda: 'arn:aws:lambda:us-east-1:123456789012:function:f'")
 
 
+@pytest.mark.faults
 def test_a_replay_keeps_the_event_that_its_run_was_given_and_a_fresh_one_finds_it_again(app):
     def job(run):
         found = [paid(run, "a"), paid(run, "b")]
@@ -237,6 +243,7 @@ def test_a_deploy_that_drops_waits_on_strands_no_wait_that_has_begun(app):
     assert results(h) == ["paid"]
 
 
+@pytest.mark.faults
 def test_an_event_is_found_though_waits_on_was_dropped_when_it_came(app):
     h = begin(app, later, 1)
     before = redeploy(h, "waits_on: [pay], ", "")
@@ -249,6 +256,7 @@ def test_an_event_is_found_though_waits_on_was_dropped_when_it_came(app):
     assert results(h) == ["paid"]
 
 
+@pytest.mark.faults
 def test_a_wait_whose_source_is_dropped_ends_at_its_timeout(app):
     h = begin(app, paid, 1)
     redeploy(h, "waits_on: [pay], ", "", "  pay: {}\n", "")
@@ -256,6 +264,7 @@ def test_a_wait_whose_source_is_dropped_ends_at_its_timeout(app):
     assert (states(h), results(h)) == (["succeeded"], [None])
 
 
+@pytest.mark.faults
 def test_a_wait_that_a_deploy_puts_before_another_does_not_share_its_event(app):
     h = begin(app, lambda run: paid(run, "old"), 1)
     ship(lambda run: [paid(run, "new"), paid(run, "old")])
@@ -265,6 +274,7 @@ def test_a_wait_that_a_deploy_puts_before_another_does_not_share_its_event(app):
     assert sorted(results(h)[0]) == [1, 2]
 
 
+@pytest.mark.faults
 def test_a_wait_follows_a_rename_of_its_source_job_and_trigger(app):
     h = begin(app, lambda run: [paid(run, "a"), paid(run, "b")], 1)
     redeploy(
@@ -281,6 +291,7 @@ def test_a_wait_follows_a_rename_of_its_source_job_and_trigger(app):
     assert results(h, "u") == [["money", "money"]]
 
 
+@pytest.mark.faults
 def test_an_event_that_a_run_was_given_lasts_as_long_as_the_run(app):
     def job(run):
         data = paid(run)
@@ -296,6 +307,7 @@ def test_an_event_that_a_run_was_given_lasts_as_long_as_the_run(app):
     assert results(h) == [[len(big), False]]
 
 
+@pytest.mark.faults
 def test_a_wait_whose_early_event_has_passed_retention_is_a_fail_and_not_a_timeout(app):
     def job(run):
         run.sleep("z", "40d")
@@ -309,6 +321,7 @@ def test_a_wait_whose_early_event_has_passed_retention_is_a_fail_and_not_a_timeo
     assert (states(h), "retention" in h.runs()[0]["error"]) == (["dead:failed", "succeeded"], True)
 
 
+@pytest.mark.faults
 def test_a_schedules_run_is_given_what_came_after_its_occurrence(app):
     h = begin(app, later, trigger="cron: '0 1 * * *'")
     h.advance("59m")
@@ -319,6 +332,7 @@ def test_a_schedules_run_is_given_what_came_after_its_occurrence(app):
     assert results(h) == ["after"]
 
 
+@pytest.mark.faults
 def test_a_run_that_a_person_starts_is_given_what_came_after(app):
     h = begin(app, paid)
     pay(h, "before")
@@ -329,6 +343,7 @@ def test_a_run_that_a_person_starts_is_given_what_came_after(app):
     assert results(h) == ["after"]
 
 
+@pytest.mark.faults
 def test_an_event_that_comes_as_the_function_is_left_to_wait_ends_the_wait(app):
     def job(run):
         try:
@@ -344,6 +359,7 @@ def test_an_event_that_comes_as_the_function_is_left_to_wait_ends_the_wait(app):
     assert results(h) == ["meanwhile"]
 
 
+@pytest.mark.faults
 def test_a_replay_of_a_cancelled_wait_looks_for_what_todays_code_names(app):
     h = begin(app, lambda run: paid(run, entity="wrong"), 1)
     pay(h, "paid")
@@ -353,6 +369,7 @@ def test_a_replay_of_a_cancelled_wait_looks_for_what_todays_code_names(app):
     assert results(h) == [None, "paid"]
 
 
+@pytest.mark.faults
 def test_waits_on_two_sources_get_events_that_came_in_the_other_order(app):
     h = begin(app, lambda run: [paid(run, "a"), paid(run, "b", source="out"), paid(run, "c", timeout=0)])
     redeploy(h, "[pay]", "[pay, out]")
@@ -363,6 +380,7 @@ def test_waits_on_two_sources_get_events_that_came_in_the_other_order(app):
     assert results(h) == [["pay", "out", None]]
 
 
+@pytest.mark.faults
 def test_an_event_that_is_not_json_is_given_whole_and_can_be_listed(app):
     def job(run):
         return list(run.wait("w", "pay", entity="x", timeout="1h").body)

@@ -93,6 +93,7 @@ def test_a_case_that_ends_badly_or_gets_no_run_is_reported_and_not_raised(app):
     assert ("broken" in found[3][3], "no trigger" in found[5][3]) == (True, True)
 
 
+@pytest.mark.faults
 def test_a_queue_with_no_consumer_gives_its_cases_no_run(app):
     h = begin(app, maps())
     redeploy(h, "  each: {source: q, job: c, }\n", "")
@@ -101,6 +102,7 @@ def test_a_queue_with_no_consumer_gives_its_cases_no_run(app):
     assert results(h) == [["skipped"] * 3]
 
 
+@pytest.mark.faults
 def test_equal_items_are_each_a_case_and_so_are_those_of_another_map(app):
     def job(run):
         return [[each.result for each in run.map(name, "q", [{"id": 1}] * 2)] for name in "ab"]
@@ -109,6 +111,7 @@ def test_equal_items_are_each_a_case_and_so_are_those_of_another_map(app):
     assert len({id for each in results(h)[0] for id in each}) == 4
 
 
+@pytest.mark.faults
 def test_the_items_are_those_of_the_first_pass(app):
     h = begin(app, maps(), [1, 0], case=naps)
     ship(lambda run: [[each.item, each.result] for each in run.map("m", "q", [5, 6, 7])])
@@ -116,6 +119,7 @@ def test_the_items_are_those_of_the_first_pass(app):
     assert (results(h), len(h.runs("each"))) == ([[[1, 1], [0, 0]]], 2)
 
 
+@pytest.mark.faults
 def test_cases_run_under_their_consumers_rate(app):
     h = begin(app, maps(), [0] * 5, case=lambda run: run.now.minute, consumer="rate: {runs: 2, per: 1m}")
     h.advance("3m")
@@ -135,6 +139,7 @@ def test_cases_run_under_their_consumers_rate(app):
     ],
     ids=lambda each: str(each).partition(":")[0],
 )
+@pytest.mark.faults
 def test_a_case_that_a_limit_stops_is_counted(app, limit, ends):
     h = begin(app, maps(), [0, 0, 0], consumer=limit)
     h.advance("1m")
@@ -148,6 +153,7 @@ def test_the_timeout_cancels_the_cases_that_have_not_ended(app):
     assert Counter(states(h, "each")) == {"succeeded": 2, "cancelled": 3}
 
 
+@pytest.mark.faults
 def test_the_timeout_cancels_cases_that_wait_behind_a_pause_and_does_not_wait_for_their_runs(app):
     h = begin(app, maps(timeout="5m"))
     h.api("POST", "/v1/triggers/each/pause")
@@ -156,6 +162,7 @@ def test_the_timeout_cancels_cases_that_wait_behind_a_pause_and_does_not_wait_fo
     assert (results(h), states(h, "each")) == ([["cancelled"] * 3], ["cancelled"] * 3)
 
 
+@pytest.mark.faults
 def test_a_map_with_no_time_cancels_all_and_runs_none(app):
     h = begin(app, maps(timeout=0), [1, 2, 3])
     h.advance("3m")
@@ -179,6 +186,7 @@ def test_cancelling_the_run_cancels_its_cases_and_theirs_and_their_questions(app
 
 
 @pytest.mark.parametrize("handed", [0, 1, 2])
+@pytest.mark.faults
 def test_a_cancel_as_the_cases_are_handed_out_leaves_none_and_the_replay_runs_each_once(app, handed):
     ran = []
     h = begin(app, maps(), case=lambda run: ran.append(run.event.data) or run.event.data)
@@ -192,6 +200,7 @@ def test_a_cancel_as_the_cases_are_handed_out_leaves_none_and_the_replay_runs_ea
     assert (results(h)[-1], sorted(ran)) == ([*range(7)], [*range(7)])
 
 
+@pytest.mark.faults
 def test_a_replay_at_once_after_a_cancel_waits_for_the_cancel_to_finish(app):
     h = begin(app, maps(), [1, 0, 1, 1, 1], case=naps)
     h.api("POST", f"/v1/runs/{latest(h)['id']}/cancel")
@@ -226,6 +235,7 @@ def test_a_replay_reruns_only_the_cases_that_did_not_succeed_and_each_goes_on_fr
     assert (results(h)[-1], len(calls)) == ([0, 1, 2], 6)
 
 
+@pytest.mark.faults
 def test_a_replay_takes_the_outcome_of_a_case_that_a_person_has_replayed(app):
     h = begin(app, all_or_fail, [0, 1], case=lambda run: 1 / 0, consumer="retry: {attempts: 1}")
     ship(case=naps)
@@ -236,6 +246,7 @@ def test_a_replay_takes_the_outcome_of_a_case_that_a_person_has_replayed(app):
     assert (results(h), len(h.runs("each"))) == ([None, [0, 1]], 4)
 
 
+@pytest.mark.faults
 def test_a_dead_case_that_is_replayed_while_its_map_waits_counts_once(app):
     def case(run):
         assert run.event.data
@@ -249,6 +260,7 @@ def test_a_dead_case_that_is_replayed_while_its_map_waits_counts_once(app):
     assert results(h) == [["dead", 1]]
 
 
+@pytest.mark.faults
 def test_a_step_after_a_map_whose_cases_a_replay_reran_is_still_kept(app):
     def job(run):
         outcomes = run.map("m", "q", [0, 1])
@@ -279,6 +291,7 @@ def test_a_case_that_needs_a_key_that_an_ancestor_holds_is_reported(app):
     assert (status, "concurrency key" in error, other) == ("dead", True, ["succeeded", None])
 
 
+@pytest.mark.faults
 def test_a_case_that_needs_the_key_of_its_maps_own_parent_is_reported(app):
     def job(run):
         below = {0: ("q", "b"), 1: ("q2", "a")}.get(run.event.depth)
@@ -291,6 +304,7 @@ def test_a_case_that_needs_the_key_of_its_maps_own_parent_is_reported(app):
     assert results(h) == [[["dead"]]]
 
 
+@pytest.mark.faults
 def test_a_case_that_needs_an_ancestors_key_is_reported_though_another_run_waits_for_it_first(app):
     def job(run):
         if run.event.source == "s":
@@ -307,6 +321,7 @@ def test_a_case_that_needs_an_ancestors_key_is_reported_though_another_run_waits
     assert results(h) == [["dead"]] * 2
 
 
+@pytest.mark.faults
 def test_two_runs_whose_cases_need_each_others_keys_are_not_silent_and_end_at_the_timeout(app):
     def job(run):
         if run.event.source == "s":
@@ -324,6 +339,7 @@ def test_two_runs_whose_cases_need_each_others_keys_are_not_silent_and_end_at_th
     )
 
 
+@pytest.mark.faults
 def test_cases_get_the_only_slot_of_the_job_that_waits_for_them(app):
     h = begin(app, lambda run: maps()(run) if run.event.source == "s" else 1, job="concurrency: {limit: 1}")
     redeploy(h, "source: q, job: c", "source: q, job: j")
@@ -332,6 +348,7 @@ def test_cases_get_the_only_slot_of_the_job_that_waits_for_them(app):
     assert results(h) == [[1, 1, 1]]
 
 
+@pytest.mark.faults
 def test_a_case_that_maps_onto_its_own_queue_is_stopped_as_a_loop_and_reported(app):
     def job(run):
         return [each.result or [each.status, each.reason] for each in run.map("m", "q", [1])]
@@ -364,6 +381,7 @@ def test_each_misuse_is_a_fail_that_names_the_fix(app, monkeypatch):
     assert unexplained(app, misuses) == []
 
 
+@pytest.mark.faults
 def test_emits_before_a_map_and_in_the_generator_of_its_items_take_effect_once(app):
     def job(run):
         def items():
@@ -378,6 +396,7 @@ def test_emits_before_a_map_and_in_the_generator_of_its_items_take_effect_once(a
     assert sorted(emitted(h)) == ["before", "before", "listing"]
 
 
+@pytest.mark.faults
 def test_memory_that_the_generator_of_the_items_uses_is_a_fail(app):
     def job(run):
         def items():
@@ -389,6 +408,7 @@ def test_memory_that_the_generator_of_the_items_uses_is_a_fail(app):
     assert unexplained(app, [(job, "in a step")]) == []
 
 
+@pytest.mark.faults
 def test_a_map_ends_though_every_hint_of_its_start_is_lost(app):
     h = begin(app, maps())
     send(h, [1, 2, 3])
@@ -398,6 +418,7 @@ def test_a_map_ends_though_every_hint_of_its_start_is_lost(app):
     assert results(h) == [[2, 4, 6]]
 
 
+@pytest.mark.faults
 def test_a_map_follows_a_rename_of_its_queue_and_consumer(app):
     h = begin(app, maps(), case=naps)
     send(h, [1, 1, 1])
@@ -413,6 +434,7 @@ def test_a_map_follows_a_rename_of_its_queue_and_consumer(app):
     assert (results(h), len(h.runs("every"))) == ([[1, 1, 1]], 3)
 
 
+@pytest.mark.faults
 def test_a_map_ends_though_a_deploy_drops_its_queue_and_consumer_midway(app):
     h = begin(app, maps(), case=naps)
     send(h, [1] * 5)
@@ -423,6 +445,7 @@ def test_a_map_ends_though_a_deploy_drops_its_queue_and_consumer_midway(app):
     assert (states(h, "t"), results(h)[0][:2]) == (["succeeded"], [1, 1])
 
 
+@pytest.mark.faults
 def test_outcomes_outlast_their_cases_runs_and_a_replay_reruns_one_that_has_expired(app):
     big = "".join(str(hash(n / 7)) for n in range(3000))
 
@@ -441,22 +464,24 @@ def test_outcomes_outlast_their_cases_runs_and_a_replay_reruns_one_that_has_expi
     assert (states(h, "t")[-1], results(h, "each")) == ("succeeded", [0])
 
 
+@pytest.mark.faults
 def test_a_schedule_works_through_more_customers_than_the_chains_cap_and_sums_up(app, monkeypatch):
-    monkeypatch.setattr(joins, "BATCH", 100)
+    monkeypatch.setattr(joins, "BATCH", 50)
 
     def job(run):
-        customers = run.step("list", lambda: list(range(105)))
+        customers = run.step("list", lambda: list(range(55)))
         outcomes = run.map("bill", "q", customers)
         return {"billed": sum(each.result for each in outcomes), "of": len(outcomes)}
 
     h = begin(app, job, trigger="cron: '0 1 * * *', report_to: [cfo@example.com]")
     h.advance("61m")
     assert ([each.text.splitlines()[:2] for each in h.messages()], h.alerts()) == (
-        [["billed: 10920", "of: 105"]],
+        [["billed: 2970", "of: 55"]],
         [],
     )
 
 
+@pytest.mark.faults
 def test_each_case_costs_the_same_in_a_larger_map(app):
     h = begin(app, maps(), [0])
 

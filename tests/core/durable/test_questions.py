@@ -53,6 +53,7 @@ def test_a_person_is_asked_and_the_run_goes_on_with_the_answer(app):
     assert (statuses(h), told(h)[-1]) == (["answered"], "OK question t")
 
 
+@pytest.mark.faults
 def test_any_json_is_an_answer_and_one_that_is_false_is_told_from_a_timeout(app):
     values = [None, False, 0, "", {"a": [1.5]}]
     h = begin(app, lambda run: [run.ask(f"q{n}", "What?").value for n in range(len(values))], 1)
@@ -72,6 +73,7 @@ def test_a_question_expires_at_its_timeout_even_if_nothing_is_running(app):
     assert (len(h.questions("expired")), told(h, "question")[-1]) == (1, "OK question t")
 
 
+@pytest.mark.faults
 def test_an_answer_in_time_stands_though_its_hint_is_lost_and_the_run_goes_on_after_the_timeout(app):
     h = begin(app, asks(timeout="1h"), 1)
     h.answer(h.questions()[0]["id"], "yes")
@@ -86,6 +88,7 @@ def test_a_question_with_no_time_gives_none_at_once(app):
     assert (states(h), results(h), h.questions(), h.messages()) == (["succeeded"], [None], [], [])
 
 
+@pytest.mark.faults
 def test_each_question_goes_once_to_its_person_whether_by_email_or_slack(app):
     def job(run):
         run.ask("q", f"Question {run.event.data[0]}?", to=run.event.data[1], data="private")
@@ -105,6 +108,7 @@ def test_each_question_goes_once_to_its_person_whether_by_email_or_slack(app):
     assert "private" not in str(h.messages())
 
 
+@pytest.mark.faults
 def test_the_alert_stays_open_and_reminds_until_the_last_question_is_closed(app):
     h = begin(app, asks(), 1, 2)
     first, second = h.questions()
@@ -129,6 +133,7 @@ def test_an_answer_holds_only_for_the_same_question_data_and_choices(app, change
     assert results(h) == [["no"]]
 
 
+@pytest.mark.faults
 def test_an_answer_holds_whatever_the_order_of_keys_the_person_or_the_timeout(app):
     h = begin(app, asks(data={"a": 1, "b": 2}), 1)
     ship(asks(data={"b": 2, "a": 1}, to="legal@example.com", timeout="1h"))
@@ -136,6 +141,7 @@ def test_an_answer_holds_whatever_the_order_of_keys_the_person_or_the_timeout(ap
     assert results(h) == [["yes"]]
 
 
+@pytest.mark.faults
 def test_a_question_that_changes_on_every_pass_says_so_when_it_is_asked_again(app):
     h = begin(app, lambda run: run.ask("q", "Go on?", data=run.now), 1)
     h.advance("1m")
@@ -143,6 +149,7 @@ def test_a_question_that_changes_on_every_pass_says_so_when_it_is_asked_again(ap
     assert (states(h), "changed" in latest(h)["note"]) == (["waiting:answer"], True)
 
 
+@pytest.mark.faults
 def test_a_question_that_changes_on_every_pass_still_ends_at_its_timeout(app):
     h = begin(app, lambda run: run.ask("q", "Go on?", data=run.now, timeout="1h"), 1)
     h.advance("3h")
@@ -163,6 +170,7 @@ def test_a_replay_keeps_an_answer_and_asks_again_what_was_cancelled_and_a_fresh_
     assert [each["question"] for each in h.questions()] == ["a"]
 
 
+@pytest.mark.faults
 def test_a_replay_of_a_run_that_gave_up_at_the_timeout_goes_on_from_that_timeout(app):
     def job(run):
         if not run.ask("q", "Go on?", timeout="1m"):
@@ -197,6 +205,7 @@ def test_each_misuse_is_a_fail_that_names_the_fix(app):
     assert unexplained(app, misuses) == []
 
 
+@pytest.mark.faults
 def test_a_question_follows_its_triggers_rename_and_is_answered_after_it_is_archived(app):
     h = begin(app, asks(), 1)
     redeploy(h, "  t: {", "  u: {renamed_from: t, ")
@@ -206,6 +215,7 @@ def test_a_question_follows_its_triggers_rename_and_is_answered_after_it_is_arch
     assert ([run["result"] for run in h.runs()], told(h, "question")[-1]) == ([["yes"]], "OK question u")
 
 
+@pytest.mark.faults
 def test_a_question_and_its_answer_outlast_retention_while_their_run_waits(app):
     big = "".join(str(hash(n / 7)) for n in range(3000))
 
@@ -225,6 +235,7 @@ def test_a_question_and_its_answer_outlast_retention_while_their_run_waits(app):
     assert (results(h), h.questions(None)) == ([True], [])
 
 
+@pytest.mark.faults
 def test_with_no_owner_on_call_is_asked(app):
     h = begin(app, asks())
     redeploy(h, "owner: ops@example.com", "")

@@ -71,6 +71,7 @@ def test_each_misuse_is_a_fail_that_names_the_fix(app):
     assert unexplained(app, misuses) == []
 
 
+@pytest.mark.faults
 def test_a_sleep_keeps_its_end_when_the_function_asks_for_another_length(app):
     h = begin(app, naps("1h"), 1)
     ship(naps("5h"))
@@ -78,6 +79,7 @@ def test_a_sleep_keeps_its_end_when_the_function_asks_for_another_length(app):
     assert results(h) == ["2027-01-01T01:00:00+00:00"]
 
 
+@pytest.mark.faults
 def test_a_sleep_uses_no_attempt_and_no_deferral(app, monkeypatch):
     monkeypatch.setattr(attempts, "MAX_DEFERRALS", 1)
 
@@ -102,6 +104,7 @@ def test_wake_ends_a_sleep_and_only_that_one(app):
     assert states(h) == ["succeeded"]
 
 
+@pytest.mark.faults
 def test_a_cancelled_sleep_stays_cancelled_and_its_replay_sleeps_for_what_is_left(app):
     h = begin(app, naps("1h"), 1, 2)
     first, second = h.runs()
@@ -155,6 +158,7 @@ def test_a_finally_block_takes_effect_only_when_the_function_really_ends(app):
     assert (states(h), cleaned, emitted(h)) == (["succeeded"], [1, 1], [1])
 
 
+@pytest.mark.faults
 def test_waiting_runs_add_no_call_to_an_idle_minute(app):
     def job(run):
         [
@@ -178,6 +182,7 @@ def test_waiting_runs_add_no_call_to_an_idle_minute(app):
     assert sorted(states(h, "t")) == ["waiting:cases", "waiting:event", "waiting:sleep"]
 
 
+@pytest.mark.faults
 def test_a_sleep_ends_though_its_timer_is_lost_or_nothing_runs_at_its_time(app):
     h = begin(app, lambda run: (run.sleep("a", "30s"), run.sleep("b", "1h")), 1)
     h.advance("30s", outage=True)
@@ -189,6 +194,7 @@ def test_a_sleep_ends_though_its_timer_is_lost_or_nothing_runs_at_its_time(app):
     assert states(h) == ["succeeded"]
 
 
+@pytest.mark.faults
 def test_a_sleep_that_a_deploy_drops_holds_its_run_no_longer_than_it_would_have(app):
     h = begin(app, naps("1h"), 1)
     ship(lambda run: "new")

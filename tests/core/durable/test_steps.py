@@ -205,6 +205,7 @@ def test_a_step_whose_error_is_caught_keeps_nothing_of_its_own(app):
     assert (results(h), emitted(h)) == ([{"list": ["first"]}], ["before"])
 
 
+@pytest.mark.faults
 def test_an_emit_after_a_step_that_failed_once_is_not_lost_to_a_later_call_that_is_kept(app):
     tries = []
 
@@ -223,6 +224,7 @@ def test_an_emit_after_a_step_that_failed_once_is_not_lost_to_a_later_call_that_
     assert (states(h), emitted(h)) == (["succeeded"], ["mended"])
 
 
+@pytest.mark.faults
 def test_equal_emits_in_a_loop_of_calls_each_count_once(app):
     def job(run):
         for n in range(3):
@@ -236,6 +238,7 @@ def test_equal_emits_in_a_loop_of_calls_each_count_once(app):
     assert sorted(emitted(h)) == ["inside"] * 3 + ["outside"] * 4
 
 
+@pytest.mark.faults
 def test_the_limit_on_emits_applies_to_each_step(app, monkeypatch):
     monkeypatch.setattr("runbell.jobs.outgoing.MAX_EMITS", 2)
 
@@ -247,6 +250,7 @@ def test_the_limit_on_emits_applies_to_each_step(app, monkeypatch):
     assert (states(h), emitted(h)) == (["dead:failed"], [2] * 4)
 
 
+@pytest.mark.faults
 def test_emits_before_calls_that_are_kept_do_not_add_up_to_the_limit(app, monkeypatch):
     monkeypatch.setattr("runbell.jobs.outgoing.MAX_EMITS", 1)
 
@@ -260,6 +264,7 @@ def test_emits_before_calls_that_are_kept_do_not_add_up_to_the_limit(app, monkey
     assert (states(h), emitted(h)) == (["succeeded"], [[0, 0], [1, 1], [2, 2]])
 
 
+@pytest.mark.faults
 def test_a_step_whose_memory_was_overtaken_runs_again_and_loses_no_update(app):
     def job(run):
         def count():
@@ -314,6 +319,7 @@ def test_a_step_after_half_the_timeout_is_handed_to_a_new_attempt_that_uses_none
     assert [each["outcome"] for each in full(h)["history"]] == ["handed_over", "handed_over", "succeeded"]
 
 
+@pytest.mark.faults
 def test_a_handover_inside_a_step_goes_on_with_its_nested_steps(app):
     calls = []
 
@@ -360,6 +366,7 @@ def test_async_steps_are_awaited_whether_or_not_they_are_kept(app):
     assert (results(h), calls) == ([["a", "b", "1", "inner", "2"]], ["a", "b", "inner"])
 
 
+@pytest.mark.faults
 def test_a_call_from_another_thread_is_fine_while_none_is_under_way_and_a_step_may_use_threads(app):
     def job(run):
         run.step("threads", lambda: in_thread(run.emit, "out", "e", "from a thread"))
@@ -372,6 +379,7 @@ def test_a_call_from_another_thread_is_fine_while_none_is_under_way_and_a_step_m
     assert (results(h), emitted(h)) == (["1"], ["from a thread"])
 
 
+@pytest.mark.faults
 def test_two_threads_that_each_begin_a_step_are_told_of_map(app):
     def job(run):
         inside, done = threading.Event(), threading.Event()
@@ -426,6 +434,7 @@ def test_a_replay_goes_on_from_the_steps_and_a_fresh_one_or_that_of_a_success_st
     assert (calls, emitted(h).count("top")) == ([*"abc"] * 3, 3)
 
 
+@pytest.mark.faults
 def test_a_replay_after_a_fresh_one_that_died_goes_on_from_the_fresh_one(app):
     calls = []
 
@@ -480,6 +489,7 @@ def test_a_deploy_may_add_move_and_drop_calls_under_a_waiting_run(app):
     assert (states(h), calls, sorted(emitted(h))) == (["succeeded"], [*"abcnde"], [*"abcden"])
 
 
+@pytest.mark.faults
 def test_a_name_that_a_deploy_gives_to_another_kind_of_call_is_a_new_call(app):
     h = begin(app, lambda run: (run.step("a", str, 1), run.sleep("b", "1s")), 1)
     ship(lambda run: [run.sleep("a", "1s"), run.step("b", str, 2)])
@@ -487,6 +497,7 @@ def test_a_name_that_a_deploy_gives_to_another_kind_of_call_is_a_new_call(app):
     assert results(h) == [[None, "2"]]
 
 
+@pytest.mark.faults
 def test_a_postponement_inside_a_step_keeps_its_memory_and_calls_it_again(app):
     def job(run):
         def page():
@@ -504,6 +515,7 @@ def test_a_postponement_inside_a_step_keeps_its_memory_and_calls_it_again(app):
     assert (results(h), sorted(emitted(h))) == ([3], ["began", "top"])
 
 
+@pytest.mark.faults
 def test_once_inside_a_step_is_not_repeated_when_the_step_is(app):
     paid = []
 
@@ -520,6 +532,7 @@ def test_once_inside_a_step_is_not_repeated_when_the_step_is(app):
     assert (results(h), paid) == (["receipt"], [1])
 
 
+@pytest.mark.faults
 def test_a_run_that_a_settlement_resumes_goes_on_from_its_steps(app):
     calls = []
 
@@ -546,7 +559,8 @@ def test_a_small_step_is_one_call(app):
     assert cost(11) - cost(1) == 10
 
 
-def test_a_step_that_exits_with_0_as_a_click_command_does_is_not_a_success_that_loses_its_emits(app):
+@pytest.mark.faults
+def test_a_step_that_exits_with_0_as_a_click_command_does_has_returned(app):
     def job(run):
         def command():
             run.emit("out", "e", "exported")
@@ -559,6 +573,7 @@ def test_a_step_that_exits_with_0_as_a_click_command_does_is_not_a_success_that_
     assert (states(h), emitted(h)) == (["succeeded"], ["exported", "next"])
 
 
+@pytest.mark.faults
 def test_memory_that_is_held_in_a_variable_serves_each_step(app):
     def job(run):
         memory = run.memory
@@ -572,6 +587,7 @@ def test_memory_that_is_held_in_a_variable_serves_each_step(app):
     assert results(begin(app, job, 1, 2)) == [[1, 2], [3, 4]]
 
 
+@pytest.mark.faults
 def test_an_async_step_that_is_timed_out_or_cancelled_keeps_nothing_and_the_next_goes_on(app):
     async def job(run):
         async def hangs():
@@ -597,6 +613,7 @@ def test_waits_in_parallel_tasks_are_a_fail_and_do_not_wait_one_after_the_other_
     assert unexplained(app, [(job, "run.map")]) == []
 
 
+@pytest.mark.faults
 def test_steps_side_by_side_in_a_task_group_are_a_fail_too(app):
     async def job(run):
         async with asyncio.TaskGroup() as tasks:
@@ -606,6 +623,7 @@ def test_steps_side_by_side_in_a_task_group_are_a_fail_too(app):
     assert unexplained(app, [(job, "run.map")]) == []
 
 
+@pytest.mark.faults
 def test_an_emit_of_another_task_is_not_dropped_with_a_step_that_fails_meanwhile(app):
     async def job(run):
         async def background():
