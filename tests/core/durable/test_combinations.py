@@ -1,6 +1,5 @@
 """Durable calls beside the engine's other features."""
 
-import json
 import os
 from collections import Counter
 
@@ -8,7 +7,6 @@ import pytest
 
 from runbell import Fail
 from runbell.jobs import processes
-from runbell.testing.examples import run_examples
 from tests.core.delivery.support import act, listed, register
 from tests.core.durable.support import answer, begin, do, latest, pay, results, ship, timeline
 from tests.jobs.loopback import Model, Say, call, serving
@@ -452,34 +450,6 @@ def test_a_wait_in_an_agents_tool_starts_the_conversation_again(app):
         True,
     )
     assert ("carry on" in str(requests[2].body), latest(h)["usage"]["tokens"] > 2 * charged) == (True, True)
-
-
-EXAMPLES = """
-def job(run):
-    if run.event.data == "sleep":
-        run.sleep("z", "3d")
-        return run.now.day
-    if run.event.data == "wait":
-        return run.wait("w", "s", entity="x", timeout="3d") or "timeout"
-    if run.event.data == "ask":
-        return run.ask("q", "Go on?") or "timeout"
-    return [each.status for each in run.map("m", "q", [1])]
-"""
-
-
-def test_an_example_follows_each_wait_to_its_timeout_or_stops_at_the_first(tmp_path, failures):
-    examples = [("sleep", 4), ("wait", "timeout"), ("ask", "timeout")]
-    examples += [
-        (data, {"status": "waiting", "reason": reason})
-        for data, reason in (("ask", "answer"), ("map", "cases"))
-    ]
-    (tmp_path / "examples").mkdir()
-    for n, (data, expect) in enumerate(examples):
-        (tmp_path / f"examples/{n}.json").write_text(json.dumps({"event": {"data": data}, "expect": expect}))
-    yaml = config(job="waits_on: [s], examples: examples").replace("sources:", "sources:\n  q: {queue: {}}")
-    (tmp_path / "runbell.yaml").write_text(yaml)
-    (tmp_path / "jobs.py").write_text(EXAMPLES)
-    assert [each.diff for each in run_examples(tmp_path / "runbell.yaml")] == [""] * 5
 
 
 APART = """

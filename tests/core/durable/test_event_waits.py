@@ -128,6 +128,7 @@ def test_an_event_whose_hint_is_lost_still_ends_the_wait(app):
     assert results(h) == ["paid"]
 
 
+@pytest.mark.faults
 def test_an_entity_is_text_or_a_number_and_may_come_from_the_sources_expr_or_an_emit(app):
     def job(run):
         if run.event.data == "emit":
@@ -233,6 +234,7 @@ def test_a_deploy_that_adds_a_wait_and_waits_on_finds_an_event_from_before_it(ap
     assert results(h) == [["before the deploy", "just after it", "later"]]
 
 
+@pytest.mark.faults
 def test_a_deploy_that_drops_waits_on_strands_no_wait_that_has_begun(app):
     h = begin(app, paid, 1)
     redeploy(h, "waits_on: [pay], ", "")

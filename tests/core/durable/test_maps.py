@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from runbell import Fail
+from runbell import Fail, Outcome
 from runbell.core.durable import joins
 from runbell.runtime import waits
 from tests.core.durable.support import SECRET, begin, do, latest, results, ship, timeline, unexplained
@@ -53,6 +53,7 @@ def test_a_case_is_an_event_of_the_runs_chain_and_the_outcomes_are_a_sequence(ap
     def job(run):
         outcomes = run.map("m", "q", ({"id": n, "due": Decimal("1.10")} for n in (7, 8, 9)), type="customer")
         assert (len(outcomes), outcomes[1:], outcomes[0].item["id"]) == (3, [*outcomes][1:], 7)
+        assert isinstance(outcomes[0], Outcome)
         assert outcomes[-1].result[-1] == run.event.correlation_id
         assert (list(run.map("none", "q", [])), len(run.step("kept", lambda: outcomes))) == ([], 3)
         return outcomes[-1].result[:-1]
@@ -169,6 +170,7 @@ def test_a_map_with_no_time_cancels_all_and_runs_none(app):
     assert (results(h), set(states(h, "each")) - {"cancelled"}) == ([["cancelled"] * 3], set())
 
 
+@pytest.mark.faults
 def test_cancelling_the_run_cancels_its_cases_and_theirs_and_their_questions(app):
     def case(run):
         if isinstance(run.event.data, list):

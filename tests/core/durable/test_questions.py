@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from runbell import Fail
+from runbell import Answer, Fail
 from runbell.parsing.times import format_time
 from tests.core.durable.support import (
     SECRET,
@@ -37,6 +37,7 @@ def test_a_person_is_asked_and_the_run_goes_on_with_the_answer(app):
     def job(run):
         data = {"total": Decimal("12.50"), "due": date(2027, 2, 3), "iban": "private"}
         reply = run.ask("q", "Chase this invoice?", data=data, choices=["chase", "waive"])
+        assert isinstance(reply, Answer)
         return [reply.value, reply.by, reply.at]
 
     h = begin(app, job, 1)
@@ -83,6 +84,7 @@ def test_an_answer_in_time_stands_though_its_hint_is_lost_and_the_run_goes_on_af
     assert results(h) == [["yes"]]
 
 
+@pytest.mark.faults
 def test_a_question_with_no_time_gives_none_at_once(app):
     h = begin(app, asks(timeout=0), 1)
     assert (states(h), results(h), h.questions(), h.messages()) == (["succeeded"], [None], [], [])
@@ -123,6 +125,7 @@ def test_the_alert_stays_open_and_reminds_until_the_last_question_is_closed(app)
 @pytest.mark.parametrize(
     "change", [{"question": "Really?"}, {"data": {"total": 6}}, {"choices": ["yes", "no", "later"]}], ids=str
 )
+@pytest.mark.faults
 def test_an_answer_holds_only_for_the_same_question_data_and_choices(app, change):
     same = {"data": {"total": 5}, "choices": ["yes", "no"]}
     h = begin(app, asks(**same), 1)
@@ -156,6 +159,7 @@ def test_a_question_that_changes_on_every_pass_still_ends_at_its_timeout(app):
     assert (states(h), results(h)) == (["succeeded"], [None])
 
 
+@pytest.mark.faults
 def test_a_replay_keeps_an_answer_and_asks_again_what_was_cancelled_and_a_fresh_one_asks_all(app):
     h = begin(app, lambda run: [run.ask(name, name).value for name in "ab"], 1)
     answer(h, 1)

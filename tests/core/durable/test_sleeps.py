@@ -40,6 +40,7 @@ def test_a_sleep_is_a_duration_or_a_time_and_ends_on_time(app):
     assert (latest(h)["note"], latest(h)["wake_at"], h.alerts()) == (None, None, [])
 
 
+@pytest.mark.faults
 def test_a_sleep_that_is_over_as_it_begins_does_not_leave_the_function(app):
     passes = []
 
@@ -119,6 +120,7 @@ def test_a_cancelled_sleep_stays_cancelled_and_its_replay_sleeps_for_what_is_lef
     assert results(h)[2:] == ["2027-01-01T01:00:00+00:00", "2027-01-01T02:10:00+00:00"]
 
 
+@pytest.mark.faults
 def test_a_sleep_is_not_caught_as_an_exception_and_stands_if_it_is_caught_as_any(app):
     went_on = []
 

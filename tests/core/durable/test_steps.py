@@ -185,6 +185,7 @@ def test_emits_proposals_and_memory_take_effect_with_a_step_and_only_once(app):
     assert (results(h), len(listed(h))) == ([2], 3)
 
 
+@pytest.mark.faults
 def test_a_step_whose_error_is_caught_keeps_nothing_of_its_own(app):
     def job(run):
         def broken():
@@ -470,6 +471,7 @@ def test_a_run_that_is_cancelled_as_it_runs_stops_at_its_next_call_and_its_repla
     assert (calls, emitted(h)) == (["a", "c"], [latest(h)["id"]])
 
 
+@pytest.mark.faults
 def test_a_deploy_may_add_move_and_drop_calls_under_a_waiting_run(app):
     calls = []
 
@@ -640,3 +642,27 @@ def test_an_emit_of_another_task_is_not_dropped_with_a_step_that_fails_meanwhile
 
     h = begin(app, job, 1)
     assert (states(h), emitted(h)) == (["succeeded"], ["background"])
+
+
+@pytest.mark.faults
+def test_a_short_connections_value_is_left_in_a_name_a_result_and_a_question(app):
+    h = begin(app, lambda run: run.ask("q", run.step("1234567", run.secret, "key")))
+    h.set_secret("key", "1234567")
+    send(h, 1)
+    h.drain()
+    assert (h.steps(latest(h)["id"])[0]["result"], h.questions()[0]["question"]) == ("1234567", "1234567")
+
+
+@pytest.mark.faults
+def test_postponements_count_since_the_last_call_that_was_newly_kept(app, monkeypatch):
+    monkeypatch.setattr("runbell.core.runs.attempts.MAX_DEFERRALS", 2)
+
+    def job(run):
+        run.step(f"s{min(run.now.second, 3)}", int)
+        run.postpone("1s")
+
+    h = begin(app, job, 1)
+    h.advance("4s")
+    assert states(h) == ["waiting:postponed"]
+    h.advance("1s")
+    assert states(h) == ["dead:failed"]
