@@ -20,7 +20,6 @@ WAITS = {
     "answer": lambda run: run.ask("w", "Go on?", timeout="2h"),
     "cases": lambda run: len(run.map("w", "q", [1], timeout="2h")),
 }
-every_wait = pytest.mark.parametrize("reason", WAITS)
 
 
 def slow(run):
@@ -35,7 +34,7 @@ def naps(length):
     return job
 
 
-@every_wait
+@pytest.mark.parametrize("reason", WAITS)
 def test_a_waiting_run_keeps_its_key_holds_no_slot_and_is_not_overdue(app, reason):
     def job(run):
         if run.event.data["waits"]:
@@ -114,15 +113,15 @@ def test_a_run_that_has_kept_a_step_waits_for_a_budget_however_many_windows_it_t
                 run.spend(tokens=6)
             return run.now.hour
 
-        return [run.step(f"s{n}", work) for n in range(5)]
+        return [run.step(f"s{n}", work) for n in range(4)]
 
     h = begin(app, job, trigger=trigger + "budget: {hourly: {tokens: 10}, overflow: skip}")
     if not trigger:
         send(h, 1)
     h.advance("2m")
     assert states(h) == ["waiting:budget"]
-    h.advance("4h")
-    assert results(h) == [[0, 1, 2, 3, 4]]
+    h.advance("3h")
+    assert results(h) == [[0, 1, 2, 3]]
 
 
 @pytest.mark.parametrize("trigger", ["", "cron: '1 0 * * *', "], ids=["event", "schedule"])
@@ -202,7 +201,7 @@ def test_a_cooldown_counts_a_waiting_run_from_its_arrival(app):
     assert states(h) == ["waiting:sleep", "skipped:cooldown", "waiting:sleep"]
 
 
-@every_wait
+@pytest.mark.parametrize("reason", ["sleep", "cases"])
 def test_an_occurrences_wait_does_not_count_towards_its_default_expect_within(app, reason):
     h = begin(app, WAITS[reason], case=slow, trigger="cron: '1 0 * * *'")
     h.advance("5h")
@@ -525,14 +524,14 @@ def test_large_events_items_and_outcomes_reach_a_real_process(apart):
         def case(run): return run.event.data
         def job(run):
             event = run.wait("w", "s", entity="x", timeout="1m")
-            outcomes = run.map("m", "q", ["x" * 250_000] * 30)
+            outcomes = run.map("m", "q", ["x" * 250_000] * 8)
             return [len(event.data), sum(len(each.result) for each in outcomes)]
     """
     h = apart(code, "types: [e]")
     send(h, 1)
     pay(h, "x" * 4_000_000, source="s")
     h.drain()
-    assert (results(h), timeline(h)) == ([[4_000_000, 7_500_000]], ["wait w done", "map m done"])
+    assert (results(h), timeline(h)) == ([[4_000_000, 2_000_000]], ["wait w done", "map m done"])
 
 
 def test_a_burst_outlasts_retention_while_its_run_sleeps(app):

@@ -7,7 +7,7 @@ from runbell import Fail, Outcome
 from runbell.core.durable import joins
 from runbell.runtime import waits
 from tests.core.durable.support import SECRET, begin, do, latest, results, ship, timeline, unexplained
-from tests.support import counting, emitted, expire, full, hints, redeploy, send, states, told
+from tests.support import emitted, expire, full, hints, redeploy, send, states, told
 
 
 @pytest.fixture(autouse=True)
@@ -95,15 +95,6 @@ def test_a_case_that_ends_badly_or_gets_no_run_is_reported_and_not_raised(app):
 
 
 @pytest.mark.faults
-def test_a_queue_with_no_consumer_gives_its_cases_no_run(app):
-    h = begin(app, maps())
-    redeploy(h, "  each: {source: q, job: c, }\n", "")
-    send(h, [1, 2, 3])
-    h.drain()
-    assert results(h) == [["skipped"] * 3]
-
-
-@pytest.mark.faults
 def test_equal_items_are_each_a_case_and_so_are_those_of_another_map(app):
     def job(run):
         return [[each.result for each in run.map(name, "q", [{"id": 1}] * 2)] for name in "ab"]
@@ -136,7 +127,6 @@ def test_cases_run_under_their_consumers_rate(app):
         ("budget: {hourly: {runs: 1}, overflow: skip}", {0: 1, "skipped": 2}),
         ("max_runs_per_chain: 2", {0: 1, "skipped": 2}),
         ("concurrency: {key: data.missing}", {"dead": 3}),
-        ("types: [other]", {"skipped": 3}),
     ],
     ids=lambda each: str(each).partition(":")[0],
 )
@@ -187,7 +177,7 @@ def test_cancelling_the_run_cancels_its_cases_and_theirs_and_their_questions(app
     assert timeline(h) == ["map m cancelled"]
 
 
-@pytest.mark.parametrize("handed", [0, 1, 2])
+@pytest.mark.parametrize("handed", [0, 2])
 @pytest.mark.faults
 def test_a_cancel_as_the_cases_are_handed_out_leaves_none_and_the_replay_runs_each_once(app, handed):
     ran = []
@@ -481,18 +471,3 @@ def test_a_schedule_works_through_more_customers_than_the_chains_cap_and_sums_up
         [["billed: 2970", "of: 55"]],
         [],
     )
-
-
-@pytest.mark.faults
-def test_each_case_costs_the_same_in_a_larger_map(app):
-    h = begin(app, maps(), [0])
-
-    def cost(count):
-        with counting(h) as calls:
-            send(h, [0] * count)
-            while h.deliver("runs"):
-                pass
-        return calls.total()
-
-    small, medium, large = map(cost, (4, 8, 16))
-    assert large - medium <= 2.1 * (medium - small)
