@@ -10,7 +10,20 @@ from runbell.jobs import processes
 from tests.core.delivery.support import act, listed, register
 from tests.core.durable.support import answer, begin, do, latest, pay, results, ship, timeline
 from tests.jobs.loopback import Model, Say, call, serving
-from tests.support import config, emitted, end, expire, full, hints, redeploy, send, start, states, told
+from tests.support import (
+    config,
+    counting,
+    emitted,
+    end,
+    expire,
+    full,
+    hints,
+    redeploy,
+    send,
+    start,
+    states,
+    told,
+)
 
 pytestmark = pytest.mark.faults
 
@@ -548,11 +561,23 @@ def test_a_burst_outlasts_retention_while_its_run_sleeps(app):
 
 def test_a_one_time_trigger_may_sleep_past_retention_with_no_alert(app):
     h = begin(app, naps("20d"), top="retention: 1h")
-    redeploy(h, "source: s, job: j", "at: '2027-01-01T01:00:00Z', job: j")
+    redeploy(h, "source: s, job: j", "at: '2027-01-01T01:00:00Z', job: j, retry: {attempts: 100}")
     h.advance("19d")
     expire(h)
     h.advance("1d90m")
     assert (results(h), h.alerts()) == (["01:00"], [])
+
+
+def test_an_occurrence_costs_no_more_for_waiting_longer(app):
+    h = begin(app, slow, trigger="cron: '1 0 1 * *'")
+    h.advance("1h")
+
+    def cost(duration):
+        with counting(h) as calls:
+            h.advance(duration)
+        return calls.total()
+
+    assert cost("8h") <= 2 * cost("1h")
 
 
 def test_an_occurrence_that_waits_again_and_again_raises_no_alert(app):
