@@ -233,16 +233,12 @@ def draw_durable(chance):
 
 
 def change_calls(chance, app, script, name):
-    """Add, move, drop or reword one. Answers them all."""
+    """Add, move or drop one. Answers them all."""
     first, *calls = script.calls
-    how = chance.choice(["add", "add", "move", "drop", "reword"]) if calls else "add"
-    if how == "reword":
-        for call in calls:
-            call.wording += 1
-    else:
-        call = _call(chance, app, name) if how == "add" else calls.pop(chance.randrange(len(calls)))
-        if how != "drop":
-            calls.insert(chance.randint(0, len(calls)), call)
+    how = chance.choice(["add", "add", "move", "drop"]) if calls else "add"
+    call = _call(chance, app, name) if how == "add" else calls.pop(chance.randrange(len(calls)))
+    if how != "drop":
+        calls.insert(chance.randint(0, len(calls)), call)
     script.calls = [first, *calls]
     return [f"{call.kind} {call.name}" for call in script.calls]
 

@@ -12,6 +12,8 @@ def answer(world):
         expect = [200] if question["status"] == "open" else [409]
         if world.post(f"/v1/questions/{question['id']}/answer", {"value": value}, expect).status == 200:
             world.model.answered[question["id"]] = value
+            if world.chance.random() < 0.4:  # Before its run has read the answer.
+                steps.redeploy(world, {_reword: 1})
 
 
 def wake(world):
@@ -27,13 +29,19 @@ def cancel_and_replay(world):
     steps.replay(world)
 
 
+def _reword(world, app):
+    for call in (call for job in app.jobs.values() for call in job.script.calls):
+        call.wording += 1
+    return "reword the questions"
+
+
 def _change_calls(world, app):
     job = world.chance.choice([each for each in app.jobs.values() if each.script.calls])
     return f"{job.name} now makes {drawing.change_calls(world.chance, app, job.script, f'n{len(world.log)}')}"
 
 
 def change_calls(world):
-    steps.redeploy(world, {_change_calls: 1})
+    steps.redeploy(world, {_change_calls: 4, _reword: 1})
 
 
 def _meanwhile(step, world, attempt):

@@ -110,10 +110,14 @@ def _only_later_events(*given, criteria=event_waits.criteria):
     return step | {"after": engine.current().stamp()}, passed_over
 
 
+def _drawn(seed):
+    return drawing.draw_durable(random.Random(seed))
+
+
 DURABLE_MENDS = {
-    "a_wait_gets_the_first_event_that_fits": (event_waits, "criteria", _only_later_events),
-    "a_kept_step_is_never_called_again": (journal, "inherited", lambda runs: None),
-    "answers_reach_their_own_questions": (waits, "keys", SimpleNamespace(digest=lambda asked: "the same")),
+    "a_wait_gets_the_first_event_that_fits": ("wait", event_waits, "criteria", _only_later_events),
+    "a_kept_step_is_never_called_again": ("step", journal, "inherited", lambda runs: None),
+    "answers_reach_their_own_questions": ("ask", waits, "keys", SimpleNamespace(digest=lambda asked: "")),
 }
 
 
@@ -160,6 +164,7 @@ def test_a_mend_that_few_seeds_need_is_missed(monkeypatch):
 @pytest.mark.faults
 @pytest.mark.parametrize("account", DURABLE_MENDS)
 def test_a_rule_of_durable_calls_that_is_taken_out_is_missed(account, monkeypatch):
-    monkeypatch.setattr(*DURABLE_MENDS[account])
+    kind, *mend = DURABLE_MENDS[account]
+    monkeypatch.setattr(*mend)
     fault = SimpleNamespace(shows=lambda wrong, books: account in wrong)
-    assert any(shows(fault, seed) for seed in DURABLE)
+    assert any(shows(fault, seed) for seed in DURABLE if f"kind={kind!r}" in str(_drawn(seed)))

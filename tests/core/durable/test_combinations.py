@@ -246,7 +246,7 @@ def test_an_occurrence_whose_wait_is_cut_short_and_that_does_not_succeed_alerts_
     h = begin(app, job, trigger="cron: '1 0 * * *'")
     h.advance("1h")
     do(h, verb)
-    h.advance("1h")
+    h.advance("25m")
     assert told(h, "missing_result") == ["ALARM missing_result t"]
 
 
@@ -596,7 +596,9 @@ def test_a_replay_of_an_occurrence_may_wait_and_resolves_its_alert_when_it_succe
     ship(naps("2h"))
     do(h, "replay")
     h.advance("2h2m")
-    assert told(h, "missing_result") == ["ALARM missing_result t", "OK missing_result t"]
+    assert told(h, "missing_result") == ["ALARM missing_result t"] * 2 + ["OK missing_result t"], (
+        "one reminder"
+    )
 
 
 def test_a_replay_of_an_escalated_run_goes_on_from_its_steps_and_joins_the_back_of_its_key(app):

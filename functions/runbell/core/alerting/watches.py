@@ -13,7 +13,7 @@ from runbell.core.store import catalog, due, keys
 from runbell.core.store.engine import Engine
 
 if TYPE_CHECKING:
-    from runbell.core.store.records import Row, Watch
+    from runbell.core.store.records import Effect, Row, Watch
 
 
 ALERTS: dict[str, Kind] = {
@@ -56,6 +56,12 @@ def drop(engine: Engine, workspace: str, watch: str, subject: str) -> None:
         if "alerting" in item:
             alerts.clear(engine, workspace, ALERTS[watch], subject)
         engine.table.write(Delete(at), standing.noting(at, None))
+
+
+def rejudge(engine: Engine, workspace: str, effect: Effect) -> None:
+    """Have the `expect_within` of the effect's run looked at now."""
+    at = key(workspace, "result", keys.trigger_of(effect["run"]))
+    engine.table.attempt(Update(at, due.at(due.WATCH, at, engine.now()), add={"seq": 1}, when=EXISTS))
 
 
 def excuse(engine: Engine, entry: Row, until: int) -> None:

@@ -45,7 +45,7 @@ def _judge_schedule(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
     if evidence is None and not pauses.describe(pausable):
         pending = [unended[each] for each in unread["pending"]]
         if now < (later := _excused_until(engine, watch, rule, pending)):
-            return Verdict(again=min(later, now + within), remember=unread)  # A wait may end early.
+            return Verdict(again=later, remember=unread)
         return Verdict(
             f"{names.shown(engine, workspace, 'trigger', watch['sk'])} was due at {format_time(expect)} (its "
             f"schedule is in {rule['timezone']}), and had no successful run {format_duration(within)} later.",
@@ -59,17 +59,19 @@ def _judge_schedule(engine: Engine, watch: Watch, rule: Timing) -> Verdict:
 
 
 def _excused_until(engine: Engine, watch: Watch, rule: Timing, pending: list[Run]) -> int:
-    """By default a run's durable waits do not count against it, but they do against the next occurrence."""
-    waited = [
-        run.get("waited", 0) + (run["wake_at"] - run["waits_since"] if "waits_for" in run else 0)
-        for run in pending
-    ]
-    if not any(waited) or catalog.trigger(engine, keys.workspace_of(watch), watch["sk"])["written"].get(
-        "expect_within"
-    ):
+    """By default an occurrence's durable waits do not count against it, but they do against the next."""
+    waited = max((_waited(run) for run in pending if run_items.is_occurrence(run)), default=0)
+    if "alerting" in watch or not waited:
+        return 0
+    if catalog.trigger(engine, keys.workspace_of(watch), watch["sk"])["written"].get("expect_within"):
         return 0
     following = schedules.following(rule, watch["expect"]) or due.NEVER
-    return min(watch["expect"] + max(waited), following) + rule["expect_within"]
+    return min(watch["expect"] + waited, following) + rule["expect_within"]
+
+
+def _waited(run: Run) -> int:
+    """To the end of the wait that it is in. If that comes early, the move has this judged again."""
+    return run.get("waited", 0) + (run["wake_at"] - run["waits_since"] if "waits_for" in run else 0)
 
 
 def _is_evidence(run: Run) -> bool:

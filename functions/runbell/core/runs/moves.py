@@ -61,7 +61,7 @@ def move(engine: Engine, run: Run, to: Move) -> Run:
     workspace = keys.workspace_of(run)
     changes = _changes(engine, run, to)
     moved = present(run | changes)
-    effects = [*to.effects, *_effects(run, moved)]
+    effects = [*to.effects, *_effects(run, moved, engine.now())]
     stored = [outbox.store(engine, workspace, effects)] if effects else []
     others, stirred = _at_gates(engine, run, moved, to)
     writes = [
@@ -84,9 +84,11 @@ def move(engine: Engine, run: Run, to: Move) -> Run:
     return moved
 
 
-def _effects(run: Run, moved: Run) -> Iterator[Effect]:
+def _effects(run: Run, moved: Run, now: int) -> Iterator[Effect]:
     if moved.get("unresolved") and not run.get("unresolved"):
         yield {"do": "report", "run": run["sk"], "rev": moved["rev"]}
+    if "waits_for" in run and run_items.is_occurrence(run) and now < run.get("wake_at", 0):
+        yield {"do": "rejudge", "run": run["sk"]}
     if moved["status"] in states.ENDED and run["status"] not in states.ENDED:
         # One that is cancelled as it runs may have begun a wait since it was read.
         if "open_waits" in moved or "lease_until" in moved:

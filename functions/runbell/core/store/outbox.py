@@ -22,6 +22,7 @@ EFFECTS = {
     "emit": "intake.emits:publish",
     "emit_early": "intake.emits:publish",
     "propose": "delivery.proposals:store",
+    "rejudge": "alerting.watches:rejudge",
     "report": "runs.unresolved:report",
     "report_to": "runs.reports:post",
     "resume": "runs.actions:resume",

@@ -606,7 +606,7 @@ class Effect(TypedDict, total=False, closed=True):
 
     do: Literal[
         "alert", "emit", "emit_early", "propose", "report", "report_to", "resume", "supersede", "abandon",
-        "count_case", "closed",
+        "count_case", "closed", "rejudge",
     ]  # fmt: skip
     kind: Any  # alert: the arguments of `alerts.open_`.
     subject: str
@@ -623,4 +623,6 @@ class Effect(TypedDict, total=False, closed=True):
     rev: int
     event: str
     action: list[str]  # resume: the key of the settled action.
-    step: list[str]  # closed: the key of a question's step. It has a `run`, as do abandon and count_case.
+    step: list[
+        str
+    ]  # closed: a question's step, and its `run`. abandon, count_case and rejudge have only that.
