@@ -108,6 +108,8 @@ class Attempt(RunOperations):
         if kind in ("succeeded", "postponed"):
             if self._memory and "memory" in ending:
                 self._memory.note(**ending["memory"])
+            if "case" in self.facts.run:  # Its map would be given the result with a part hidden.
+                self._outgoing.refuse_secrets("give a map its result", ending.get("result"))
             outcome.result = self._redact.value(ending.get("result"))
             outcome.kept = replace(self._outgoing.keep(last=kind == "succeeded"), memory=self._memory)
         return outcome

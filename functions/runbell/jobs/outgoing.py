@@ -6,7 +6,7 @@ of each step are counted apart, since a step that is kept makes none the next ti
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -30,6 +30,8 @@ MAX_PROPOSALS = 50
 class _Pending(NamedTuple):
     within: list[str]
     request: tuple[str, ...]
+    way: str | None = None
+    """If it has been carried past a call, the mark of the way by which the function came to that."""
 
 
 class Outgoing:
@@ -69,16 +71,25 @@ class Outgoing:
                 raise Fail(f"cannot propose: an attempt or a step may make {MAX_PROPOSALS} proposals")
             self._proposals[mark] = _Pending(within, request)
 
-    def pass_by(self) -> None:
-        """At a call that is kept, with which those before it took effect. A replay may owe some again."""
-        owed = {mark: each for mark, each in self._proposals.items() if mark in self._withdrawn}
-        self.drop()
-        self._proposals = owed
+    def pass_by(self, way: str, *, is_known: bool = False) -> None:
+        """At a call. If the function has come by this way before, what it asked for has taken effect.
+
+        Otherwise that is carried on to the next point, as is a proposal that a replay owes again.
+        """
+        if not (self._emits or self._proposals):
+            return
+        is_known = is_known or way in self._kept
+        self._sift(lambda mark, each: not is_known or each.way is not None or mark in self._withdrawn)
+        for pending in (self._emits, self._proposals):
+            pending |= {mark: each._replace(way=way) for mark, each in pending.items() if each.way is None}
 
     def drop(self, within: Sequence[str] = ()) -> None:
         """Forget those of one step, or all."""
+        self._sift(lambda _, each: each.within[: len(within)] != list(within))
+
+    def _sift(self, stays: Callable[[str, _Pending], bool]) -> None:
         self._emits, self._proposals = (
-            {mark: each for mark, each in pending.items() if each.within[: len(within)] != list(within)}
+            {mark: each for mark, each in pending.items() if stays(mark, each)}
             for pending in (self._emits, self._proposals)
         )
         self._size = sum(len(each.request[2].encode()) for each in self._emits.values())
@@ -119,7 +130,9 @@ class Outgoing:
             for each in proposals.values():
                 each["proposal"]["early"] = True
             kept.changes |= {"emitted": emitted + len(sending), "proposed": proposed + len(proposals)}
-        return kept, [*((mark, None) for mark in sending), *((m, e["id"]) for m, e in proposals.items())]
+        ways = sorted({each.way for each in (self._emits | self._proposals).values() if each.way})
+        marks: list[replays.Request] = [(mark, None) for mark in (*sending, *ways)]
+        return kept, [*marks, *((mark, each["id"]) for mark, each in proposals.items())]
 
     def refuse_secrets(self, verb: str, value: Any) -> None:
         if name := self._redact.finds(value):

@@ -6,7 +6,7 @@ from runbell.aws.writes import ABSENT, key_of, present
 from runbell.core.durable import event_waits, joins, maps, questions, waiting
 from runbell.core.runs import escalations, loops
 from runbell.core.runs.kept import Kept
-from runbell.core.store import blobs, keys, sources
+from runbell.core.store import blobs, catalog, keys, sources
 from runbell.core.store.errors import NotFound
 from runbell.core.store.records import Map, Question, Step
 from runbell.core.store.states import CallKind
@@ -81,7 +81,7 @@ class Waits:
     def sleep(self, call: Call, duration: int, until: int | None) -> Reply:
         step, now = self._find("sleep", call), self._engine.now()
         if step is None or step["status"] == "cancelled":
-            until = step["until"] if step else now + duration if until is None else until
+            until = step["until"] if step else now + duration if until is None else max(until, now)
             step = self._new("sleep", call, until, "sleeps")
             step = self._done(step) if until <= now else self._steps.append(step)
         return self._reply(step)
@@ -190,6 +190,12 @@ class Waits:
         source = self._source("map", name)
         if source.definition["kind"] != "queue":
             raise Fail(f"cannot map: {source.shown} is not a queue, so declare one with `queue: {{}}`")
+        for route in source.routes:
+            if catalog.trigger(self._engine, source.workspace, route["name"])["debounce"]:
+                raise Fail(
+                    f"cannot map: the consumer of {source.shown} has a `debounce`, which leaves most cases "
+                    "no outcome of their own, so remove that or use run.emit"
+                )
         return source.name
 
     def outcomes(self, call: Call, batch: int) -> list[dict[str, Any]]:

@@ -35,7 +35,7 @@ class Context(Run):
         self._acting = Acting(engine, self._leave)
         self._exit: Ending | None = None
         """How the job asked to leave. It stands even if the job catches the exception that carries it out."""
-        self._steps = Steps(engine, self._leave)
+        self._steps = Steps(engine, self._leave, self.redact)
 
     def _leave(self, ending: Ending) -> NoReturn:
         self._exit = self._exit or ending
@@ -53,7 +53,7 @@ class Context(Run):
 
     def end(self, ending: Ending) -> Ending:
         """With what the engine has not been told as it happened."""
-        cut_short, ending = was_cut_short(ending), (self._exit or ending).copy()
+        cut_short, ending = was_cut_short(ending), self._steps.explain(self._exit or ending).copy()
         if (memory := self._steps.used_memory) is not None and ending["kind"] in ("succeeded", "postponed"):
             try:
                 ending["memory"] = memory.use()

@@ -100,6 +100,7 @@ class Reply(TypedDict, total=False):
 
     result: Any
     awaited: bool
+    secrets: list[list[str]]  # The name and value of each that a kept result holds.
     leave: Ending
 
 

@@ -22,6 +22,8 @@ class Redactor:
         self._forms: set[str] = set()
         self._telling: dict[str, str] = {}
         """The forms of those that are long enough, with their names."""
+        self._secrets: dict[str, str] = {}
+        """The same forms, with the values that they spell."""
         for name, secret in (secrets or {}).items():
             self.add(name, secret)
         for name in _WORKERS_OWN:
@@ -33,7 +35,9 @@ class Redactor:
         spelled = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
         forms = {secret, secret.strip(), quote(secret, safe=""), *(each[1:-1] for each in spelled)}
         self._forms |= {form for form in forms if len(form) >= 4}
-        self._telling |= dict.fromkeys(forms if len(secret.strip()) >= TELLING else (), name)
+        if len(secret.strip()) >= TELLING:
+            self._telling |= dict.fromkeys(forms, name)
+            self._secrets |= dict.fromkeys(forms, secret)
 
     def __call__(self, text: str, *, short_too: bool = True) -> str:
         for form in sorted(self._forms if short_too else self._telling, key=len, reverse=True):
@@ -48,6 +52,11 @@ class Redactor:
             parts = value.items() if isinstance(value, dict) else value
             return next(filter(None, map(self.finds, parts)), None)
         return next((name for form, name in self._telling.items() if form in str(value)), None)
+
+    def held_in(self, value: Any) -> list[tuple[str, str]]:
+        """The name and value of each secret that this JSON value holds."""
+        known = sorted({(name, self._secrets[form]) for form, name in self._telling.items()})
+        return [(name, secret) for name, secret in known if Redactor({name: secret}).finds(value) == name]
 
     def value(self, value: Any, *, short_too: bool = False) -> Any:
         """A JSON value with every string redacted."""

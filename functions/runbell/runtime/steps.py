@@ -1,6 +1,7 @@
 """The order of durable calls, and `run.step`: the engine says what is kept, and `fn` is called here."""
 
 import inspect
+import re
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from runbell.errors import Exit, Fail
 from runbell.runtime import acting, endings, loop, results
 from runbell.runtime.memory import Memory
 from runbell.runtime.protocol import Call, Ending, Reply, RunOperations
+from runbell.runtime.redactor import Redactor
 
 MAX_NAME = 200
 MAX_DEPTH = 10
@@ -32,8 +34,9 @@ def _called(fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 
 class Steps:
-    def __init__(self, engine: RunOperations, leave: Callable[[Ending], NoReturn]) -> None:
-        self._engine, self._leave = engine, leave
+    def __init__(self, engine: RunOperations, leave: Callable[[Ending], NoReturn], redact: Redactor) -> None:
+        self._engine, self._leave, self._redact = engine, leave, redact
+        self._unstarted: set[str] = set()
         self._used: set[Path] = set()
         self._lock = threading.Lock()
         self._open: Path = ()
@@ -109,9 +112,23 @@ class Steps:
                 "again: put that use in a step of its own"
             )
 
+    def explain(self, ending: Ending) -> Ending:
+        """A missing `await` would be silent, and Python's words for a needless one name no fix."""
+        if self._unstarted and ending["kind"] == "succeeded":
+            name = min(self._unstarted)
+            return {"kind": "failed", "error": f"the step {name!r} has an async function: await run.step(…)"}
+        if self._used and re.match(
+            "TypeError: .*can't be (used in 'await'|awaited)", ending.get("error", "")
+        ):
+            fix = "of the durable calls, await only run.step, and only with an async function"
+            return ending | {"error": f"{ending['error']}: {fix}"}
+        return ending
+
     def heed(self, reply: Reply) -> Reply:
         if "leave" in reply:
             self._leave(reply["leave"])
+        for name, secret in reply.get("secrets", ()):
+            self._redact.add(name, secret)
         return reply
 
     def step(self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -120,20 +137,19 @@ class Steps:
                 "run.step takes a name, a function and its arguments: run.step(name, fn, x), not fn(x)"
             )
         if inspect.iscoroutinefunction(fn):
+            self._unstarted.add(str(name))
             return self._await(name, lambda: fn(*args, **kwargs), again=False)
         with self.calling(name) as call:
             if "result" in (reply := self.heed(self._engine.begin_step(call))):
-                return (
-                    acting.ready(reply["result"])
-                    if reply.get("awaited") and loop.is_running()
-                    else reply["result"]
-                )
+                return acting.ready(reply["result"]) if reply["awaited"] else reply["result"]
             with self._dropping(call):
                 if not inspect.isawaitable(result := _called(fn, args, kwargs)):
                     return self._keep(call, result, awaited=False)
+        self._unstarted.add(name)
         return self._await(name, lambda: result, again=True)  # A lambda around an async call.
 
     async def _await(self, name: str, start: Callable[[], Any], *, again: bool) -> Any:
+        self._unstarted.discard(str(name))
         with self.calling(name, again=again) as call:
             if not again and "result" in (reply := self.heed(self._engine.begin_step(call))):
                 return reply["result"]

@@ -24,6 +24,8 @@ _ADDRESS = r"[!-?A-~]{1,64}@[A-Za-z0-9.-]{1,190}|" + SLACK_ADDRESS
 
 def duration(value: Any) -> int:
     """One that is worked out from a deadline is negative once that has passed."""
+    if isinstance(value, bool):
+        raise Fail(f"a wait needs a length, such as '3d', and not {value}")
     seconds = value.total_seconds() if isinstance(value, timedelta) else value
     try:
         return 0 if isinstance(seconds, int | float) and seconds < 0 else to_duration(value)
@@ -54,7 +56,7 @@ def entity(value: Any) -> str:
 
 
 def text(what: str, value: Any, most: int = 512) -> str:
-    if not isinstance(value, str) or not 0 < len(value) <= most:
+    if not isinstance(value, str) or not value.strip() or len(value) > most:
         raise Fail(f"{what} must be text of 1 to {most:,} characters")
     return value
 

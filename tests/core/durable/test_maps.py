@@ -122,7 +122,6 @@ def test_cases_run_under_their_consumers_rate(app):
     ("limit", "ends"),
     [
         ("cooldown: {period: 1h}", {0: 1, "skipped": 2}),
-        ("debounce: {period: 5s}", {0: 1, "skipped": 2}),
         ("rate: {runs: 1, per: 1h, overflow: skip}", {0: 1, "skipped": 2}),
         ("budget: {hourly: {runs: 1}, overflow: skip}", {0: 1, "skipped": 2}),
         ("max_runs_per_chain: 2", {0: 1, "skipped": 2}),

@@ -3,12 +3,13 @@
 from runbell.aws.writes import ABSENT, Update, key_of
 from runbell.config.compiled import WorkspaceDefinition
 from runbell.core.deploy.renames import Plan
-from runbell.core.store import keys, sources, states
+from runbell.core.intake import passes
+from runbell.core.store import catalog, keys, sources, states
 from runbell.core.store.engine import Engine
 from runbell.parsing.times import MINUTE
 
 _SPREAD = sources.MAX_AGE + MINUTE // 2
-"""Until then an ingest may have the source as it was, or be in a request that began so."""
+"""Until then an ingest may have the source as it was, or be in a request that began so. So may a pass."""
 
 
 def sources_of(workspace: WorkspaceDefinition) -> set[str]:
@@ -19,7 +20,9 @@ def start(engine: Engine, plan: Plan) -> None:
     """Before the jobs are saved. A source that is new is marked as it is made."""
     for name in sources_of(plan.wanted):
         if (stored := plan.stored["source"].get(name)) and "awaited_since" not in stored:
-            engine.table.write(Update(key_of(stored), {"awaited_since": engine.now() + _SPREAD}))
+            own = catalog.definition(stored)
+            spread = _SPREAD + (passes.TIMEOUT if own["poll"] or own["cross_check"] else 0)
+            engine.table.write(Update(key_of(stored), {"awaited_since": engine.now() + spread}))
 
 
 def stop(engine: Engine, plan: Plan) -> None:

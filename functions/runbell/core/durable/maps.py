@@ -4,6 +4,7 @@ A replay of its run begins a new round, which takes over the outcomes that succe
 """
 
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
@@ -111,9 +112,9 @@ def _earlier(engine: Engine, item: Map, batch: int) -> dict[int, Case]:
 
 def _hand_out(engine: Engine, item: Map, batch: int) -> None:
     earlier, items = _earlier(engine, item, batch), items_of(engine, item, batch)
-    seen_to = engine.each(
-        lambda number: number if _go_on(engine, item, number, earlier[number]) else None, earlier
-    )
+    queue = sources.get(engine, keys.workspace_of(item), item["queue"], age=0, archived=True)
+    consumers = {route["name"] for route in queue.routes}
+    seen_to = engine.each(lambda n: n if _go_on(engine, item, n, earlier[n], consumers) else None, earlier)
     new = sorted(items.keys() - {*seen_to})
     drafts = [
         Draft(item["type"], bodies.encode(items[n]), items[n], id=cases.event_id(item, n), **item["lineage"])
@@ -121,7 +122,6 @@ def _hand_out(engine: Engine, item: Map, batch: int) -> None:
     ]
     for number, draft in zip(new, drafts, strict=True):
         draft.case, draft.ancestors = _case(item, number), item["ancestors"]
-    queue = sources.get(engine, keys.workspace_of(item), item["queue"], age=0, archived=True)
     accepted = emits.accept(engine, queue, drafts, _CLAIMED)
 
     def see_to(number: int) -> None:
@@ -134,10 +134,15 @@ def _hand_out(engine: Engine, item: Map, batch: int) -> None:
 def _latest(engine: Engine, item: Map, outcome: Case) -> Run | None:
     """Of the runs of an earlier round's case, which a person may have replayed since."""
     run = run_items.find(engine, keys.workspace_of(item), outcome["run"]) if "run" in outcome else None
-    return run and Family.of(engine, run).runs[-1]
+    if run is None:
+        return None
+    runs = Family.of(engine, run).runs  # A settlement can resume one that is not the last.
+    going = (each for each in runs if each["status"] not in states.ENDED)
+    done = (each for each in reversed(runs) if each["status"] == "succeeded")
+    return next(chain(going, done), runs[-1])
 
 
-def _go_on(engine: Engine, item: Map, number: int, earlier: Case) -> bool:
+def _go_on(engine: Engine, item: Map, number: int, earlier: Case, consumers: set[str]) -> bool:
     """False if nothing is left of the earlier round's case to go on from."""
     own = _case(item, number)
     while earlier["status"] != "succeeded":
@@ -151,6 +156,8 @@ def _go_on(engine: Engine, item: Map, number: int, earlier: Case) -> bool:
         elif run["status"] == "succeeded" or run.get("case") == own:
             earlier = joins.outcome_of(run)
             break
+        elif consumers and keys.name_of(run) not in consumers:  # A deploy has replaced its trigger.
+            return False
         else:
             try:
                 replaying.replay(engine, run, by=f"run {item['run']}", case=own)

@@ -277,9 +277,12 @@ class Admission:
         if wanted or line or "in_line" in run:
             changes["wanted"] = True
         counters: list[Write] = [gates.taking(run, each, now) for each in looks]
+        chain = [] if facts.started else loops.counting_chain(facts)
+        # A map's thousands of claims would collide on their one counter, and need it only under a cap.
+        apart = [each for each in chain if "case" in run and not each.when]
         if not facts.started:
             counters += [each for scope in facts.scopes for each in budgets.counting_run(scope, facts.now)]
-            counters += loops.counting_chain(facts)
+            counters += [] if apart else chain
         holds = [*(each.gate for each in needed.keys), *held]
         try:
             claimed = self._make(facts, Move("running", None, changes, holds, places=(), writes=counters))
@@ -289,6 +292,7 @@ class Admission:
             note = f"its chain has already started {facts.trigger['max_runs_per_chain']} runs"
             return self._move(facts, loops.skip(facts, "chain", note))
         with recoverable("following up a claim"):
+            engine.each(engine.table.write, apart)
             pauses.forget_missing(engine, facts.trigger_item)
             for limit in (each for each in needed.keys if each.overflow == "skip"):
                 gates.wake(engine, facts.workspace, limit.gate)

@@ -21,6 +21,7 @@ MAX_DEFERRALS = 1000
 """Attempts that use none up (postponed, shed or overtaken in memory) that one run may make."""
 MAX_SHEDS = 3
 """A run too dear for its hourly or daily budget would otherwise use up every window from now on."""
+_MOST_CHUNKS = 100
 _CROWDED: Retry = {"attempts": MAX_DEFERRALS, "initial": 4 * SECOND, "max": 15 * MINUTE}
 
 Kind = Literal[
@@ -205,7 +206,10 @@ def _history(engine: Engine, run: Run, outcome: Outcome) -> list[Blob]:
         "log": outcome.log,
         "transcript": outcome.transcript,
     }
-    return blobs.append(engine, key_of(run), run.get("history", ()), [{k: v for k, v in entry.items() if v}])
+    past = run.get("history", [])
+    if "journal" in run and len(past) > _MOST_CHUNKS:  # Nothing else bounds a durable run's attempts.
+        past = [past[0], *past[2:]]
+    return blobs.append(engine, key_of(run), past, [{k: v for k, v in entry.items() if v}])
 
 
 def on_due(engine: Engine, run: Run) -> None:

@@ -30,7 +30,7 @@ from runbell.core.runs.kept import Kept
 from runbell.core.store import blobs, due, keys, outbox, records, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.leases import LeaseLost
-from runbell.core.store.records import Row, Run, Step
+from runbell.core.store.records import Blob, Row, Run, Step
 from runbell.errors import Fail
 from runbell.parsing.times import DAY
 
@@ -76,6 +76,18 @@ def keeping(engine: Engine, run: Run) -> Update:
     return Update(at, default=first, add={"runs": {run["sk"]}})
 
 
+def releasing(engine: Engine, run: Run) -> list[Update]:
+    """For the transaction that ends a run. Its journal may have been put off to the end of a long wait."""
+    if "journal" not in run or (
+        "replay_of" not in run and engine.now() < run["created_at"] + run["retention"]
+    ):
+        return []
+    look = keeping(engine, run)
+    look.set = due.at(due.WORK, look.key, engine.now())
+    look.default = {"expires_at": look.default["expires_at"]}
+    return [look]
+
+
 @dataclass(frozen=True)
 class Progress:
     """What an attempt leaves of a journal that is not empty."""
@@ -93,6 +105,7 @@ class Journal:
         self._engine, self._run = engine, run
         self._next = self.calls = self.size = 0
         self.has_kept = self._is_unsure = False
+        self._requests: list[Blob] = []
 
     @cached_property
     def steps(self) -> dict[Name, Step]:
@@ -113,6 +126,7 @@ class Journal:
         self._next += 1
         self.calls += "kind" in step
         self.size += step.get("size", 0)
+        self._requests += [step["requests"]] if "requests" in step else []
 
     def _lasting(self) -> Run:
         return run_items.DURABLE | {"journal": id_of(self._run)}
@@ -123,8 +137,8 @@ class Journal:
 
     def requests(self) -> Iterator[str]:
         """The marks of the emits that have taken effect with its steps."""
-        for step in self.steps.values() if "journal" in self._run else ():
-            yield from blobs.unpack_json(self._engine, step.get("requests")) or ()
+        if "journal" in self._run and self.steps:
+            yield from blobs.entries(self._engine, self._requests)
 
     def last(self) -> None:
         """Before writing anything but a step into it, as nothing else expires by itself."""

@@ -68,7 +68,7 @@ def move(engine: Engine, run: Run, to: Move) -> Run:
         Update(key_of(run), changes, expect={"rev": run["rev"]}),
         *_markers(run, moved),
         *others,
-        *([journal.keeping(engine, moved)] if "journal" in moved and "journal" not in run else ()),
+        *_at_journal(engine, run, moved),
         *stored,
     ]
     # A transaction does not answer with the run, so there is no telling that it was not `wanted`.
@@ -82,6 +82,12 @@ def move(engine: Engine, run: Run, to: Move) -> Run:
     for each in stored:
         outbox.flush(engine, each)
     return moved
+
+
+def _at_journal(engine: Engine, run: Run, moved: Run) -> list[Update]:
+    if "journal" not in run:
+        return [journal.keeping(engine, moved)] if "journal" in moved else []
+    return journal.releasing(engine, run) if "ended_at" in moved and "ended_at" not in run else []
 
 
 def _effects(run: Run, moved: Run, now: int) -> Iterator[Effect]:
