@@ -10,8 +10,6 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
-from botocore.handlers import disable_signing
-
 from runbell.aws.clients import Clients
 from runbell.config.compiled import WorkspaceDefinition
 from runbell.core.deploy import apply
@@ -23,6 +21,7 @@ from runbell.dev import warm
 from runbell.dev.emulator import Emulator
 from runbell.dev.gateway import gateway
 from runbell.dev.invocations import Context, Event
+from runbell.dev.loopback import direct
 from runbell.dev.provision import provision
 from runbell.dev.queues import AlertInbox, Consumer, forever
 from runbell.dev.workers import Worker, preload, print_logs
@@ -103,8 +102,7 @@ class Functions:
             self._invoke("tick", {})
 
     def _consume_queues(self) -> None:
-        sqs = self._clients.make("sqs", max_pool_connections=len(self._workers) + _THREADS + 2)
-        sqs.meta.events.register("choose-signer", disable_signing)
+        sqs = direct(self._clients.make("sqs"))
         runs = Consumer(sqs, self._variables["RUNBELL_RUNS_QUEUE"], deletes=10)
         express = Consumer(sqs, self._variables["RUNBELL_EXPRESS_QUEUE"])
         for number, worker in enumerate(self._workers):
