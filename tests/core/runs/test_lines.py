@@ -6,9 +6,10 @@ from runbell.core.runs import lines, slots
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.shifts import Shift
 from runbell.core.store import run_items
+from runbell.parsing.times import SECOND
 from tests.benchmarks.meter import metering
 from tests.faults.promises import stored
-from tests.support import config, end, expire, hints, redeploy, send, start, states
+from tests.support import config, counting, end, expire, hints, redeploy, send, start, states
 
 DONE, WAITS = ["succeeded"], ["waiting:capacity"]
 
@@ -41,6 +42,53 @@ def test_a_run_that_waits_costs_the_same_under_any_limit(app, limit):
             end(h, running.pop(0))
             running += start(h)
     assert usage.write_units.total() / 20 <= 20
+
+
+def _pass_on(h, shift, facts):
+    """Its job takes 2 s, so the slot goes to the next in line by a message."""
+    h.now += 2 * SECOND
+    shift.finish(facts, Outcome("succeeded"))
+    assert shift.claim() is None
+    [hint] = hints(h)
+    return (shift := Shift(h.engine, hint)), shift.claim()
+
+
+def _long_line(app):
+    """Twelve wait, and the first of them has been taken from the line."""
+    h = app(config("concurrency: {limit: 1}"))
+    send(h, *range(13))
+    end(h, *start(h))
+    [hint] = hints(h)
+    return h, (shift := Shift(h.engine, hint)), shift.claim()
+
+
+def test_a_run_that_waits_behind_slow_jobs_takes_nine_calls_after_ingest_and_the_front_keeps_up(app):
+    h, *working = _long_line(app)
+    send(h, *range(10))
+    with counting(h) as calls:
+        assert start(h) == []
+        for _ in range(10):
+            working = _pass_on(h, *working)
+    del calls["ReceiveMessage"], calls["DeleteMessage"]
+    assert calls.total() == 10 * 9
+    assert lines.read(h.engine, lines.key("default", "t"))["front"] == working[1].run["sk"]
+
+
+def test_a_run_starts_though_the_line_changes_under_the_move_that_goes_with_its_claim(app, monkeypatch):
+    h, *working = _long_line(app)
+    at, take = lines.key("default", "t"), slots.take
+    for _ in range(9):
+        working = _pass_on(h, *working)
+    front = lines.read(h.engine, at)["front"]
+
+    def meanwhile(*arguments):
+        h.engine.table.write(Update(at, {"seq": h.engine.stamp()}))
+        return take(*arguments)
+
+    monkeypatch.setattr(slots, "take", meanwhile)
+    working = _pass_on(h, *working)
+    assert states(h) == [*DONE * 11, "running", *WAITS] and lines.read(h.engine, at)["front"] == front
+    assert _pass_on(h, *working)[1].run["sk"] == lines.read(h.engine, at)["front"]
 
 
 def test_a_backlog_under_a_rate_is_not_written_on_it(app):

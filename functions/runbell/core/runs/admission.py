@@ -58,6 +58,8 @@ class Admission:
     """Set if the run was picked from its line."""
     called: bool = False
     """Whether a gate has said that it is the run's turn."""
+    along: list[Write] = field(default_factory=list)
+    """Writes that go with the first claim, to save a call. Nothing may depend on their being made."""
     _taken: dict[GateId, int] = field(default_factory=dict)
     """The slots taken so far, each with the run's revision at the time."""
 
@@ -283,6 +285,7 @@ class Admission:
         if not facts.started:
             counters += [each for scope in facts.scopes for each in budgets.counting_run(scope, facts.now)]
             counters += [] if apart else chain
+        counters, self.along = counters + self.along, []
         holds = [*(each.gate for each in needed.keys), *held]
         try:
             claimed = self._make(facts, Move("running", None, changes, holds, places=(), writes=counters))

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from runbell.aws.writes import ABSENT, EXISTS, Key, Update, key_of
+from runbell.aws.writes import ABSENT, EXISTS, Key, Update, Write, key_of
 from runbell.core.runs import slots
 from runbell.core.store import due, keys, run_items, states
 from runbell.core.store.engine import Engine
@@ -166,8 +166,12 @@ def reopen_all(engine: Engine, workspace: str) -> None:
     engine.each(lambda each: reopen(engine, key_of(each)), (e for e in held if keys.kind_of(e) == "line"))
 
 
-def first(engine: Engine, at: Key, count: int) -> tuple[Line, list[str]]:
-    """The line's item, and the ids of up to `count` runs at its front. A line that is empty is closed."""
+def first(engine: Engine, at: Key, count: int, along: list[Write] | None = None) -> tuple[Line, list[str]]:
+    """The line's item, and the ids of up to `count` runs at its front. A line that is empty is closed.
+
+    A move of `front` that has only just fallen due is added to `along`, for the caller to make or to drop.
+    One that is overdue is made here: many workers may be at it, and their transactions would conflict.
+    """
     while True:
         line, *tickets = list(islice(engine.table.query(at.pk, page=count + 1), count + 1)) or [{}]
         if tickets:
@@ -175,13 +179,13 @@ def first(engine: Engine, at: Key, count: int) -> tuple[Line, list[str]]:
             return line, [id for each in tickets for of, id in [each["sk"].split("#")] if of == kind]
         if not is_open(line):
             return line, []
-        if ids := _first_fresh(engine, line, count):
+        if ids := _first_fresh(engine, line, count, along):
             return line, ids
         if _close(engine, line):
             return line, []
 
 
-def _first_fresh(engine: Engine, line: Line, count: int) -> list[str]:
+def _first_fresh(engine: Engine, line: Line, count: int, along: list[Write] | None) -> list[str]:
     """A few that are queued at the end are left to their own hints. More may hide one that is parked."""
     found: list[Run] = []
     began = 0
@@ -191,7 +195,10 @@ def _first_fresh(engine: Engine, line: Line, count: int) -> list[str]:
             if not found and read > _STRIDE:
                 moving = Update(key_of(line), {"front": run["sk"]}, expect={"seq": line["seq"]})
                 moving.when, moving.values = "#front < :front", {"front": run["sk"]}
-                engine.table.attempt(moving)
+                if along is not None and read == _STRIDE + 1:
+                    along.append(moving)
+                else:
+                    engine.table.attempt(moving)
             began = began or read
             found.append(run)
         if found and (read == page or read - began >= page):

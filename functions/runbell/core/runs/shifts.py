@@ -4,7 +4,7 @@ A slot that is in demand passes from run to run with its worker, or with a hint 
 a baton looks for further room, so a line has about as many hints abroad as there are workers to take them.
 """
 
-from runbell.aws.writes import ABSENT, EXISTS, Update
+from runbell.aws.writes import ABSENT, EXISTS, Update, Write
 from runbell.core.runs import attempts, gates, lines, slots
 from runbell.core.runs.admission import Admission
 from runbell.core.runs.attempts import Outcome
@@ -87,12 +87,16 @@ class Shift:
 
     def _from_line(self) -> Facts | None:
         engine, spread = self._engine, self._spread
-        line, ids = lines.first(engine, self._line, round(spread) + self._has_baton)
+        count = round(spread) + self._has_baton
+        along: list[Write] = []
+        # A run that took a message to reach makes up for that call, unless others may be after it too.
+        line, ids = lines.first(engine, self._line, count, along if (self._tries, count) == (0, 1) else None)
         if (self._tries == 0 and self._puts_off_baton(line, ids)) or not ids:
             self._serving = False
             return None
         pick = engine.random.randrange(min(round(spread), len(ids))) if len(ids) > 1 and spread >= 1.5 else 0
         admission = self._admission(ids[pick])
+        admission.along = along
         admission.turn, self._picked, self._tries = "early" if pick else "first", True, self._tries + 1
         result = admission.decide()
         if not isinstance(result, Facts):
