@@ -134,13 +134,15 @@ def open_alerts() -> Iterator[Row]:
     )
 
 
-def _play(takes: dict[str, int], backlog: list[str], duration: int, sent: range = range(0)) -> slots.Slots:
+def _play(
+    takes: dict[str, int], backlog: list[str], duration: int, sent: range = range(0), *, fair: bool = False
+) -> slots.Slots:
     with (
         patch("sys.stdout"),
         shortcuts.taken(),
         sample.harness(slots.yaml(takes).replace("jobs:job", "bench_jobs:job"), slots.CODE) as h,
     ):
-        world = slots.Slots(h, takes)
+        world = slots.Slots(h, takes, fair)
         world.propose(*backlog)
         world.play(duration, [(at, lambda: world.propose("well")) for at in sent])
     return world
@@ -160,16 +162,20 @@ def _cost(slow: bool) -> tuple[Usage, int]:
 def slow_endpoints() -> Iterator[Row]:
     """Deliveries beside an endpoint that hangs, on two slots and a simulated clock"""
     sent = range(15 * SECOND, 3 * MINUTE, 7 * SECOND)
-    for how, takes in {"hangs": slots.HANG, "takes 2 s": 2 * SECOND}.items():
-        world = _play({"stuck": takes, "well": 100}, ["stuck"] * BACKLOG + ["well"], 190 * SECOND, sent)
+    backlog = ["stuck"] * BACKLOG + ["well"]
+    for how, stuck in {"hangs": slots.HANG, "takes 2 s": 2 * SECOND}.items():
+        takes, what = {"stuck": stuck, "well": 100}, f"A delivery behind {BACKLOG} for an endpoint that {how}"
+        [first] = _play(takes, backlog, 2 * SECOND, fair=True).answered["well"]
+        yield Row(f"{what}, if tenants take turns", first / SECOND, "s", 1)
+        world = _play(takes, backlog, 190 * SECOND, sent)
         first, *later = (end - at for at, end in zip((0, *sent), world.answered["well"], strict=True))
-        yield Row(f"A delivery queued behind {BACKLOG} for an endpoint that {how}", first / SECOND, "s")
+        yield Row("The same, first in, first out", first / SECOND, "s")
+        note = f"median {median(later):.0f} ms"
+        yield Row("The slowest of those after it", max(later) / SECOND, "s", 1, note=note)
+    for stuck in (0, 100):
+        [first] = _play({"stuck": stuck, "well": 100}, backlog, 30 * SECOND).answered["well"]
         yield Row(
-            "The slowest of those after it",
-            max(later) / SECOND,
-            "s",
-            1,
-            note=f"median {median(later):.0f} ms",
+            f"Behind {BACKLOG} that are answered in {stuck} ms, first in, first out", first / SECOND, "s"
         )
     alone = _play({"well": 100}, ["well"] * BACKLOG, 40 * SECOND)
     assert len(alone.answered["well"]) == BACKLOG

@@ -1,4 +1,4 @@
-"""The deliver function's two slots on a simulated clock, behind a queue that is first in, first out.
+"""The deliver function's two slots on a simulated clock, behind a queue.
 
 Threads take turns, and only a wait moves the clock, so each play is the same however busy the machine is.
 """
@@ -7,6 +7,9 @@ import heapq
 import threading
 from collections import defaultdict
 from itertools import count
+
+from moto.core import DEFAULT_ACCOUNT_ID
+from moto.sqs.models import sqs_backends
 
 from runbell.core.delivery.network import Network
 from runbell.dev.invocations import sqs_event
@@ -34,10 +37,14 @@ def yaml(endpoints, trigger="retry: {attempts: 1}"):
 
 
 class Slots:
-    """`takes` has how long each endpoint takes to answer, and can be changed. At `HANG` it never does."""
+    """`takes` has how long each endpoint takes to answer, and can be changed. At `HANG` it never does.
 
-    def __init__(self, h, takes):
+    The queue is first in, first out, unless it is `fair`. Then its tenants take turns.
+    """
+
+    def __init__(self, h, takes, fair=False):
         self.h, self.takes = h, takes
+        self._fair, self._served = fair, defaultdict(int)
         self.answered = defaultdict(list)
         """When each endpoint's tries ended, counted from the start."""
         self.most_at_once = defaultdict(int)
@@ -80,12 +87,19 @@ class Slots:
             if not cloud.has_messages(url):
                 self._wait(100)
                 continue
+            if self._fair:
+                self._take_turns(url)
             messages = sqs.receive_message(QueueUrl=url, MaxNumberOfMessages=_QUEUE["BatchSize"])["Messages"]
             for each in messages:
                 sqs.delete_message(QueueUrl=url, ReceiptHandle=each["ReceiptHandle"])
             began = self.h.now
             assert not self.h.invoke("deliver", sqs_event(messages))["batchItemFailures"]
             assert self.h.now - began < _DELIVER["Timeout"] * SECOND
+
+    def _take_turns(self, url):
+        waiting = sqs_backends[DEFAULT_ACCOUNT_ID][cloud.REGION].get_queue(url.rpartition("/")[2])._messages
+        waiting.sort(key=lambda message: self._served[message.group_id])
+        self._served[waiting[0].group_id] = next(self._order)
 
     def _tick(self):
         minute = self.h.now // MINUTE

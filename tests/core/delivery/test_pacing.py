@@ -47,6 +47,23 @@ def test_others_do_not_wait_behind_an_endpoint_that_hangs_or_is_slow(start, take
     assert world.most_at_once["stuck"] == 2
 
 
+def test_a_delivery_is_set_aside_by_one_read_and_one_write(start):
+    world = crowded(start, count=2)
+    hints(world.h, "deliveries")
+    world.propose("stuck")
+    with counting(world.h, ["dynamodb"]) as calls:
+        world.h.deliver("deliveries")
+    assert calls == {"BatchGetItem": 1, "TransactWriteItems": 1} and len(tickets(world.h)) == 2
+
+
+def test_where_tenants_take_turns_not_even_the_first_waits_for_another_endpoints_backlog(app, no_sockets):
+    takes = {"stuck": HANG, "well": QUICK}
+    world = Slots(app(slots.yaml(takes), slots.CODE), takes, fair=True)
+    world.propose(*["stuck"] * 10, "well")
+    world.play(SECOND // 5)
+    assert world.answered["well"][0] <= QUICK + 5 * slots.CALL
+
+
 def test_endpoints_that_hang_share_one_slot_and_a_slow_one_keeps_its_pace_beside_them(start):
     world = start(a=HANG, b=HANG, c=HANG, slow=2 * SECOND, well=QUICK)
     world.propose(*["a", "b", "c"] * 12, *["slow"] * 31)

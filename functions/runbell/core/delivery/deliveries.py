@@ -33,23 +33,28 @@ class Outcome:
 
 def deliver(engine: Engine, hint: DeliveryHint | SlowLaneHint) -> None:
     if "slow_lane" in hint:
-        slow_lane.serve(engine, lambda at: _offer(engine, at, in_lane=True))
+        slow_lane.serve(engine, lambda each: _offer(engine, each, in_lane=True))
     else:
-        _offer(engine, proposals.key(hint["workspace"], hint["proposal"]), in_lane=False)
+        _offer(engine, hint, in_lane=False)
 
 
-def _offer(engine: Engine, at: Key, *, in_lane: bool) -> None:
-    workspace = keys.workspace_of(at._asdict())
-    whole = catalog.workspace_key(workspace)
-    found = engine.table.get_many([at, whole])
+def _around(workspace: str, endpoint_id: str) -> tuple[Key, Key]:
+    return endpoints.key(workspace, endpoint_id), pacing.hold_key(workspace, endpoint_id)
+
+
+def _offer(engine: Engine, hint: DeliveryHint, *, in_lane: bool) -> None:
+    workspace, hinted = hint["workspace"], hint.get("endpoint_id")
+    at, whole = proposals.key(workspace, hint["proposal"]), catalog.workspace_key(workspace)
+    found = engine.table.get_many([at, whole, *(_around(workspace, hinted) if hinted else ())])
     item: Proposal = found.get(at, {})
     if item.get("status") not in _SENDING or item.keys() & {"lease", "wake_at", "held"}:
         return
     if "pause" in found[whole]:
         paused.park(engine, item)
         return
-    endpoint, hold = endpoints.key(workspace, item["endpoint_id"]), pacing.key(item)
-    found = engine.table.get_many([endpoint, hold])
+    endpoint, hold = _around(workspace, item["endpoint_id"])
+    if hinted != item["endpoint_id"]:
+        found = engine.table.get_many([endpoint, hold])
     with pacing.turn(engine, item, found.get(hold, {}), in_lane=in_lane) as turn:
         if turn:
             _try(engine, item, found.get(endpoint), turn)

@@ -27,23 +27,20 @@ def tickets(engine: Engine, hold: Key, count: int) -> list[Mapping[str, Any]]:
     return list(islice(engine.table.query(hold.pk, low=_TICKET, page=count), count))
 
 
-def take(engine: Engine, ticket: Mapping[str, Any]) -> Key | None:
-    """The proposal, which is due again in case nobody goes on to try it. None if someone else took it."""
+def take(engine: Engine, ticket: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """Enough of the proposal for a hint, or None if another took it. It is due again, lest nobody try it."""
     at = proposals.key(keys.workspace_of(ticket), ticket["sk"].removeprefix(_TICKET))
     changes = {"held": None, **due.at(due.WORK, at, engine.now() + run_items.HINT_GRACE)}
-    return (
-        at
-        if engine.table.attempt(Update(at, changes, expect={"held": True}), Delete(key_of(ticket)))
-        else None
-    )
+    is_taken = engine.table.attempt(Update(at, changes, expect={"held": True}), Delete(key_of(ticket)))
+    return {**ticket, **at._asdict()} if is_taken else None
 
 
 def let_go(engine: Engine, hold: Key) -> bool:
     """Put a batch back on the queue. Returns whether that was all of them, and else has the tick go on."""
 
     def release(ticket: Mapping[str, Any]) -> None:
-        if at := take(engine, ticket):
-            proposals.send_hint(engine, {**ticket, **at._asdict()})
+        if taken := take(engine, ticket):
+            proposals.send_hint(engine, taken)
 
     batch = tickets(engine, hold, BATCH)
     engine.each(release, batch)

@@ -35,8 +35,12 @@ class Turn:
     """How long the request took, if one was made."""
 
 
+def hold_key(workspace: str, endpoint_id: str) -> Key:
+    return Key(keys.partition(workspace, "hold", endpoint_id), "hold")
+
+
 def key(proposal: Proposal) -> Key:
-    return Key(keys.partition(keys.workspace_of(proposal), "hold", proposal["endpoint_id"]), "hold")
+    return hold_key(keys.workspace_of(proposal), proposal["endpoint_id"])
 
 
 @contextmanager

@@ -23,6 +23,7 @@ from runbell.core.store import blobs, catalog, due, keys, paging, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound
 from runbell.core.store.paging import Page
+from runbell.core.store.hints import DeliveryHint
 from runbell.core.store.records import Effect, Proposal, ProposalStatus, Row, Run
 from runbell.core.store.telemetry import log, recoverable
 from runbell.errors import Fail
@@ -77,13 +78,15 @@ def _queueing(engine: Engine, item: Proposal) -> Proposal:
     return becoming(item, "queued") | safety | {"tries": 0}
 
 
+def hint_of(item: Mapping[str, Any]) -> DeliveryHint:
+    endpoint_id = item.get("endpoint_id")  # Format 1's tickets do not say which.
+    return {"workspace": keys.workspace_of(item), "proposal": item["sk"], "endpoint_id": endpoint_id}
+
+
 def send_hint(engine: Engine, item: Mapping[str, Any]) -> None:
     with recoverable("sending a delivery's hint"):
-        workspace = keys.workspace_of(item)
-        tenant = f"{workspace}_{item.get('endpoint_id')}"  # Format 1's tickets do not say which.
-        engine.queue("deliveries").send(
-            {"workspace": workspace, "proposal": item["sk"]}, tenant=lambda _: tenant
-        )
+        hint = hint_of(item)
+        engine.queue("deliveries").send(hint, tenant=lambda _: f"{hint['workspace']}_{hint['endpoint_id']}")
 
 
 def announce(item: Proposal, **fields: Any) -> None:

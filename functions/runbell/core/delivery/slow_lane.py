@@ -5,10 +5,10 @@ from typing import Any
 
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import Key, Update, claiming, key_of
-from runbell.core.delivery import holds
+from runbell.core.delivery import holds, proposals
 from runbell.core.store import due, keys
 from runbell.core.store.engine import Engine
-from runbell.core.store.hints import SlowLaneHint
+from runbell.core.store.hints import DeliveryHint, SlowLaneHint
 from runbell.core.store.records import Hold, SlowLane
 from runbell.core.store.telemetry import recoverable
 from runbell.parsing.times import SECOND
@@ -37,7 +37,7 @@ def emptied(hold: Hold) -> Update:
     return Update(key_of(hold), {"waiting": None, **due.CLEAR}, expect={"waiting": hold.get("waiting")})
 
 
-def serve(engine: Engine, attempt: Callable[[Key], None]) -> None:
+def serve(engine: Engine, attempt: Callable[[DeliveryHint], None]) -> None:
     """One round. `attempt` makes a try at a proposal."""
     began = engine.now()
     held = {"until": began + _LEASE}
@@ -47,8 +47,8 @@ def serve(engine: Engine, attempt: Callable[[Key], None]) -> None:
         return
 
     def one(ticket: Mapping[str, Any]) -> None:
-        if at := holds.take(engine, ticket):
-            attempt(at)
+        if taken := holds.take(engine, ticket):
+            attempt(proposals.hint_of(taken))
 
     def drain(name: str) -> None:
         at = Key(*name.split(" "))

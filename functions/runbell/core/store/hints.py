@@ -36,6 +36,7 @@ class RunHint(TypedDict):
 class DeliveryHint(TypedDict):
     workspace: str
     proposal: str
+    endpoint_id: NotRequired[str | None]  # So that one read can take in the endpoint too.
 
 
 @final
