@@ -45,7 +45,7 @@ def read(h, path, limit=100):
 
 def check(h, paths=PAGES[:4], limit=100):
     for path in paths:
-        with patch.object(summaries, "FEW", 1000), patch.object(proposals, "_FEW", 1000):
+        with patch.object(feeds, "FEW", 1000), patch.object(proposals, "_FEW", 1000):
             queried = read(h, path, limit)
         assert read(h, path, limit) == queried, path
 
@@ -61,7 +61,7 @@ def cost(h, path):
 def test_a_page_of_a_hundred_takes_at_most_twenty_calls(crowd):
     h = crowd(100)
     store(h, [*range(100)] * 3)
-    assert all(cost(h, path) <= 120 for path in PAGES)
+    assert {path: calls for path in PAGES if (calls := cost(h, path)) > 20} == {}
     store(h, [0, 1, 2] * 200 + [*range(0, 100, 2)])
     beats(h, 3)
     for n in range(10):
@@ -82,6 +82,46 @@ def test_sources_cost_no_more_for_what_their_triggers_leave(crowd, shape, matche
     store(h, [*range(100)] * 3, matches)
     assert {path: calls for path in PAGES[2:4] if (calls := cost(h, path)) > 20} == {}
     check(h, PAGES[2:3])
+
+
+def queried(h, path):
+    """The triggers and sources whose own runs or events a page reads by a query."""
+    with patch.object(h.engine.table, "query", wraps=h.engine.table.query) as query:
+        read(h, path)
+    partitions = (call.args[0].split("#") for call in query.call_args_list)
+    return {words[2] for words in partitions if len(words) == 3 and words[1] in ("run", "event")}
+
+
+@pytest.mark.parametrize("path", [PAGES[0], *PAGES[2:4]])
+def test_the_very_first_read_needs_no_query_for_each(crowd, path):
+    h = crowd()
+    store(h, [*range(COUNT - 1), *[0] * 3])
+    h.advance("35m")
+    assert queried(h, path) == set()
+    check(h, [path])
+
+
+def test_nor_does_it_for_triggers_made_through_the_api_once_there_are_more_than_a_few(crowd):
+    h = crowd(1)
+    store(h, [0])
+    h.advance("10m")
+    for n in range(1, COUNT):
+        assert h.api("POST", "/v1/triggers", {"name": f"t{n}", "job": "j", "source": "s0"}).status == 201
+    h.send("s0", "e")
+    h.advance("10m")
+    assert queried(h, PAGES[0]) == {"t0"}
+    check(h, PAGES[:1])
+
+
+def test_a_source_and_a_trigger_that_return_from_the_archive_keep_what_they_had_before_the_feed(crowd):
+    h = crowd(1)
+    store(h, [0])
+    redeploy(h, "s0", "other", "t0", "another")
+    h.advance("10m")
+    h._path.write_text(crowds.yaml(COUNT))
+    h.deploy()
+    check(h)
+    assert len(read(h, "/events?")) == 1
 
 
 def test_only_an_event_without_a_run_is_indexed(crowd):
@@ -297,7 +337,7 @@ def test_a_renamed_trigger_and_source_keep_their_history(crowd):
 
 @pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_released_table_answers_the_same_from_summaries(version, failures, monkeypatch):
-    monkeypatch.setattr(summaries, "FEW", 0)
+    monkeypatch.setattr(feeds, "FEW", 0)
     table = released.read(released.HERE / f"v{version}.json.gz")
     with Harness(released.APP, now=table["now"], secrets=released.SECRETS) as h:
         released.restore(h, table)

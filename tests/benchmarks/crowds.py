@@ -5,9 +5,10 @@ from contextlib import contextmanager
 from statistics import median
 from unittest.mock import patch
 
+from runbell.core.store import feeds
 from runbell.parsing.times import MINUTE, SECOND
 from tests import crowds, shortcuts
-from tests.benchmarks import sample
+from tests.benchmarks import costs, sample
 from tests.benchmarks.meter import Usage, metering
 from tests.benchmarks.rows import Row, amount
 from tests.core.delivery import slots
@@ -15,6 +16,7 @@ from tests.core.delivery.support import register
 
 PAGE, ALERTS, BACKLOG = 100, 500, 300
 BUSY = [0, 1, 2]
+_THREE = [crowds.PAGES[0], *crowds.PAGES[2:4]]
 _UNWATCHED = "source: sN, expect_within: 7d"
 """Each look of a watch queries an index, which takes the emulator longer as the table grows."""
 _FILTERS = {
@@ -82,17 +84,26 @@ def crowded_pages() -> Iterator[Row]:
     """Pages of a hundred, where three are busy and the rest have long been quiet"""
     found = {}
     with _harness(PAGE, trigger=_UNWATCHED) as h:
+        _pass(h, [*range(PAGE)] * 5)
+        found["the very first read, after 5 runs each"] = _pages(h, _THREE)
+    with patch.object(feeds, "begin"), _harness(PAGE, trigger=_UNWATCHED) as h:
+        _pass(h, [*range(PAGE)] * 5)
+        found["the very first read, if they are older than the feed"] = _pages(h, _THREE)
+    with _harness(PAGE, trigger=_UNWATCHED) as h:
         register(h)
         _pass(h, [*range(PAGE)] * 25)
-        found["the very first read"] = _pages(h, [crowds.PAGES[0], *crowds.PAGES[2:4]])
+        idle = _measure(h, lambda: feeds.keep_up(h.engine))
+        found["the very first read, after 25 runs each"] = _pages(h, _THREE)
         _pass(h, BUSY * 400)
         few = found["the busy have had 1,200 runs"] = _pages(h)
         upkeep = _measure(h, lambda: _pass(h, BUSY * 3600))[0].write_units["feed"] / 10.8
         many = found["the busy have had 12,000 runs"] = _pages(h)
         _pass(h, [*range(PAGE)])
-        found["each has had one run since"] = _pages(h, crowds.PAGES[:4])
+        one = found["each has had one run since"] = _pages(h, crowds.PAGES[:4])
+        _pass(h, [*range(PAGE)] * 8)
+        found["each has had 8 runs since"] = _pages(h, crowds.PAGES[:4])
         _pass(h, [*range(PAGE)] * 20)
-        found["each has had 20 runs since"] = _pages(h, crowds.PAGES[:4])
+        twenty = found["each has had 20 runs since"] = _pages(h, crowds.PAGES[:4])
         for n in range(PAGE):
             h.send(f"s{n}", "e", "propose")
         h.drain()
@@ -111,6 +122,9 @@ def crowded_pages() -> Iterator[Row]:
     growth = max(many[path][1] / few[path][1] for path in few)
     yield Row("The most that a page's bytes grow with ten times the runs", growth, "times", at_most=1.2)
     yield Row("Write units to keep the feed up, for a thousand runs", upkeep)
+    yield _row("A heartbeat's look at both feeds, when nothing has happened", idle)
+    more = twenty[f"`{crowds.PAGES[0]}`"][0].read_units - one[f"`{crowds.PAGES[0]}`"][0].read_units
+    yield Row("To read a million runs ahead of their cards", costs.READ * more / (19 * PAGE), "$")
 
 
 def _idle_minute(trouble: crowds.Trouble, *functions: str) -> tuple[Usage, int]:

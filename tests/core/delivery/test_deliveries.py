@@ -132,6 +132,15 @@ def test_a_pause_holds_a_retry_and_uses_up_no_try(bank, monkeypatch):
     assert read(h, proposal)["status"] == "delivered"
 
 
+def test_a_hint_that_names_no_endpoint_is_still_served(bank):
+    h = bank()
+    approve(h, proposal := propose(h))
+    hints(h, "deliveries")
+    h.engine.queue("deliveries").send({"workspace": "default", "proposal": proposal["id"]})
+    h.deliver("deliveries")
+    assert read(h, proposal)["status"] == "delivered"
+
+
 def test_hints_may_be_lost_or_doubled(bank):
     h = bank()
     proposal = propose(h)

@@ -22,8 +22,8 @@ from runbell.core.runs.facts import Facts
 from runbell.core.store import blobs, catalog, due, keys, paging, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound
-from runbell.core.store.paging import Page
 from runbell.core.store.hints import DeliveryHint
+from runbell.core.store.paging import Page
 from runbell.core.store.records import Effect, Proposal, ProposalStatus, Row, Run
 from runbell.core.store.telemetry import log, recoverable
 from runbell.errors import Fail

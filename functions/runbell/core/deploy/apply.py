@@ -71,6 +71,8 @@ def _apply(engine: Engine, plan: renames.Plan) -> None:
     name, own = workspace["name"], key_of(plan.item)
     if "definition" not in plan.item:
         _save_workspace(engine, plan.item, emptied(workspace))
+    feeds.begin(engine, feeds.Topic(name, "runs"), len({*stored["trigger"], *workspace["triggers"]}))
+    feeds.begin(engine, feeds.Topic(name, "events"), len(workspace["sources"]))
     named = catalog.workspace(engine, name)
     if joining := sorted({*workspace["people"]} - {*named["people"]}):  # Or their first letters are dropped.
         engine.table.write(
@@ -179,6 +181,8 @@ def _save_source(engine: Engine, plan: renames.Plan, source: SourceDefinition) -
         "retention": workspace["retention"],
         "archived": None,
     }
+    if source["name"] not in plan.stored["source"]:
+        changes["first_at"] = engine.now()
     changes["called"] = plan.after.called["source"].get(source["name"])
     stored = plan.stored["source"].get(source["name"], {"archived": True})
     if all(stored.get(field) == value for field, value in changes.items()):

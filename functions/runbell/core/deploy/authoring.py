@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import islice
 from typing import Any
 
 from runbell.aws.writes import Delete, Key, claiming
 from runbell.config.compiled import TriggerDefinition
 from runbell.config.problems import ConfigError
 from runbell.core.deploy import triggers
-from runbell.core.store import catalog, keys, names, sources
+from runbell.core.store import catalog, feeds, keys, names, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, Refused
 from runbell.core.store.records import Trigger, Workspace
@@ -79,6 +80,8 @@ def create(engine: Engine, workspace: str, name: Any, fields: Fields, *, by: str
         identity = called.spare("trigger", name)
         called.called["trigger"][identity] = name
         names.write(engine, whole, called)
+    others = islice(engine.table.query(triggers.order_partition(workspace), page=feeds.FEW), feeds.FEW)
+    feeds.begin(engine, feeds.Topic(workspace, "runs"), len(list(others)) + 1)
     return _save(engine, workspace, (name, identity), _merged({}, fields), stored, by)
 
 

@@ -6,7 +6,7 @@ from itertools import chain, islice
 from operator import itemgetter
 
 from runbell.core.intake import events
-from runbell.core.operate import browsing, summaries
+from runbell.core.operate import browsing
 from runbell.core.operate.summaries import Note, Summaries
 from runbell.core.store import feeds, keys, paging
 from runbell.core.store.engine import Engine
@@ -16,7 +16,7 @@ from runbell.core.store.records import Event
 
 def last_arrivals(engine: Engine, workspace: str, sources: Sequence[str]) -> dict[str, str | None]:
     """`events.last_arrival` for each."""
-    if len(sources) > summaries.FEW:
+    if len(sources) > feeds.FEW:
         return _Streams(engine, workspace, sources).last_arrivals()
     queried = engine.each(lambda name: events.last_arrival(engine, workspace, name), sources)
     return dict(zip(sources, queried, strict=True))
@@ -24,7 +24,7 @@ def last_arrivals(engine: Engine, workspace: str, sources: Sequence[str]) -> dic
 
 def page(engine: Engine, workspace: str, span: browsing.Span, limit: int) -> Page[Event]:
     """The same as `browsing.stored_events`."""
-    if len(span.sources) > summaries.FEW:
+    if len(span.sources) > feeds.FEW:
         return _Streams(engine, workspace, span.sources).page(span, limit)
     return browsing.stored_events(engine, workspace, span, limit)
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Final, cast
 
-from runbell.core.operate import summaries
 from runbell.core.operate.summaries import Note, Summaries
 from runbell.core.runs import waits
 from runbell.core.store import due, feeds, keys, run_items, states
@@ -20,7 +19,7 @@ _BRIEF: Final = ("status", "reason", "created_at", "started_at", "ended_at")
 
 def of(engine: Engine, workspace: str, triggers: Sequence[str], count: int) -> dict[str, list[Run]]:
     """Up to `RECENT` each, newest first. After the first, a run may have only the fields of `RunBrief`."""
-    if len(triggers) <= summaries.FEW:
+    if len(triggers) <= feeds.FEW:
         now = engine.now()
         queried = engine.each(lambda name: _query(engine, workspace, name, count, now), triggers)
         found = {

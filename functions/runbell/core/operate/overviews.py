@@ -11,10 +11,10 @@ from runbell.core.alerting import messages, watches
 from runbell.core.checks import monitors
 from runbell.core.delivery import endpoints, proposals
 from runbell.core.deploy import triggers
-from runbell.core.operate import latest_events, latest_runs, summaries
+from runbell.core.operate import latest_events, latest_runs
 from runbell.core.operate.views import Run, RunBrief, Time, View, optional
 from runbell.core.runs import budgets
-from runbell.core.store import catalog, keys, names, records, sources
+from runbell.core.store import catalog, feeds, keys, names, records, sources
 from runbell.core.store.engine import Engine
 from runbell.parsing.times import format_duration
 
@@ -226,7 +226,7 @@ class Source(View):
 
 
 def _sources(engine: Engine, workspace: str, page: Sequence[str]) -> dict[str, sources.Source]:
-    routes = _routes(engine, workspace) if len(page) > summaries.FEW else None
+    routes = _routes(engine, workspace) if len(page) > feeds.FEW else None
     if routes is None:
         found = engine.each(lambda name: sources.get(engine, workspace, name, age=0, archived=True), page)
     else:

@@ -2,21 +2,20 @@
 
 A reader that has queried a partition stores a summary of what it found. Later readers take a hundred
 summaries in one call, and add what the workspace's feed has had since. Nothing else writes them, and
-one that is missing or cannot be trusted only means that the partition is queried again.
+one that cannot be trusted only means that the partition is queried again. So does one that is missing,
+unless the feed is older than the partition and so has all of it.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 from runbell.aws.writes import Key, Put
-from runbell.core.store import blobs, due, feeds, keys, records
+from runbell.core.store import blobs, catalog, due, feeds, keys, records, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.telemetry import recoverable
 from runbell.parsing.times import HOUR
 
-FEW = 5
-"""So many partitions are simply queried, which is no dearer and never lags."""
 _WORTH_STORING = 50
 """Items that later readers would be spared."""
 _TRANSACTION = 100
@@ -44,34 +43,54 @@ class Summary:
             self.more = True
 
 
+def _as_first_made(engine: Engine, topic: feeds.Topic, names: Sequence[str]) -> dict[str, Summary]:
+    """Each trigger or source had nothing then. The margin is for another machine's clock."""
+    if topic.kind == "runs":
+        field, at = "created_at", {catalog.key(topic.workspace, "trigger", name): name for name in names}
+    else:
+        field, at = "first_at", {sources.key(topic.workspace, name): name for name in names}
+    made = {at[key]: item[field] for key, item in engine.table.get_many(at).items() if field in item}
+    return {
+        name: Summary({}, False, keys.floor(time - feeds.SETTLED), time, due.NEVER)
+        for name, time in made.items()
+    }
+
+
 class Summaries:
     """Those of one request. `known` has the ones that are up to date."""
 
-    def __init__(self, engine: Engine, topic: feeds.Topic, names: Iterable[str]) -> None:
+    def __init__(self, engine: Engine, topic: feeds.Topic, names: Sequence[str]) -> None:
         self._engine = engine
         self._partition = keys.partition(topic.workspace, "summary", topic.kind)
         self._feed = feeds.read(engine, topic)  # Before any query, whose position it is.
         self._changed: set[str] = set()
         self._worth = 0
         stored = engine.table.get_many(Key(self._partition, name) for name in names)
-        self.known = {at.sk: summary for at, item in stored.items() if (summary := self._catch_up(item))}
+        past = {at.sk: self._opened(item) for at, item in stored.items()}
+        new = _as_first_made(engine, topic, [name for name in names if name not in past])
+        caught_up = {name: self._catch_up(name, each) for name, each in (past | new).items()}
+        self.known = {name: summary for name, summary in caught_up.items() if summary}
+        for name in new.keys() & self.known.keys():
+            self._made(name)
         # The index may have lagged by more than was allowed for, so each request checks the stalest.
         stalest = min(self.known, key=lambda name: self.known[name].queried_at, default=None)
         if stalest and engine.now() - self.known[stalest].queried_at > HOUR:
             del self.known[stalest]
 
-    def _catch_up(self, item: records.Summary) -> Summary | None:
-        news = self._feed.after(item["sk"], item["position"])
-        if news is None or item["until"] <= self._engine.now():
+    def _opened(self, item: records.Summary) -> Summary:
+        notes = dict(blobs.unpack_json(self._engine, item["notes"]))
+        return Summary(notes, item["more"], item["position"], item["queried_at"], item["until"])
+
+    def _catch_up(self, name: str, past: Summary) -> Summary | None:
+        news = self._feed.after(name, past.position)
+        if news is None or past.until <= self._engine.now():
             return None
-        notes: dict[str, Note] = dict(blobs.unpack_json(self._engine, item["notes"]))
-        stamps = sorted({*news.stamps, *(notes if news.whole else ())}, reverse=True)
-        summary = Summary(
-            {stamp: notes.get(stamp, {}) for stamp in stamps},
-            item["more"] or not news.whole,
-            max(item["position"], self._feed.read_to),
-            item["queried_at"],
-            item["until"],
+        stamps = sorted({*news.stamps, *(past.notes if news.whole else ())}, reverse=True)
+        summary = replace(
+            past,
+            notes={stamp: past.notes.get(stamp, {}) for stamp in stamps},
+            more=past.more or not news.whole,
+            position=max(past.position, self._feed.read_to),
         )
         summary.trim()
         return summary
@@ -87,6 +106,9 @@ class Summaries:
     def queried(self, name: str, notes: dict[str, Note], *, more: bool, until: int = due.NEVER) -> None:
         self.known[name] = Summary(notes, more, self._feed.read_to, self._engine.now(), until)
         self.known[name].trim()
+        self._made(name)
+
+    def _made(self, name: str) -> None:
         self._changed.add(name)
         self._worth += _WORTH_STORING
 

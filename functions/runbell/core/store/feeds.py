@@ -2,7 +2,8 @@
 
 The `list` index has every run in time order, and every event that was stored without one. A feed folds what
 has settled of it into the newest few stamps of each trigger or source, so a reader has only the rest to read.
-It begins with its first reader, and the heartbeat keeps it up. Like the index, it is a hint that may lag.
+It begins once there are more than a few, or with its first reader, and the heartbeat keeps it up. Like the
+index, it is a hint that may lag.
 """
 
 import heapq
@@ -22,6 +23,8 @@ from runbell.core.store.telemetry import recoverable
 from runbell.parsing.times import HOUR, MINUTE, SECOND
 
 PARTITION = keys.partition("", "feed")
+FEW = 5
+"""So many triggers or sources are simply queried, which is no dearer and never lags."""
 SETTLED = 90 * SECOND
 """A run is stamped before it is stored, by a function that can last a minute, and then the index lags."""
 NEWEST = 21
@@ -86,6 +89,12 @@ def indexed_from(engine: Engine, deploys: Mapping[str, Any]) -> int:
     An earlier release puts the item without it, so after a rollback the wait begins again.
     """
     return int(deploys.get("indexed_from", engine.now() + _OVERLAP if deploys["names"] else 0))
+
+
+def begin(engine: Engine, topic: Topic, count: int) -> None:
+    """Call this before a workspace comes to have so many triggers or sources, and it has their whole past."""
+    if count > FEW and engine.table.get(topic.key) is None:
+        read(engine, topic)
 
 
 def read(engine: Engine, topic: Topic) -> Feed:

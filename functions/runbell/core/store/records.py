@@ -240,6 +240,7 @@ class Source(Defined, total=False, closed=True):
     called: str  # Its name, if that is not its identity. It too spares ingest a read.
     awaited_since: int  # Some job `waits_on` it, and its events have had pointers since then.
     archived: bool
+    first_at: int  # It had no event before. `created_at` is set again if it returns from the archive.
 
 
 class Trigger(Defined, total=False, closed=True):
