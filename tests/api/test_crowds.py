@@ -101,7 +101,21 @@ def test_the_very_first_read_needs_no_query_for_each(crowd, path):
     check(h, [path])
 
 
-def test_nor_does_it_for_triggers_made_through_the_api_once_there_are_more_than_a_few(crowd):
+@pytest.mark.parametrize("cause", ["a reader", "a flood"])
+def test_the_heartbeat_follows_a_feed_each_minute_only_once_there_is_cause(crowd, monkeypatch, cause):
+    monkeypatch.setattr(feeds, "FOLD", 3)
+    h, topic = crowd(), feeds.Topic("default", "runs")
+    store(h, [0] * (3 if cause == "a flood" else 2))
+    assert feeds.keep_up(h.engine) == {}
+    h.advance("30m", outage=True)
+    assert topic in feeds.keep_up(h.engine), "or runs could expire unseen"
+    if cause == "a reader":
+        assert feeds.keep_up(h.engine) == {}
+        read(h, PAGES[0])
+    assert topic in feeds.keep_up(h.engine)
+
+
+def test_triggers_made_through_the_api_need_no_query_once_there_are_more_than_a_few(crowd):
     h = crowd(1)
     store(h, [0])
     h.advance("10m")

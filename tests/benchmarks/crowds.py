@@ -92,7 +92,6 @@ def crowded_pages() -> Iterator[Row]:
     with _harness(PAGE, trigger=_UNWATCHED) as h:
         register(h)
         _pass(h, [*range(PAGE)] * 25)
-        idle = _measure(h, lambda: feeds.keep_up(h.engine))
         found["the very first read, after 25 runs each"] = _pages(h, _THREE)
         _pass(h, BUSY * 400)
         few = found["the busy have had 1,200 runs"] = _pages(h)
@@ -122,7 +121,6 @@ def crowded_pages() -> Iterator[Row]:
     growth = max(many[path][1] / few[path][1] for path in few)
     yield Row("The most that a page's bytes grow with ten times the runs", growth, "times", at_most=1.2)
     yield Row("Write units to keep the feed up, for a thousand runs", upkeep)
-    yield _row("A heartbeat's look at both feeds, when nothing has happened", idle)
     more = twenty[f"`{crowds.PAGES[0]}`"][0].read_units - one[f"`{crowds.PAGES[0]}`"][0].read_units
     yield Row("To read a million runs ahead of their cards", costs.READ * more / (19 * PAGE), "$")
 

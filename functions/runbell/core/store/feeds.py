@@ -15,7 +15,7 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
-from runbell.aws.writes import Key, Put
+from runbell.aws.writes import ABSENT, Key, Put, Update
 from runbell.core.store import catalog, due, keys, records
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Row, Trigger
@@ -94,18 +94,23 @@ def indexed_from(engine: Engine, deploys: Mapping[str, Any]) -> int:
 def begin(engine: Engine, topic: Topic, count: int) -> None:
     """Call this before a workspace comes to have so many triggers or sources, and it has their whole past."""
     if count > FEW and engine.table.get(topic.key) is None:
-        read(engine, topic)
+        _start(engine, topic, records.Feed(dormant=True))
 
 
 def read(engine: Engine, topic: Topic) -> Feed:
-    return _follow(engine, topic, engine.table.get(topic.key) or records.Feed())
+    item: records.Feed = engine.table.get(topic.key) or records.Feed()
+    if "dormant" in item:
+        with recoverable("waking a feed"):
+            item |= engine.table.write(Update(topic.key, {"dormant": ABSENT}))
+    return _follow(engine, topic, item)
 
 
 def keep_up(engine: Engine) -> dict[Topic, Feed]:
-    """Every feed that has been begun."""
+    """Every feed that has been begun, but for those that can go on sleeping."""
     stored = {
         Topic(each["sk"].partition("#")[0], "events" if "#" in each["sk"] else "runs"): each
         for each in engine.table.query(PARTITION)
+        if "dormant" not in each or _is_stale(engine, each)
     }
     followed = engine.each(lambda topic: _follow(engine, topic, stored[topic]), stored)
     return dict(zip(stored, followed, strict=True))
@@ -158,16 +163,26 @@ def _follow(engine: Engine, topic: Topic, item: records.Feed) -> Feed:
         return replace(feed, since=max(feed.since, index.since), rest=rest)
 
     if not item or _has_lapsed(engine, topic.workspace, item):
-        # A little way back, for a caller whose position is from the beat before.
-        start = min(keys.floor(engine.now() - 5 * MINUTE), _complete_to(engine, topic.workspace))
-        return read_on(_store(engine, topic, item, Feed(start, start, {}, None)))
+        return read_on(_start(engine, topic, item))
     stored = Feed(item["since"], item["read_to"], json.loads(zlib.decompress(item["stamps"])), None)
     feed, limit = read_on(stored), settled(engine)
     ready = sum(each < limit for stamps in (feed.rest or {}).values() for each in stamps)
     is_behind = stored.read_to < index.since <= limit  # It would give readers a position that it cannot use.
-    if feed.rest is None or is_behind or ready >= FOLD or _age(engine, item) > _MIN_RETENTION // 2:
-        _store(engine, topic, item, _fold(engine, topic, index, stored))
+    is_busy, is_dormant = feed.rest is None or ready >= FOLD, "dormant" in item
+    # Whoever wakes a feed leaves its folding to the next beat.
+    if (is_busy and not is_dormant) or is_behind or _is_stale(engine, item):
+        _store(engine, topic, item, _fold(engine, topic, index, stored), dormant=is_dormant and not is_busy)
     return feed
+
+
+def _start(engine: Engine, topic: Topic, item: records.Feed) -> Feed:
+    """A little way back, for a caller whose position is from the beat before."""
+    start = min(keys.floor(engine.now() - 5 * MINUTE), _complete_to(engine, topic.workspace))
+    return _store(engine, topic, item, Feed(start, start, {}, None), dormant="dormant" in item)
+
+
+def _is_stale(engine: Engine, item: records.Feed) -> bool:
+    return _age(engine, item) > _MIN_RETENTION // 2
 
 
 def _age(engine: Engine, item: records.Feed) -> int:
@@ -212,10 +227,12 @@ def _fold(engine: Engine, topic: Topic, index: _Index, feed: Feed) -> Feed:
     return Feed(since, read_to, {name: stamps for name, stamps in kept.items() if stamps}, None)
 
 
-def _store(engine: Engine, topic: Topic, before: records.Feed, feed: Feed) -> Feed:
+def _store(engine: Engine, topic: Topic, before: records.Feed, feed: Feed, *, dormant: bool) -> Feed:
     """Whoever loses a race to store it can still use what they read."""
     packed = zlib.compress(json.dumps(feed.folded).encode())
     item: records.Feed = {"since": feed.since, "read_to": feed.read_to, "stamps": packed}
+    if dormant:
+        item["dormant"] = True
     with recoverable("storing a feed"):
         engine.table.attempt(Put(topic.key, item, expect={"w": before.get("w")}))
     return feed

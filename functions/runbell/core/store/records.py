@@ -488,6 +488,7 @@ class Feed(Row, total=False, closed=True):
     since: str
     read_to: str
     stamps: bytes  # Compressed JSON: each trigger's or source's newest stamps between those two.
+    dormant: bool  # Nobody has read it and little happens, so the heartbeat comes only when it is stale.
 
 
 class Summary(Row, total=False, closed=True):
