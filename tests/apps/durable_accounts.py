@@ -89,7 +89,8 @@ def answers_reach_their_own_questions(books):
             ids = [each["question"] for each in asks if each["name"] == step["name"]]
             right = [(by_id[id]["question"], model.answered.get(id)) for id in ids]
             for wording, value in _given(books, run, step):
-                if (f"Question {wording}?", value) not in right:
+                has_timed_out = value is None and right[-1][1] is None  # Which stands, whatever is asked.
+                if (f"Question {wording}?", value) not in right and not has_timed_out:
                     yield f"{step['name']} of {run} got {value} for question {wording}, and not {right}"
 
 

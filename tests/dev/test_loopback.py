@@ -17,7 +17,8 @@ def test_a_reply_that_is_cut_short_or_never_comes_fails_and_its_connection_is_no
     def serve():
         for reply in (EMPTY[:-3], b"", EMPTY):
             with server.accept()[0] as connection:
-                connection.recv(65536)
+                while not connection.recv(65536).endswith(b"}"):  # The end of the request's body.
+                    pass
                 connection.sendall(reply)
                 if not reply:
                     connection.recv(1)  # Until the client gives up.
