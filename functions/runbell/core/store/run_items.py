@@ -77,7 +77,7 @@ def new(engine: Engine, event: Event, route: Matching, stamp: str, fields: Run |
         "created_at": now,
     }
     run |= fields or {}
-    run |= DURABLE if "case" in run else {}
+    run |= DURABLE if run["case"] else {}
     if skip := run.get("reason"):
         run |= {"status": "skipped", "ended_at": now, "ttl": keys.ttl(now + event["retention"])}
         return present(run | state_keys(key, "skipped", skip))
