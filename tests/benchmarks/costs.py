@@ -36,9 +36,9 @@ GB = 1024**3
 
 
 @cache
-def per_event(size: int) -> tuple[Usage, Usage, Usage]:
+def per_event(size: int, code: str = sample.CODE) -> tuple[Usage, Usage, Usage]:
     """What ingest and the worker use for `EVENTS` events, once warm, and the tick when they have expired."""
-    with sample.harness() as h:
+    with sample.harness(code=code) as h:
         h.invoke("ingest", sample.signed(-1000))
         h.drain()
         hooks = [sample.signed(seed, size) for seed in range(EVENTS)]
@@ -57,6 +57,7 @@ def per_event(size: int) -> tuple[Usage, Usage, Usage]:
         with metering(h.engine) as tick:
             ticks.handle(h.engine, [each for each in stored(h, "blob") if each["due_at"] <= h.now])
         assert not stored(h, "blob")
+        assert not stored(h, "step"), "steps that outlast their runs cost writes that are not counted here"
     return ingest, worker, tick
 
 
@@ -100,12 +101,18 @@ def requests() -> Iterator[Row]:
 
 def _dollars(size: int) -> dict[str, float]:
     """For a million events. CPU is as deployed for 1 KB, plus what the size adds in the harness."""
-    ingest, worker, tick = every = per_event(size)
-    used, figures = {"ingest": ingest, "worker": worker}, functions.warm_figures()
     more_cpu = {
-        f: max(0, used[f].cpu - small.cpu) / EVENTS
-        for f, small in zip(used, per_event(sample.KB), strict=False)
+        f: max(0, large.cpu - small.cpu) / EVENTS
+        for f, large, small in zip(("ingest", "worker"), per_event(size), per_event(sample.KB), strict=False)
     }
+    warm = functions.warm_figures()
+    return priced(per_event(size), {f: warm[f] | {"cpu": warm[f]["cpu"] + more_cpu[f]} for f in more_cpu})
+
+
+def priced(every: tuple[Usage, Usage, Usage], figures: dict[str, dict[str, float]]) -> dict[str, float]:
+    """For a million events, from what `per_event` counts and what `functions.warm_figures` measures."""
+    ingest, worker, tick = every
+    used = {"ingest": ingest, "worker": worker}
     logged = sum(
         LAMBDA_LOG_BYTES + figures[f]["log"] + figures[f]["log_lines"] * LOG_LINE_BYTES for f in used
     )
@@ -119,10 +126,7 @@ def _dollars(size: int) -> dict[str, float]:
         # Lambda receives and deletes each message that is sent.
         "SQS": 3 * (ingest.of("sqs") + worker.of("sqs")) / EVENTS * (SQS + FAIR_SQS),
         "Lambda": tidying
-        + sum(
-            _compute(f, figures[f]["cpu"] + more_cpu[f], each.calls.total() / EVENTS)
-            for f, each in used.items()
-        ),
+        + sum(_compute(f, figures[f]["cpu"], each.calls.total() / EVENTS) for f, each in used.items()),
         "Logs": logged * 1e6 / GB * LOG_GB,
     }
 

@@ -58,7 +58,9 @@ def baseline(precompiled: bool) -> Path:
 
 
 @contextmanager
-def stack(yaml: str = sample.YAML, module: str = "ministack", **options) -> Iterator[Engine]:
+def stack(
+    yaml: str = sample.YAML, module: str = "ministack", code: str = sample.CODE, **options
+) -> Iterator[Engine]:
     """An engine on ministack with `yaml` applied. Its settings are a function's whole environment."""
     emulator = Emulator(scratch(), module=module)
     try:
@@ -68,7 +70,8 @@ def stack(yaml: str = sample.YAML, module: str = "ministack", **options) -> Iter
         settings = emulator.variables | provision(clients) | for_baseline(clients)
         settings |= {"RUNBELL_APP": "app"}
         engine = Engine(settings, clients, **options)
-        apply.definitions(engine, loader.load(sample.write_app(scratch() / "applied", yaml)).workspaces)
+        applied = sample.write_app(scratch() / "applied", yaml, code)
+        apply.definitions(engine, loader.load(applied).workspaces)
         secrets.write(engine, "default", "orders", sample.SECRET)
         yield engine
     finally:

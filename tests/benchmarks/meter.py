@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -96,7 +96,12 @@ def _read(usage: Usage, operation: str, request: dict, reply: dict) -> None:
     usage.read_units += units if request.get("ConsistentRead", True) else units / 2
 
 
-def _stored(operation: str, request: dict) -> list[tuple[str, dict]]:
+def _in_moto(table: str, key: dict) -> dict:
+    item = cloud.backing(table).get_item(DynamoType(key["pk"]), DynamoType(key["sk"]))
+    return item.to_json()["Attributes"] if item else {}
+
+
+def _stored(operation: str, request: dict, find: Callable[[str, dict], dict]) -> list[tuple[str, dict]]:
     """Each item that a write names, as the emulator now has it, with the word in its key."""
     if operation not in _WRITES:
         return []
@@ -104,14 +109,14 @@ def _stored(operation: str, request: dict) -> list[tuple[str, dict]]:
     for write in (
         each for wrapped in request.get("TransactItems", [{"": request}]) for each in wrapped.values()
     ):
-        key, table = write.get("Key") or write["Item"], cloud.backing(write["TableName"])
-        item = table.get_item(DynamoType(key["pk"]), DynamoType(key["sk"]))
-        found.append((key["pk"]["S"].split("#")[1], item.to_json()["Attributes"] if item else {}))
+        key = write.get("Key") or write["Item"]
+        found.append((key["pk"]["S"].split("#")[1], find(write["TableName"], key)))
     return found
 
 
 @contextmanager
-def metering(engine) -> Iterator[Usage]:
+def metering(engine, find: Callable[[str, dict], dict] = _in_moto) -> Iterator[Usage]:
+    """`find` gives an item as the emulator has it, by its table and key."""
     usage, call = Usage(), {}
 
     def sending(request, operation_name, event_name, **_):
@@ -120,12 +125,12 @@ def metering(engine) -> Iterator[Usage]:
         call["request"] = json.loads(request.body) if ".dynamodb." in event_name else None
         call["counts"] = ".dynamodb." in event_name or operation_name == "SendMessageBatch"
         usage.bytes += len(request.body) if call["counts"] else 0
-        call["before"] = _stored(operation_name, call["request"])
+        call["before"] = _stored(operation_name, call["request"], find)
 
     def received(operation_model, response_dict, **_):
         operation, request = operation_model.name, call["request"]
         usage.bytes += len(response_dict["body"]) if call["counts"] else 0
-        for (word, before), (_, after) in zip(call["before"], _stored(operation, request), strict=True):
+        for (word, before), (_, after) in zip(call["before"], _stored(operation, request, find), strict=True):
             usage.write_units[word] += item_units(before, after, "TransactItems" in request)
             usage.write_units["indexes"] += index_units(before, after)
             usage.largest[word] = max(usage.largest[word], size(after))

@@ -30,6 +30,23 @@ def work(run):
     return {"worker": WORKER}
 
 
+def march(run):
+    """Each step's result is the attempt that called it. `kept` marks one that the job has been given."""
+
+    def step(number):
+        mark(run, "called", step=number, attempt=run.attempt)
+        time.sleep(run.event.data["seconds"])
+        return run.attempt
+
+    mark(run, "start", attempt=run.attempt)
+    results = []
+    for number in range(run.event.data["steps"]):
+        results.append(run.step(f"step {number}", step, number))
+        if results[-1] == run.attempt:
+            mark(run, "kept", step=number, attempt=run.attempt)
+    return results
+
+
 def digest(run):
     mark(run, "start", type=run.event.type, body=hashlib.sha256(run.event.body).hexdigest())
     return run.event.data
