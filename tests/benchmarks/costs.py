@@ -57,7 +57,7 @@ def per_event(size: int, code: str = sample.CODE) -> tuple[Usage, Usage, Usage]:
         with metering(h.engine) as tick:
             ticks.handle(h.engine, [each for each in stored(h, "blob") if each["due_at"] <= h.now])
         assert not stored(h, "blob")
-        assert not stored(h, "step"), "steps that outlast their runs cost writes that are not counted here"
+        assert all("ttl" in each for each in stored(h, "step")), "deleting them is not counted here"
     return ingest, worker, tick
 
 

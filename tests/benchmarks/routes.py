@@ -1,5 +1,6 @@
 """Each route of the API, and what its lists read as the history grows."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from unittest.mock import patch
@@ -13,6 +14,8 @@ from tests.benchmarks.workspace import SCALES, Workspace, workspace
 
 ROUNDS = (3, 1)
 FEW, MANY = 500, 50_000
+DURABLE = [each for each in api_tests.ROUTES if re.search("/(steps|wake|questions)", each.openapi_path)]
+"""These are timed by `durable.routes`."""
 
 
 def _requests(space: Workspace, round: int) -> Iterator[tuple]:
@@ -93,7 +96,7 @@ def routes() -> Iterator[Row]:
             f"`{label}`", usage.cpu, "ms", note=f"{amount(large[label].cpu, 'ms')} at ten times; {calls}"
         )
     timed = {label.partition("?")[0] for label in usual}
-    yield Row("Routes timed", len(timed), exactly=len(api_tests.ROUTES))
+    yield Row("Routes timed", len(timed), exactly=len(api_tests.ROUTES) - len(DURABLE))
 
 
 def pages() -> Iterator[Row]:

@@ -208,9 +208,12 @@ class Simulation(Harness):
         if self._idle[name]:
             engine = self._idle[name].pop()
             while bodies := [_take(tenants) for _ in range(batch) if tenants]:
-                messages = ({"MessageId": "m", "ReceiptHandle": "r", "Body": body} for body in bodies)
-                self.call(engine, function, sqs_event(messages))  # One that fails is logged as a failure.
+                self.call(engine, function, as_batch(*bodies))  # One that fails is logged as a failure.
             self._idle[name].append(engine)
+
+
+def as_batch(*bodies: str) -> dict:
+    return sqs_event({"MessageId": "m", "ReceiptHandle": "r", "Body": body} for body in bodies)
 
 
 def _take(tenants: dict[str | None, deque]) -> str:

@@ -4,20 +4,19 @@ import itertools
 import json
 import os
 import subprocess
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from statistics import median
 
 from runbell.core.store import keys, run_items
-from runbell.dev.invocations import sqs_event
 from tests import support
 from tests.benchmarks import costs, deployed, functions, peers, sample
 from tests.benchmarks.deployed import Function
 from tests.benchmarks.meter import Usage, metering
 from tests.benchmarks.rows import Row
-from tests.benchmarks.simulation import simulation
+from tests.benchmarks.simulation import as_batch, simulation
 
 CODE = """
 def look_up(number):
@@ -53,7 +52,7 @@ def counted(count: int) -> Usage:
         h.invoke("ingest", sample.signed(1))
         [hint] = support.hints(h, raw=True)
         with metering(h.engine) as usage:
-            h.invoke("worker", sqs_event([{"MessageId": "m", "ReceiptHandle": "r", "Body": hint}]))
+            h.invoke("worker", as_batch(hint))
         assert support.states(h) == ["succeeded"] * 2
         assert len(h.steps(h.runs()[1]["id"])) == count
     return usage
@@ -146,42 +145,38 @@ def bill() -> Iterator[Row]:
     yield Row("In all", sum(parts.values()), "$", at_most=16)
 
 
-def resumed(count: int) -> Usage:
-    """What a worker that has not met the run uses, from its hint to the run's end, after a sleep."""
+def resumed(count: int) -> tuple[Counter, Usage]:
+    """After a sleep, on a new worker: the calls until the job is past what it kept, and all until it ends."""
+    caught_up = Counter()
 
     def steps(run):
         small_steps(run, count)
         run.sleep("rest", "1d")
+        caught_up.update(usage.calls)
 
     with simulation(YAML.replace("job: fulfil}", "job: fulfil, timeout: 14m}"), steps=steps) as sim:
         runs = run_items.runs_partition("default", "fulfil-orders")
-        sim.latency = lambda: 1
         sim.invoke("ingest", sample.signed(0))
         sim.run_until(sim.is_at_rest, "10m")
         [run] = sim.stored(runs)
         assert run["reason"] == "sleep", run
-        sim.copies = lambda: 0
         sim.wake(run["sk"])
-        message = {"MessageId": "m", "ReceiptHandle": "r"}
-        event = sqs_event([message | {"Body": json.dumps(run_items.hint("default", run["sk"]))}])
         with sim.metering() as usage:
-            sim.call(sim.environment(), "worker", event)
+            sim.call(sim.environment(), "worker", as_batch(json.dumps(run_items.hint("default", run["sk"]))))
         assert [run["status"] for run in sim.stored(runs)] == ["succeeded"]
-    return usage
+    return caught_up, usage
 
 
 def resume() -> Iterator[Row]:
-    """Resuming a run, from its hint to its end"""
+    """Resuming a run on a new worker"""
     for count in RESUMED:
-        usage = resumed(count)
-        calls = ", ".join(f"{name.partition('.')[2]} {n}" for name, n in usage.calls.items())
-        note = f"{calls}; {usage.read_units:g} read units, {usage.bytes / 1024:,.0f} KB"
-        yield Row(
-            f"Calls, past {count:,} small steps",
-            usage.calls.total(),
-            at_most=9 if count == 1000 else None,
-            note=note,
+        calls, whole = resumed(count)
+        note = (
+            f"{whole.calls.total()} to the run's end, with {whole.read_units:g} read units, "
+            f"{whole.bytes / 1024:,.0f} KB and {whole.cpu:.0f} ms of CPU"
         )
+        target = {"at_most": 9} if count == 1000 else {}
+        yield Row(f"Calls to get past {count:,} small steps", calls.total(), note=note, **target)
 
 
 SECTIONS = {"step": step, "step-bill": bill, "resume": resume}

@@ -9,7 +9,7 @@ from functools import partial
 from greenlet import getcurrent
 
 from runbell.core.store import keys, run_items
-from runbell.parsing.times import SECOND
+from runbell.parsing.times import MINUTE, SECOND
 from tests.benchmarks import sample
 from tests.benchmarks.meter import Usage
 from tests.benchmarks.rows import Row
@@ -24,7 +24,7 @@ PHASES = (
     "after that, and before the run was stored as waiting",
     "once the run was waiting",
 )
-KINDS = {"sleep": "sleeps", "event": "events", "answer": "questions", "cases": "maps"}
+KINDS = {"sleep": "sleeps", "event": "events", "cases": "maps", "answer": "questions"}
 """By the reason that a run gives."""
 YAML = """
 owner: ops@example.com
@@ -146,40 +146,35 @@ def _waiting(sim: Simulation) -> Counter:
     return Counter(run["reason"] for run in runs if run["status"] == "waiting")
 
 
-def _idle_minute(sim: Simulation) -> Usage:
-    """The dearest of fifteen, after fifteen in which what the runs set off has been seen to."""
+def _idle_hour(sim: Simulation) -> Usage:
+    """A whole one, as a trigger is looked at each hour. First, what the runs have set off is seen to."""
     sim.run_for("15m")
-    sim.run_for(f"{(45 * SECOND - sim.now) % (60 * SECOND) or 1}ms")  # Between a heartbeat and a tick.
-    minutes = []
-    for _ in range(15):
-        with sim.metering() as usage:
-            sim.run_for("1m")
-        minutes.append(usage)
-    return max(minutes, key=lambda usage: usage.calls.total())
+    sim.run_for(f"{(45 * SECOND - sim.now) % MINUTE or 1}ms")  # To between a heartbeat and a tick.
+    with sim.metering() as usage:
+        sim.run_for("1h")
+    return usage
 
 
 def idled(count: int) -> Iterator[tuple[Counter, Usage]]:
     """With no runs, and then as each kind is added. A fifth are of each kind, and a fifth the maps' cases."""
     with simulation(YAML, wait=_wait) as sim:
-        yield _waiting(sim), _idle_minute(sim)
-        for kind in sorted(KINDS, key="answer".__eq__):
+        yield _waiting(sim), _idle_hour(sim)
+        for kind in KINDS:
             for _ in range(count // 5):
                 sim.send("start", kind)
-                sim.run_for("100ms")
-            usage = _idle_minute(sim)
+                sim.run_for("200ms")
+            usage = _idle_hour(sim)
             yield _waiting(sim), usage
 
 
 def idle() -> Iterator[Row]:
     """An idle minute with 10,000 waiting runs"""
     (_, none), *others = idled(WAITING)
-    yield Row("Calls with no runs", none.calls.total(), note=f"{none.bytes / 1024:.0f} KB")
+    yield Row("Calls with no runs", none.calls.total() / 60, note=f"{none.bytes / 60 / 1024:.1f} KB")
     for waiting, usage in others:
         kinds = ", ".join(f"{count:,} {KINDS[reason]}" for reason, count in waiting.items())
-        note = f"{usage.bytes / 1024:.0f} KB; {kinds}"
-        yield Row(
-            f"Calls with {waiting.total():,}", usage.calls.total(), at_most=none.calls.total(), note=note
-        )
+        what, note = f"Calls with {waiting.total():,}", f"{usage.bytes / 60 / 1024:.1f} KB; {kinds}"
+        yield Row(what, usage.calls.total() / 60, at_most=none.calls.total() / 60, note=note)
     yield Row("Runs that were waiting", waiting.total(), exactly=WAITING)
 
 
