@@ -111,7 +111,8 @@ def _in_harness(steps: int, questions: int) -> dict[str, float]:
             h.send("s", "ask")
         timed("`h.drain`, to ask the questions", h.drain)
         assert len(timed("`h.steps`", h.steps, run["id"])) == steps + 1
-        assert len(asked := timed("`h.questions`", h.questions)) == questions
+        asked = timed("`h.questions`", h.questions)
+        assert len(asked) == questions
         timed("`h.answer`", h.answer, asked[0]["id"], "chase")
         timed("`h.wake`", h.wake, run["id"])
         timed("`h.drain`, to resume those two runs", h.drain)
