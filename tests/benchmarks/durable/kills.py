@@ -1,17 +1,22 @@
 """One long run on `runbell dev`, whose workers are killed, judged from what its job records."""
 
+import json
+import os
+import random
+import signal
 import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
-from tests.benchmarks.live import live
+from tests.benchmarks.live import Live, live
 from tests.benchmarks.rows import Row
 from tests.dev.client import eventually
 
-STEPS, SECONDS = 10_000, 0.004
+STEPS, SECONDS = 10_000, 0.002
 """So that a kill may find a step in its own code, as well as on its way to the table."""
-SEVERAL = 3
-MARCH = {"job": "march", "timeout": "8s", "retry": {"attempts": 20, "initial": "100ms", "max": "100ms"}}
+KILLS, SEVERAL = 8, 3
+MARCH = {"job": "march", "timeout": "6s", "retry": {"attempts": 20, "initial": "100ms", "max": "100ms"}}
 
 
 def repeats(marks: list[dict], killed) -> tuple[int, int]:
@@ -29,15 +34,42 @@ def repeats(marks: list[dict], killed) -> tuple[int, int]:
     return cut_short, len(repeated) - cut_short
 
 
+def _latest(path: Path) -> dict:
+    """The last whole mark, without reading those before it."""
+    if not path.exists():
+        return {}
+    with path.open("rb") as file:
+        file.seek(max(0, path.stat().st_size - 1024))
+        lines = file.read().split(b"\n")[:-1]
+    return json.loads(lines[-1]) if lines else {}
+
+
+def _kill(dev: Live, chance: random.Random) -> None:
+    """At random steps, but for two kills that come as the next attempt goes past what is kept."""
+
+    def kill_once(is_time) -> None:
+        def look():
+            mark = _latest(dev.folder / "march")
+            return mark and mark["worker"] not in dev.killed and is_time(mark) and mark
+
+        worker = eventually(look, 300)["worker"]
+        dev.killed[worker] = time.time()
+        os.kill(worker, signal.SIGKILL)
+
+    for turn, step in enumerate(sorted(chance.sample(range(STEPS * 19 // 20), KILLS - 2))):
+        kill_once(lambda mark, step=step: mark.get("step", -1) >= step)
+        if turn in (KILLS // 2, KILLS // 2 + 1):
+            kill_once(lambda mark: True)
+
+
 def long_run() -> Iterator[Row]:
-    """A run of 10,000 steps, with one of its 2 workers killed every few seconds"""
+    """A run of 10,000 steps whose workers are killed"""
     with live({"march": MARCH}, workers=2) as dev:
         began = time.monotonic()
-        with dev.killing(every=3):
-            dev.post("march", "only", steps=STEPS, seconds=SECONDS)
-            eventually(lambda: time.sleep(1) or dev.runs("march")[0]["ended_at"], 1800)
-        took, [run], marks = time.monotonic() - began, dev.runs("march"), dev.marks("march")
-        run = dev.api("GET", f"/v1/runs/{run['id']}")
+        dev.post("march", "only", steps=STEPS, seconds=SECONDS)
+        _kill(dev, random.Random())
+        [run], marks = dev.ended("march", 1, 300), dev.marks("march")
+        took, run = time.monotonic() - began, dev.api("GET", f"/v1/runs/{run['id']}")
     ends = Counter(attempt["outcome"] for attempt in run["history"])
     calls = [mark for mark in marks if mark["what"] == "called"]
     latest = {mark["step"]: mark["attempt"] for mark in calls}
@@ -45,7 +77,7 @@ def long_run() -> Iterator[Row]:
     note = f"in {took:.0f} s; attempts: " + ", ".join(f"{count} {name}" for name, count in ends.items())
     yield Row("Runs that succeeded", run["status"] == "succeeded", exactly=1, note=note)
     yield Row("Handovers", ends["handed_over"], at_least=SEVERAL)
-    yield Row("Attempts killed", ends["crash"], at_least=SEVERAL, note=f"of {len(dev.killed)} workers killed")
+    yield Row("Attempts killed", ends["crash"], at_least=SEVERAL, note=f"of {len(dev.killed)} kills")
     yield Row("Steps called", len(latest), exactly=STEPS, note=f"in {len(calls):,} calls")
     yield Row("Calls cut short by a kill, and made again", cut_short, at_most=ends["crash"])
     yield Row("Any other repeats", others, exactly=0)

@@ -32,18 +32,18 @@ def work(run):
 
 def march(run):
     """Each step's result is the attempt that called it. `kept` marks one that the job has been given."""
+    attempt, results = os.urandom(4).hex(), []  # `run.attempt` starts again at each step that is kept.
 
     def step(number):
-        mark(run, "called", step=number, attempt=run.attempt)
+        mark(run, "called", step=number, attempt=attempt)
         time.sleep(run.event.data["seconds"])
-        return run.attempt
+        return attempt
 
-    mark(run, "start", attempt=run.attempt)
-    results = []
+    mark(run, "start", attempt=attempt)
     for number in range(run.event.data["steps"]):
         results.append(run.step(f"step {number}", step, number))
-        if results[-1] == run.attempt:
-            mark(run, "kept", step=number, attempt=run.attempt)
+        if results[-1] == attempt:
+            mark(run, "kept", step=number, attempt=attempt)
     return results
 
 
