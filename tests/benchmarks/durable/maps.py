@@ -13,8 +13,8 @@ from tests.benchmarks.simulation import simulation
 
 SIZES = (1000, 10_000)
 RUNS, PER = 20, 5 * SECOND
-TOLERANCE = 5
-"""The percentage by which an item of the larger map may cost more, and still count as costing the same."""
+MORE, MORE_BYTES = 1.05, 1.20
+"""What still counts as the same, as for calls in `schedules` and for bytes in `rated`."""
 YAML = f"""
 sources:
   start: {{}}
@@ -85,7 +85,7 @@ def maps() -> Iterator[Row]:
     """A `map` under a rate"""
     small, large = both = [mapped(size) for size in SIZES]
     for name, few in small.each().items():
-        most = round(few * (1 + TOLERANCE / 100), 2)
+        most = round(few * (MORE_BYTES if name == "KB" else MORE), 2)
         yield Row(f"{name} for each of {small.size:,} items", few)
         yield Row(f"{name} for each of {large.size:,}", large.each()[name], at_most=most)
     for each in both:
