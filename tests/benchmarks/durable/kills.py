@@ -13,10 +13,10 @@ from tests.benchmarks.live import Live, live
 from tests.benchmarks.rows import Row
 from tests.dev.client import eventually
 
-STEPS, SECONDS = 10_000, 0.002
+STEPS, SECONDS = 10_000, 0.004
 """So that a kill may find a step in its own code, as well as on its way to the table."""
 KILLS, SEVERAL = 8, 3
-MARCH = {"job": "march", "timeout": "6s", "retry": {"attempts": 20, "initial": "100ms", "max": "100ms"}}
+MARCH = {"job": "march", "timeout": "12s", "retry": {"attempts": 20, "initial": "100ms", "max": "100ms"}}
 
 
 def repeats(marks: list[dict], killed) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
+from statistics import median
 
 from greenlet import getcurrent
 
@@ -146,16 +147,19 @@ def _waiting(sim: Simulation) -> Counter:
     return Counter(run["reason"] for run in runs if run["status"] == "waiting")
 
 
-def _idle_hour(sim: Simulation) -> Usage:
-    """A whole one, as a trigger is looked at each hour. First, what the runs have set off is seen to."""
+def _idle_hour(sim: Simulation) -> list[int]:
+    """The calls of each of its minutes. First, what the runs have set off is seen to."""
     sim.run_for("15m")
     sim.run_for(f"{(45 * SECOND - sim.now) % MINUTE or 1}ms")  # To between a heartbeat and a tick.
-    with sim.metering() as usage:
-        sim.run_for("1h")
-    return usage
+    minutes = []
+    for _ in range(60):
+        with sim.metering() as usage:
+            sim.run_for("1m")
+        minutes.append(usage.calls.total())
+    return minutes
 
 
-def idled(count: int) -> Iterator[tuple[Counter, Usage]]:
+def idled(count: int) -> Iterator[tuple[Counter, list[int]]]:
     """With no runs, and then as each kind is added. A fifth are of each kind, and a fifth the maps' cases."""
     with simulation(YAML, wait=_wait) as sim:
         yield _waiting(sim), _idle_hour(sim)
@@ -163,19 +167,22 @@ def idled(count: int) -> Iterator[tuple[Counter, Usage]]:
             for _ in range(count // 5):
                 sim.send("start", kind)
                 sim.run_for("200ms")
-            usage = _idle_hour(sim)
-            yield _waiting(sim), usage
+            minutes = _idle_hour(sim)
+            yield _waiting(sim), minutes
 
 
 def idle() -> Iterator[Row]:
     """An idle minute with 10,000 waiting runs"""
     (_, none), *others = idled(WAITING)
-    yield Row("Calls with no runs", none.calls.total() / 60, note=f"{none.bytes / 60 / 1024:.1f} KB")
-    for waiting, usage in others:
+    yield Row("Calls with no runs", median(none), note=f"{sum(none):,} in the hour")
+    for waiting, minutes in others:
         kinds = ", ".join(f"{count:,} {KINDS[reason]}" for reason, count in waiting.items())
-        what, note = f"Calls with {waiting.total():,}", f"{usage.bytes / 60 / 1024:.1f} KB; {kinds}"
-        yield Row(what, usage.calls.total() / 60, at_most=none.calls.total() / 60, note=note)
+        note = f"{sum(minutes):,} in the hour; {kinds}"
+        yield Row(f"Calls with {waiting.total():,}", median(minutes), at_most=median(none), note=note)
     yield Row("Runs that were waiting", waiting.total(), exactly=WAITING)
+    *_, (_, one_each) = idled(5)
+    added, note = sum(minutes) - sum(none), "the target is what one run of each kind adds"
+    yield Row("Calls that they add to the whole hour", added, at_most=sum(one_each) - sum(none), note=note)
 
 
 def ingested(count: int, *, awaited: bool) -> tuple[Usage, Usage]:
