@@ -17,8 +17,13 @@ from tests.benchmarks.rows import Row
 from tests.benchmarks.simulation import Simulation, simulation
 
 EVENTS, WAITING, HOOKS = 1000, 10_000, 50
-AROUND = 120
+BEFORE, AFTER = 80, 240
 """An event is sent up to so many milliseconds before or after its job calls `run.wait`."""
+SLOW, QUICK = 40, 3
+"""The mean milliseconds of a call by the worker that begins a wait, and of any other.
+
+So an event can be stored, and its hint handled, between any two of that worker's calls.
+"""
 PHASES = (
     "before `run.wait` was called",
     "after that, and before the wait was registered",
@@ -60,14 +65,15 @@ class Races:
 
 def raced(count: int) -> Races:
     """Each run waits twice for an order of its own, which is sent once. The second wait must get nothing."""
-    races, senders, called, stored_at, runs = Races(), {}, set(), {}, {}
+    races, senders, called, slow, stored_at, runs = Races(), {}, set(), set(), {}, {}
 
     def wait(run):
         number = run.event.data
         if number not in runs:
             runs[number] = run_items.run_key("default", run.id)
-            sim.at(sim.now + sim.chance.randint(0, 2 * AROUND), partial(send, number))
-            sim.sleep(AROUND)
+            sim.at(sim.now + sim.chance.randint(0, BEFORE + AFTER), partial(send, number))
+            sim.sleep(BEFORE)
+            slow.add(getcurrent())
             called.add(number)
         # No timeout comes in time to find an event that the first wait has missed.
         for name, timeout in (("first", "30d"), ("second", "3m")):
@@ -99,7 +105,7 @@ def raced(count: int) -> Races:
 
     with simulation(YAML, wait=wait) as sim:
         ingest, sim.copies = sim.environment(), copies
-        sim.latency = lambda: 1 + round(sim.chance.expovariate(1 / 15))
+        sim.latency = lambda: 1 + round(sim.chance.expovariate(1 / (SLOW if getcurrent() in slow else QUICK)))
         sim.engine.clients("dynamodb").meta.events.register("after-call.*.TransactWriteItems", on_write)
         for number in range(count):
             sim.send("start", "order.placed", number)
