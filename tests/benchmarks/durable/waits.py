@@ -187,8 +187,9 @@ def idle() -> Iterator[Row]:
         yield Row(f"Calls with {waiting.total():,}", median(minutes), at_most=median(none), note=note)
     yield Row("Runs that were waiting", waiting.total(), exactly=WAITING)
     *_, (_, one_each) = idled(5)
-    added, note = sum(minutes) - sum(none), "the target is what one run of each kind adds"
-    yield Row("Calls that they add to the whole hour", added, at_most=sum(one_each) - sum(none), note=note)
+    idlest, few, many = (sum(calls > median(none) for calls in hour) for hour in (none, one_each, minutes))
+    note = f"{idlest} with no runs; the target is that with one run of each kind"
+    yield Row("Minutes of the hour with more calls", many, at_most=few, note=note)
 
 
 def ingested(count: int, *, awaited: bool) -> tuple[Usage, Usage]:
