@@ -28,6 +28,7 @@ def direct(client: Any) -> Any:
             body = (reply := connection.getresponse()).read()
         except (OSError, HTTPException) as error:
             connection.close()
+            idle.clear()  # The emulator may have closed them all, and botocore's retries are few.
             kind = ReadTimeoutError if isinstance(error, TimeoutError) else ConnectionClosedError
             raise kind(endpoint_url=request.url, request=request, error=error) from error
         idle.append(connection)

@@ -225,7 +225,7 @@ class Attempt(RunOperations):
                 self._memory.note((), False, {})
 
     def drop_step(self, call: Call) -> None:
-        self._outgoing.drop([*call["within"], call["name"]])
+        self._steps.drop(call)
 
     @cached_property
     def _waits(self) -> "Waits":

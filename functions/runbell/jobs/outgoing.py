@@ -41,6 +41,10 @@ class Outgoing:
         self._emits: dict[str, _Pending] = {}
         self._proposals: dict[str, _Pending] = {}
         self._size = 0
+        self._repeats: Counter[str] = Counter()
+        """The digests of those since the last call that were taken for repeats."""
+        self._borrowed: Counter[str] = Counter()
+        """Those of them that were on a new way. The one that was kept is still to come, in their stead."""
 
     def emit(
         self, within: list[str], source: str, type: str, body: str, entity: str | None, *, inward: bool
@@ -76,12 +80,21 @@ class Outgoing:
 
         Otherwise that is carried on to the next point, as is a proposal that a replay owes again.
         """
-        if not (self._emits or self._proposals):
+        if not (self._emits or self._proposals or self._repeats):
             return
-        is_known = is_known or way in self._kept
-        self._sift(lambda mark, each: not is_known or each.way is not None or mark in self._withdrawn)
+        if is_known or way in self._kept:
+            self._sift(lambda mark, each: each.way is not None or self._is_owed(mark))
+        else:
+            self._borrowed += self._repeats
+        self._repeats.clear()
         for pending in (self._emits, self._proposals):
             pending |= {mark: each._replace(way=way) for mark, each in pending.items() if each.way is None}
+
+    def _is_owed(self, mark: str) -> bool:
+        if self._borrowed[digest := mark.partition(".")[0]]:
+            self._borrowed[digest] -= 1
+            return True
+        return mark in self._withdrawn
 
     def drop(self, within: Sequence[str] = ()) -> None:
         """Forget those of one step, or all."""
@@ -109,6 +122,8 @@ class Outgoing:
 
         Those go in the step, as they can be many. Proposals go in the run, where a replay looks for them.
         """
+        self._borrowed += self._repeats
+        self._repeats.clear()
         own = {mark for mark, each in (self._emits | self._proposals).items() if each.within == path}
         kept, requests = self._keep(last=False)
         kept.changes |= self._noting([(mark, id) for mark, id in requests if id and mark not in own])
@@ -153,7 +168,10 @@ class Outgoing:
         """The request's mark, unless it repeats one that was kept."""
         asked[digest := keys.digest([within, request] if within else request, 20)] += 1
         mark = f"{digest}.{asked[digest]}"
-        return None if mark in self._kept else mark
+        if mark not in self._kept:
+            return mark
+        self._repeats[digest] += 1
+        return None
 
     def _carried(self, part: str) -> dict[str, Any]:
         """What format 1 held back. A repeat by this attempt has the same mark, and so counts once."""

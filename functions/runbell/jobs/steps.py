@@ -44,6 +44,11 @@ def answering(operation: Callable[..., Reply], *arguments: Any) -> Reply:
         return {"leave": {"kind": "error", "error": f"the engine failed: {raised.describe(error)}"}}
 
 
+def _unkept(call: Call) -> int:
+    """Stands for the position of a step that has none."""
+    return -2 - int(keys.digest([call["within"], call["name"]], 12), 16)
+
+
 class Steps:
     def __init__(self, facts: Facts, journal: Journal, outgoing: Outgoing, redact: Redactor) -> None:
         self.facts, self.journal, self.outgoing, self._redact = facts, journal, outgoing, redact
@@ -96,13 +101,18 @@ class Steps:
         begun = self.new("step", call)
         started = begun["started_at"]
         # It may have raised before, and a later call have kept what came before it.
-        self.outgoing.pass_by(f"{self._prior}>{keys.digest([call['within'], call['name']], 12)}")
+        self.outgoing.pass_by(f"{self._prior}>{_unkept(call)}")
         # The harness's clock stands still, and a job's timeout is real.
         used = max(started - run_items.attempt_at(self.facts.run), (time.monotonic() - self._began) * SECOND)
         if self.journal.has_kept and used > self.facts.trigger["timeout"] / 2:
             return {"leave": {"kind": "handed_over"}}
         self._begun[*call["within"], call["name"]] = begun
         return {}
+
+    def drop(self, call: Call) -> None:
+        """Its function raised."""
+        self.outgoing.drop([*call["within"], call["name"]])
+        self._latest = _unkept(call)
 
     def _result(self, step: Step) -> Any:
         """Those in S3 are fetched several at a time, as a run may have a thousand."""

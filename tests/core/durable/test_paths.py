@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from runbell import Fail, Retry
-from tests.core.delivery.support import listed, register
+from tests.core.delivery.support import act, listed, register
 from tests.core.durable.support import answer, begin, do, latest, unexplained
 from tests.support import emitted, send, states
 
@@ -144,3 +144,62 @@ def test_a_needless_await_names_its_fix(app):
         await run.sleep("z", 0)
 
     assert "await only run.step" in latest(begin(app, job, 1))["error"]
+
+
+@pytest.mark.faults
+def test_identical_emits_count_one_by_one_though_the_way_changes(app):
+    charge = failing_once("a")
+
+    def job(run):
+        charged = 0
+        for name in "abc":
+            with suppress(OSError):
+                charged += bool(run.step(name, charge, name))
+                run.emit("out", "charged", 500)
+        if charged < 3:
+            raise Retry
+        run.sleep("first", "1s"), run.sleep("second", "1s")
+
+    h = begin(app, job, 1)
+    h.advance("10m")
+    assert (states(h), emitted(h)) == (["succeeded"], [500] * 3)
+
+
+@pytest.mark.faults
+def test_an_emit_after_a_new_step_that_raises_takes_effect_once(app):
+    added, ticks = [], count()
+
+    def job(run):
+        run.step("a", int)
+        for name in added:
+            try:
+                run.step(name, int, name)
+            except ValueError:
+                run.emit("out", "failed", next(ticks))
+        run.sleep("first", "1s"), run.sleep("second", "1s")
+
+    h = begin(app, job, 1)
+    added.append("b")
+    h.advance("1m")
+    assert (states(h), emitted(h)) == (["succeeded"], [0])
+
+
+@pytest.mark.faults
+def test_a_replay_that_is_settled_still_owes_a_rejected_proposal(app):
+    unsure = []
+
+    def job(run):
+        for key in unsure:
+            run.once(key, lambda: 1 / 0)
+        run.propose("bank", 1)
+        run.sleep("z", "1h")
+
+    h = begin(app, job)
+    register(h), send(h, 1), h.drain()
+    act(h, listed(h)[0], "reject"), do(h, "cancel"), unsure.append("k"), do(h, "replay")
+    h.api("POST", "/v1/jobs/j/actions/k/settle", {"happened": True})
+    h.advance("1h")
+    assert (latest(h)["status"], sorted(each["status"] for each in listed(h))) == (
+        "succeeded",
+        ["proposed", "rejected"],
+    )

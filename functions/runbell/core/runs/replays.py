@@ -100,7 +100,8 @@ def going_on(
     made = dict.fromkeys((mark, proposal) for run in runs for mark, proposal in kept(engine, run))
     gone = withdrawn([proposal for _, proposal in made if proposal]) if withdrawn else set()
     standing = [(mark, proposal) for mark, proposal in made if proposal not in gone]
-    owed = sorted({mark for mark, _ in made} - {mark for mark, _ in standing})
+    inherited = {mark for run in runs for mark in blobs.unpack_json(engine, run.get("withdrawn")) or ()}
+    owed = sorted({*inherited, *(mark for mark, _ in made)} - {mark for mark, _ in standing})
     carried: dict[str, Counter[tuple[str, ...]]] = {"emits": Counter(), "proposals": Counter()}
     for run in runs:
         for part, requests in (blobs.unpack_json(engine, run.get("carried")) or {}).items():

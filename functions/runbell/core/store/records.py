@@ -298,7 +298,7 @@ class Step(Row, total=False, closed=True):
     shown: Blob  # In its place for people, if it holds a connection's value.
     holds: Blob  # The names and values of those connections.
     size: int
-    prior: int  # The position of the call that its function had come from, or -1.
+    prior: int  # The position of the call that its function had come from. It is negative if none was kept.
     awaited: bool  # A plain function gave the result through an awaitable.
     requests: Blob  # The marks of the emits before it, which took effect with it.
     until: int  # The rest are of waits.
