@@ -22,7 +22,7 @@ BUSY = 20
 SEEDS = range(200)
 DURABLE = range(1_000_000, 1_000_080)
 """The apps of seeds from here on make durable calls."""
-QUICK = [*SEEDS[:4], DURABLE[0]]
+QUICK = [*SEEDS[:3], DURABLE[3]]
 
 
 def _steps(world, table):

@@ -25,7 +25,9 @@ def holds(now, then):
     return now == then
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize(
+    "version", [1, *(pytest.param(n, marks=pytest.mark.faults) for n in range(2, FORMAT)), FORMAT]
+)
 def test_a_stored_table_opens_and_its_work_goes_on(version, failures):
     table = stored.read(stored.HERE / f"v{version}.json.gz")
     with Harness(stored.APP, now=table["now"], secrets=stored.SECRETS) as h:
