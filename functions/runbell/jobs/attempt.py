@@ -129,8 +129,8 @@ class Attempt(RunOperations):
         return [burst.get(each) for each in sorted([*burst, self.facts.event["sk"]])]
 
     def _shown(self, event: records.Event, body: bytes) -> Shown:
-        envelope = dict(events.shown(event, self.facts.names))
-        return {"envelope": envelope, "body": base64.b64encode(body).decode(), "format": event["format"]}
+        shown: Shown = events.for_job(event, body, self.facts.names)
+        return shown
 
     def memory(self) -> dict[str, str]:
         self._memory = Memory(self._engine, self.facts.workspace, self.facts.job["name"])

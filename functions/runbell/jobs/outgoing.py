@@ -50,10 +50,7 @@ class Outgoing:
         self, within: list[str], source: str, type: str, body: str, entity: str | None, *, inward: bool
     ) -> None:
         """`inward` allows only the sources that no sender signs for."""
-        try:
-            found = sources.named(self._facts.engine, self._facts.workspace, str(source), sure=True)
-        except NotFound as error:
-            raise Fail(f"cannot emit: {error}") from None
+        found = self.source("emit", str(source))
         if inward and found.definition["kind"] not in ("internal", "queue"):
             raise Fail(f"{source} is not an internal source or a queue")
         if not isinstance(type, str) or not 0 < len(type) <= 512:
@@ -148,6 +145,12 @@ class Outgoing:
         ways = sorted({each.way for each in (self._emits | self._proposals).values() if each.way})
         marks: list[replays.Request] = [(mark, None) for mark in (*sending, *ways)]
         return kept, [*marks, *((mark, each["id"]) for mark, each in proposals.items())]
+
+    def source(self, verb: str, name: str) -> sources.Source:
+        try:
+            return sources.named(self._facts.engine, self._facts.workspace, name, sure=True)
+        except NotFound as error:
+            raise Fail(f"cannot {verb}: {error}") from None
 
     def refuse_secrets(self, verb: str, value: Any) -> None:
         if name := self._redact.finds(value):

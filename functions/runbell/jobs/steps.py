@@ -12,8 +12,8 @@ from runbell.core.runs.journal import Journal
 from runbell.core.runs.kept import Kept
 from runbell.core.runs.memory import Memory, Overtaken
 from runbell.core.store import blobs, keys, run_items
+from runbell.core.store.durable_records import Step
 from runbell.core.store.leases import LeaseLost
-from runbell.core.store.records import Step
 from runbell.core.store.states import CallKind
 from runbell.core.store.telemetry import log_failure
 from runbell.errors import Fail

@@ -7,8 +7,7 @@ from runbell.core.durable import event_waits, joins, maps, questions, waiting
 from runbell.core.runs import escalations, loops
 from runbell.core.runs.kept import Kept
 from runbell.core.store import blobs, catalog, keys, sources
-from runbell.core.store.errors import NotFound
-from runbell.core.store.records import Map, Question, Step
+from runbell.core.store.durable_records import Map, Question, Step
 from runbell.core.store.states import CallKind
 from runbell.errors import Fail
 from runbell.jobs.steps import Steps
@@ -72,12 +71,6 @@ class Waits:
             return {"result": [step["total"], joins.BATCH]}
         return {"result": blobs.unpack_json(self._engine, step.get("result"))}
 
-    def _source(self, verb: str, name: str) -> sources.Source:
-        try:
-            return sources.named(self._engine, self._facts.workspace, name, sure=True)
-        except NotFound as error:
-            raise Fail(f"cannot {verb}: {error}") from None
-
     def sleep(self, call: Call, duration: int, until: int | None) -> Reply:
         step, now = self._find("sleep", call), self._engine.now()
         if step is None or step["status"] == "cancelled":
@@ -94,7 +87,7 @@ class Waits:
         return self._reply(step)
 
     def _awaitable(self, name: str) -> sources.Source:
-        source = self._source("wait", name)
+        source = self._steps.outgoing.source("wait", name)
         if source.name not in self._facts.job["waits_on"]:
             raise Fail(
                 f"cannot wait: add {source.shown} to the `waits_on` of the job {self._facts.shown('job')}"
@@ -183,11 +176,11 @@ class Waits:
             *loops.opening_chain(event, self._engine.now()),
         ]
         step = self._steps.append(new, Kept(writes=[*writes]))
-        maps.call(self._engine, step)
+        maps.call(self._engine, maps.key(step))
         return self._reply(step)
 
     def _queue(self, name: str) -> str:
-        source = self._source("map", name)
+        source = self._steps.outgoing.source("map", name)
         if source.definition["kind"] != "queue":
             raise Fail(f"cannot map: {source.shown} is not a queue, so declare one with `queue: {{}}`")
         for route in source.routes:

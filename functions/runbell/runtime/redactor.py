@@ -22,8 +22,8 @@ class Redactor:
         self._forms: set[str] = set()
         self._telling: dict[str, str] = {}
         """The forms of those that are long enough, with their names."""
-        self._secrets: dict[str, str] = {}
-        """The same forms, with the values that they spell."""
+        self._secrets: set[tuple[str, str]] = set()
+        """Their names and values."""
         for name, secret in (secrets or {}).items():
             self.add(name, secret)
         for name in _WORKERS_OWN:
@@ -37,7 +37,7 @@ class Redactor:
         self._forms |= {form for form in forms if len(form) >= 4}
         if len(secret.strip()) >= TELLING:
             self._telling |= dict.fromkeys(forms, name)
-            self._secrets |= dict.fromkeys(forms, secret)
+            self._secrets.add((name, secret))
 
     def __call__(self, text: str, *, short_too: bool = True) -> str:
         for form in sorted(self._forms if short_too else self._telling, key=len, reverse=True):
@@ -55,7 +55,7 @@ class Redactor:
 
     def held_in(self, value: Any) -> list[tuple[str, str]]:
         """The name and value of each secret that this JSON value holds."""
-        known = sorted({(name, self._secrets[form]) for form, name in self._telling.items()})
+        known = sorted(self._secrets)
         return [(name, secret) for name, secret in known if Redactor({name: secret}).finds(value) == name]
 
     def value(self, value: Any, *, short_too: bool = False) -> Any:

@@ -7,9 +7,10 @@ from runbell.core.durable import joins, maps, questions, waiting
 from runbell.core.runs import journal
 from runbell.core.runs.cases import CaseId
 from runbell.core.store import keys, run_items, states
+from runbell.core.store.durable_records import Step
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Refused
-from runbell.core.store.records import Run, Step
+from runbell.core.store.records import Run
 from runbell.jobs import execution
 from runbell.testing.example_files import Example
 from runbell.testing.harness import Harness

@@ -6,13 +6,14 @@ from typing import get_args
 from pydantic import TypeAdapter
 
 from runbell.config import compiled
-from runbell.core.store import catalog, keys, records
+from runbell.core.store import catalog, durable_records, keys, records
 
 DEFINITIONS = {
     "trigger": compiled.TriggerDefinition,
     "job": compiled.JobDefinition,
     "source": compiled.SourceDefinition,
 }
+SHAPES = vars(records) | vars(durable_records)
 adapter = cache(TypeAdapter)
 
 
@@ -26,10 +27,10 @@ def check(item):
     if (
         kind == "blob"
         or item["sk"].startswith(("again#", "ticket#", "trigger#"))
-        or not hasattr(records, kind.title())
+        or kind.title() not in SHAPES
     ):
         return
-    shape = getattr(records, kind.title())
+    shape = SHAPES[kind.title()]
     fields = {
         name: value
         for name, value in item.items()

@@ -12,13 +12,13 @@ from runbell.api.inputs import Input, Query
 from runbell.api.pages import Page, Paging
 from runbell.core.durable import questions
 from runbell.core.durable.views import Question
-from runbell.core.store import records
+from runbell.core.store import durable_records
 
 router = Router()
 
 
 class QuestionQuery(Paging):
-    status: records.QuestionStatus | None = None
+    status: durable_records.QuestionStatus | None = None
 
 
 class Answer(Input):

@@ -3,7 +3,6 @@
 Both reads are consistent, so one sees the other. The event is copied into the step, to last as the run does.
 """
 
-import base64
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 
@@ -11,8 +10,9 @@ from runbell.aws.writes import EXISTS, Delete, Key, Put, Update, key_of
 from runbell.core.durable import waking
 from runbell.core.intake import events, pointers
 from runbell.core.store import blobs, due, keys, names
+from runbell.core.store.durable_records import Pointer, Step, Waiter
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Pointer, Run, Step, Waiter
+from runbell.core.store.records import Run
 from runbell.core.store.sources import Source
 from runbell.parsing.times import MINUTE
 
@@ -58,9 +58,8 @@ def find(engine: Engine, step: Step) -> Step | None:
         return None
     if (event := events.get(engine, keys.workspace_of(step), ref)) is None:
         return {"event": ref}
-    envelope = events.shown(event, names.of(engine, keys.workspace_of(step)))
-    body = base64.b64encode(blobs.unpack(engine, event["body"])).decode()
-    shown = {"envelope": envelope, "body": body, "format": event["format"]}
+    called = names.of(engine, keys.workspace_of(step))
+    shown = events.for_job(event, blobs.unpack(engine, event["body"]), called)
     return waking.result(engine, key_of(step), shown) | {"event": event["sk"]}
 
 

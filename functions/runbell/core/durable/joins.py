@@ -10,8 +10,9 @@ from runbell.aws.writes import ABSENT, EXISTS, Key, Update, creating, key_of
 from runbell.core.durable import waking
 from runbell.core.runs import cases, journal
 from runbell.core.store import blobs, keys, run_items, states
+from runbell.core.store.durable_records import Case, Map, Step, Tally
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Case, Effect, Map, Row, Run, Step, Tally
+from runbell.core.store.records import Effect, Row, Run
 
 BATCH = 100
 

@@ -8,7 +8,7 @@ from itertools import chain
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import ABSENT, EXISTS, Put, Update, creating, key_of
+from runbell.aws.writes import ABSENT, EXISTS, Key, Put, Update, creating, key_of
 from runbell.core.durable import joins
 from runbell.core.intake import emits, events
 from runbell.core.operate import operations, replaying
@@ -16,9 +16,10 @@ from runbell.core.runs import cases, journal, slots
 from runbell.core.runs.cases import CaseId
 from runbell.core.runs.replays import Family
 from runbell.core.store import blobs, due, keys, run_items, sources, states
+from runbell.core.store.durable_records import Case, Map, Step, StepStatus
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
-from runbell.core.store.records import Case, Event, Map, Run, Step, StepStatus
+from runbell.core.store.records import Event, Run
 from runbell.core.store.telemetry import recoverable
 from runbell.parsing import bodies
 from runbell.parsing.draft import Draft
@@ -33,8 +34,12 @@ class _NotYet(Exception):
     pass
 
 
+def key(step: Step) -> Key:
+    return journal.beside(step, "map", step["map"])
+
+
 def of(engine: Engine, step: Step) -> Map:
-    return engine.table.get(journal.beside(step, "map", step["map"])) or Map()
+    return engine.table.get(key(step)) or Map()
 
 
 def store_items(engine: Engine, step: Step, items: list[Any]) -> None:
@@ -53,7 +58,7 @@ def items_of(engine: Engine, item: Map, batch: int) -> dict[int, Any]:
 
 def beginning(engine: Engine, run: Run, event: Event, step: Step, fields: Map) -> Put:
     """For the step's transaction. Then `call` for a worker."""
-    at, above = journal.beside(step, "map", step["map"]), cases.map_of(engine, run) or Map()
+    at, above = key(step), cases.map_of(engine, run) or Map()
     item: Map = fields | {
         "pk": at.pk,
         "sk": at.sk,
@@ -66,17 +71,17 @@ def beginning(engine: Engine, run: Run, event: Event, step: Step, fields: Map) -
     return creating(item | due.at(due.WORK, at, engine.now() + due.RECHECK))
 
 
-def call(engine: Engine, step: Step) -> None:
+def call(engine: Engine, at: Key) -> None:
     with recoverable("sending a map's hint"):
-        run_items.post(engine, [run_items.due_hint(journal.beside(step, "map", step["map"]))])
+        run_items.post(engine, [run_items.due_hint(at)])
 
 
 def cut_short(engine: Engine, step: Step, status: StepStatus) -> None:
     """The step ends, with this status, once its cases have been cancelled."""
-    at = journal.beside(step, "map", step["map"])
+    at = key(step)
     changes = {"closing": status, "closed": 0, **due.at(due.WORK, at, engine.now() + due.RECHECK)}
     if engine.table.attempt(Update(at, changes, expect={"closing": ABSENT, "ended": ABSENT}, when=EXISTS)):
-        call(engine, step)
+        call(engine, at)
 
 
 def on_due(engine: Engine, item: Map) -> None:
@@ -99,7 +104,7 @@ def on_due(engine: Engine, item: Map) -> None:
             _close(engine, failure.old, batch)
         return
     if not is_last:
-        call(engine, Step(pk=at.pk, map=at.sk))
+        call(engine, at)
 
 
 def _case(item: Map, number: int) -> str:

@@ -9,10 +9,11 @@ from runbell.core.alerting import alerts, letters, messages
 from runbell.core.durable import waking
 from runbell.core.runs.kept import Kept
 from runbell.core.store import blobs, due, keys, outbox, paging
+from runbell.core.store.durable_records import Question, QuestionStatus, Step, StepStatus
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound, Refused
 from runbell.core.store.paging import Page
-from runbell.core.store.records import Effect, Question, QuestionStatus, Row, Run, Step, StepStatus
+from runbell.core.store.records import Effect, Row, Run
 from runbell.parsing import bodies
 from runbell.parsing.times import format_time
 

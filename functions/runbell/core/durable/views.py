@@ -10,7 +10,7 @@ from runbell.core.durable import joins
 from runbell.core.operate import views
 from runbell.core.operate.views import Bulky, Time, View
 from runbell.core.runs import journal
-from runbell.core.store import blobs, keys, names, records
+from runbell.core.store import blobs, durable_records, keys, names, records
 from runbell.core.store.engine import Engine
 from runbell.core.store.paging import Page
 from runbell.core.store.states import CallKind
@@ -28,7 +28,7 @@ class Step(Bulky):
     number: int = Field(description="It rises from each to the next, with gaps.")
     name: str = Field(description="A nested call's follows those of its steps, with `/` between.")
     kind: CallKind
-    status: records.StepStatus
+    status: durable_records.StepStatus
     run: str = Field(description="A replay also lists the steps that it goes on from.")
     started_at: Time
     ended_at: Time | None = None
@@ -39,7 +39,7 @@ class Step(Bulky):
     cases: Cases | None
 
     @classmethod
-    def of(cls, engine: Engine, step: records.Step) -> Self:
+    def of(cls, engine: Engine, step: durable_records.Step) -> Self:
         result, cases = blobs.unpack_json(engine, step.get("shown") or step.get("result")), None
         if step["kind"] == "wait" and result:
             result = result["envelope"] | {
@@ -59,9 +59,9 @@ class RunInFull(views.RunInFull):
 
 def steps(
     engine: Engine, run: records.Run, limit: int, cursor: str | None = None, *, reverse: bool = False
-) -> Page[records.Step]:
+) -> Page[durable_records.Step]:
     """Oldest first. Those that its replays added are left out."""
-    found: list[records.Step] = []
+    found: list[durable_records.Step] = []
     low, high = (None, cursor) if reverse else (cursor, None)
     for step in engine.table.query(
         journal.partition(run), low=low, high=high, reverse=reverse, page=limit + 10
@@ -75,7 +75,7 @@ def steps(
 
 class Question(Bulky):
     id: str
-    status: records.QuestionStatus
+    status: durable_records.QuestionStatus
     run: str
     trigger: str
     name: str = Field(description="Of the call that asks it.")
@@ -90,7 +90,7 @@ class Question(Bulky):
     ended_at: Time | None = None
 
     @classmethod
-    def of(cls, engine: Engine, item: records.Question) -> Self:
+    def of(cls, engine: Engine, item: durable_records.Question) -> Self:
         trigger = names.shown(engine, keys.workspace_of(item), "trigger", keys.trigger_of(item["run"]))
         data, value = (
             blobs.unpack_json(engine, item.get("data")),

@@ -5,10 +5,11 @@ from runbell.aws.writes import Key, Update, key_of
 from runbell.core.durable import event_waits, maps, questions, waking
 from runbell.core.runs import attempts, journal, moves
 from runbell.core.store import due, keys, run_items, states
+from runbell.core.store.durable_records import Step
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.hints import DueHint
-from runbell.core.store.records import Effect, Run, Step
+from runbell.core.store.records import Effect, Run
 
 
 def look(engine: Engine, step: Step) -> Step:

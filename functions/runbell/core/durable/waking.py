@@ -6,8 +6,8 @@ from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, Key, Update, key_of
 from runbell.core.runs import attempts
 from runbell.core.store import blobs, due, keys, run_items
+from runbell.core.store.durable_records import Step, StepStatus
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Step, StepStatus
 from runbell.parsing import bodies
 
 

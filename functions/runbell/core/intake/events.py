@@ -5,6 +5,7 @@ A stored event is found by its reference. One that came without an id has its re
 
 from __future__ import annotations
 
+import base64
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -64,6 +65,12 @@ class Accepted:
     status: str
     runs: Sequence[Key] = ()
     pointers: Sequence[Key] = ()
+
+
+def for_job(event: Event, body: bytes, called: Names) -> Any:
+    """As it travels to a job's process: a `Shown` of the runtime's protocol."""
+    envelope = dict(shown(event, called))
+    return {"envelope": envelope, "body": base64.b64encode(body).decode(), "format": event["format"]}
 
 
 def stream(workspace: str, source: str) -> str:

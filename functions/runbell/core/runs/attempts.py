@@ -12,8 +12,9 @@ from runbell.core.runs.kept import Kept
 from runbell.core.runs.memory import Overtaken
 from runbell.core.runs.moves import Move
 from runbell.core.store import blobs, catalog, due, keys, run_items, states
+from runbell.core.store.durable_records import Step
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Action, Blob, Effect, Run, Step
+from runbell.core.store.records import Action, Blob, Effect, Run
 from runbell.core.store.telemetry import log
 from runbell.parsing.times import MINUTE, SECOND, format_time
 

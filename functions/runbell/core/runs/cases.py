@@ -8,8 +8,9 @@ from runbell.core.intake import events
 from runbell.core.runs.gates import Limit
 from runbell.core.runs.moves import Move
 from runbell.core.store import keys
+from runbell.core.store.durable_records import Map
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Event, Map, Run
+from runbell.core.store.records import Event, Run
 
 
 class CaseId(NamedTuple):

@@ -27,10 +27,11 @@ from runbell.aws.writes import (
     present,
 )
 from runbell.core.runs.kept import Kept
-from runbell.core.store import blobs, due, keys, outbox, records, run_items
+from runbell.core.store import blobs, due, durable_records, keys, outbox, run_items
+from runbell.core.store.durable_records import Step
 from runbell.core.store.engine import Engine
 from runbell.core.store.leases import LeaseLost
-from runbell.core.store.records import Blob, Row, Run, Step
+from runbell.core.store.records import Blob, Row, Run
 from runbell.errors import Fail
 from runbell.parsing.times import DAY
 
@@ -244,7 +245,7 @@ def inherited(runs: Iterable[Run]) -> str | None:
     return next((run["journal"] for run in reversed(list(runs)) if "journal" in run), None)
 
 
-def on_due(engine: Engine, item: records.Journal) -> None:
+def on_due(engine: Engine, item: durable_records.Journal) -> None:
     at, now = key_of(item), engine.now()
     runs = run_items.many(engine, keys.workspace_of(item), item["runs"]).values()
     lives = [
@@ -252,7 +253,7 @@ def on_due(engine: Engine, item: records.Journal) -> None:
         for run in runs
     ]
     until = max(lives, default=0) + DAY
-    changes: records.Journal = {}
+    changes: durable_records.Journal = {}
     if until <= now:
         parts = chain.from_iterable(
             engine.table.query(beside(item, kind, "").pk, page=_AT_A_GO) for kind in _PARTS
