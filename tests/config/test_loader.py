@@ -92,6 +92,9 @@ def test_jobs(acme):
         "handler": "jobs:review",
         "lambda": None,
         "agent": None,
+        "command": None,
+        "protocol": "json",
+        "runner": None,
         "spec": "Review it.\nDone when it is reviewed.\n",
         "spec_path": "spec.md",
         "role": "arn:aws:iam::123456789012:role/review",
@@ -109,6 +112,7 @@ def test_jobs(acme):
         "base_url": None,
         "max_tokens": 4096,
         "price": {"input_microusd_per_mtok": 150_000, "output_microusd_per_mtok": 2_000_000},
+        **{"mcp": [], "approve": [], "output": None, "settings": {}},
     }
 
 

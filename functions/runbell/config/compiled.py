@@ -101,6 +101,9 @@ class _Job(Named):
     renamed_from: str | None
     handler: str | None
     agent: Any  # The keys of `models.Agent`, or None.
+    command: list[str] | None
+    protocol: Literal["json", "claude", "codex"]
+    runner: str | None  # A pool's name.
     spec: str | None  # The text. It is kept only in the stored version, as every run reads the job.
     spec_path: str | None
     role: str | None

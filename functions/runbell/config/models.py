@@ -210,6 +210,12 @@ class Price(Model):
     output_microusd_per_mtok: v.Money = about("Dollars per million output tokens.", ..., alias="output")
 
 
+class Server(Model):
+    url: v.Url = about("The server's Streamable HTTP address.", ...)
+    connection: v.SecretName | None = about("The secret that is sent to it as a bearer token.")
+    tools: v.ToolNames = about("The names of all the tools that the agent may call there.", ...)
+
+
 class Agent(Model):
     model: v.ModelName = about("A pydantic-ai name: bedrock:..., anthropic:... or openai:...", ...)
     tools: Annotated[list[v.Tool], v.one_or_many(v.Tool)] = about(
@@ -221,16 +227,23 @@ class Agent(Model):
     base_url: v.Url | None = about("Another address for the provider's API.")
     max_tokens: v.Positive = about("Most output tokens in one model call.", 4096)
     price: Price | None = about("The model's price, where it is not known or not the list price.")
+    mcp: Annotated[list[Server], v.one_or_many(Server)] = about("MCP servers whose tools it may call.", [])
+    approve: v.ToolNames = about("The tools, by name, whose every call waits for a person.", [])
+    output: v.Class | None = about("module:Model, a pydantic model that the result must fit.")
+    settings: dict[str, JsonValue] = about("Passed to the model, such as temperature.", {})
 
 
 class Job(Model):
-    """The work: one of handler, lambda and agent."""
+    """The work: one of handler, lambda, agent and command."""
 
     handler: v.Code | None = about("module:function, plain or async.")
     lambda_: v.FunctionArn | None = about(
         "The ARN of a function that runs under its own role.", alias="lambda"
     )
     agent: Agent | None = about("A model with tools.")
+    command: list[v.AnyText] | None = about("A program and its arguments, run with no shell.")
+    protocol: Literal["json", "claude", "codex"] = about("How a command is spoken to.", "json")
+    runner: v.Name | None = about("The pool of your own machines that runs it, in place of Lambda.")
     owner: v.Address | None = about("Who is alerted. Default: the workspace's owner.")
     spec: v.Text | None = about("A text file of standing instructions, up to 64 KB.")
     role: v.RoleArn | None = about("The ARN of the IAM role behind run.aws.")

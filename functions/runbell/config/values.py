@@ -256,6 +256,8 @@ Glob = Annotated[str, _checked(_glob)]
 Days = Annotated[list[int], BeforeValidator(_days), _schema("string", "array")]
 Hours = Annotated[list[int], BeforeValidator(_hours), _schema("string", "array")]
 Code = Annotated[str, _matching(_CODE, "module:function", "jobs:review, for review() in jobs.py")]
+Class = Annotated[str, _matching(_CODE, "module:Model", "models:Verdict, for class Verdict in models.py")]
+ToolName = Annotated[str, _matching(r"[\w./-]{1,128}", "a tool's name", "refund, with no module")]
 Address = Annotated[str, BeforeValidator(_address)]
 Header = Annotated[str, _matching("[A-Za-z0-9_.-]+", "a header's name", "X-Signature")]
 Bucket = Annotated[str, _matching("[a-z0-9][a-z0-9.-]{0,62}", "a bucket's name", "acme-drops")]
@@ -287,6 +289,7 @@ Env = Annotated[
 Texts = Annotated[list[Text], one_or_many(Text)]
 Addresses = Annotated[list[Address], one_or_many(Address)]
 Names = Annotated[list[Name], one_or_many(Name)]
+ToolNames = Annotated[list[ToolName], one_or_many(ToolName)]
 SecretNames = Annotated[list[SecretName], one_or_many(SecretName)]
 Provider = Annotated[
     str,

@@ -18,6 +18,7 @@ sources:
 jobs:
   plain: {handler: "jobs:job"}
   asks: {agent: {model: "bedrock:amazon.nova-lite-v1:0"}}
+  calls: {agent: {model: "bedrock:amazon.nova-lite-v1:0", mcp: {url: "https://example.com", tools: a}}}
 triggers:
   bare: {source: bare, job: plain}
   limited:
@@ -35,6 +36,7 @@ monitors:
 # Format 1 always stored these, or required them. A key that is added later needs a default instead.
 ALWAYS = {
     *("name", "job", "kind", "version", "written", "expect_within", "secret", "model", "handler", "every"),
+    *("url", "tools"),
     *(
         "bucket",
         "period",
@@ -54,7 +56,7 @@ def sections(name, value):
     if isinstance(value, list):
         for each in value:
             yield from sections(name, each)
-    elif isinstance(value, dict) and name not in ("written", "env"):
+    elif isinstance(value, dict) and name not in ("written", "env", "settings"):
         yield name, value
         for key, each in value.items():
             if name == "workspace" and key in ("sources", "jobs", "triggers", "monitors"):

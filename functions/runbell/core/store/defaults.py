@@ -20,7 +20,9 @@ SECTIONS: dict[str, dict[str, Any]] = {
     | {"concurrency": {}, "max_depth": 5, "max_runs_per_chain": 50, "approval": "required", "report_to": []},
     "route": _none("types when called", ordering={}),
     "job": _none(
-        "owner handler lambda agent spec spec_path role concurrency budget examples renamed_from",
+        "owner handler lambda agent spec spec_path role concurrency budget examples renamed_from"
+        " command runner",
+        protocol="json",
         rate=[],
         connections=[],
         endpoints=[],
@@ -41,7 +43,9 @@ SECTIONS: dict[str, dict[str, Any]] = {
     "run": _none("tokens cost_microusd actions external_calls"),
     "hourly": _WINDOW,
     "daily": _WINDOW,
-    "agent": _none("connection base_url price", tools=[], max_tokens=4096),
+    "agent": _none("connection base_url price output", tools=[], max_tokens=4096)
+    | {"mcp": [], "approve": [], "settings": {}},
+    "mcp": _none("connection"),
     "exprs": _none("id type entity origin"),
     "hmac": {"header": "x-signature", "prefix": "", "digest": "sha256", "encoding": "hex"},
     "poll": {"backlog": False},
