@@ -95,6 +95,7 @@ def test_jobs(acme):
         "command": None,
         "protocol": "json",
         "runner": None,
+        "secret_env": {},
         "spec": "Review it.\nDone when it is reviewed.\n",
         "spec_path": "spec.md",
         "role": "arn:aws:iam::123456789012:role/review",

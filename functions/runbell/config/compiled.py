@@ -114,6 +114,7 @@ class _Job(Named):
     endpoints: list[str]
     waits_on: list[str]
     env: dict[str, str]  # With the workspace's.
+    secret_env: dict[str, str]  # A command's variables that hold a secret, with its name.
     examples: str | None
     version: str  # A hash of the definition and of the code that it names.
 

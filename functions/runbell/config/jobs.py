@@ -38,7 +38,7 @@ def compile_job(
         **job.model_dump(include={"handler", "role", "concurrency", "endpoints", "examples"}),
     }
     env = {} if job.lambda_ else env | job.env
-    later = job.model_dump(include={"command", "protocol", "runner"}) | {"env": env}
+    later = job.model_dump(include={"command", "protocol", "runner"}) | {"env": env, "secret_env": {}}
     # A key counts only if it is set, so a job that uses none of these keeps its version.
     counted = compiled | {key: value for key, value in later.items() if value and value != "json"}
     version = hashlib.sha256(json.dumps(counted, sort_keys=True).encode())

@@ -14,7 +14,7 @@ from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.journal import Journal
 from runbell.core.runs.memory import Memory
-from runbell.core.store import blobs, catalog, keys, records, secrets
+from runbell.core.store import blobs, catalog, keys, records, run_items, secrets
 from runbell.core.store.leases import LeaseLost
 from runbell.errors import BudgetExceeded, Fail
 from runbell.jobs.claims import Claims
@@ -33,6 +33,7 @@ from runbell.runtime.protocol import (
     RunBrief,
     RunOperations,
     Shown,
+    Terms,
 )
 from runbell.runtime.redactor import Redactor
 
@@ -70,13 +71,23 @@ class Attempt(RunOperations):
         }
 
     def agent_brief(self) -> AgentBrief:
-        shared = (unit for scope in self.facts.scopes for _, unit, _ in scope.caps())
         return {
             "definition": self.facts.job["agent"],
             "people": catalog.definition(self.facts.workspace_item)["people"],
             "endpoints": self.facts.job["endpoints"],
-            "caps_cost": self._meter.room("cost_microusd") is not None or "cost_microusd" in shared,
+            "caps_cost": self._caps_cost(),
         }
+
+    def terms(self) -> Terms:
+        return {
+            "ends_at": run_items.attempt_at(self.facts.run) + self.facts.trigger["timeout"],
+            "debounced": self.facts.trigger["debounce"] is not None,
+            "caps_cost": self._caps_cost(),
+        }
+
+    def _caps_cost(self) -> bool:
+        shared = (unit for scope in self.facts.scopes for _, unit, _ in scope.caps())
+        return self._meter.room("cost_microusd") is not None or "cost_microusd" in shared
 
     def outcome(self, ending: Ending) -> Outcome:
         for number in list(self._reservations):

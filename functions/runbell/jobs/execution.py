@@ -7,7 +7,7 @@ from runbell.core.store import run_items, secrets, telemetry
 from runbell.core.store.engine import Engine
 from runbell.core.store.hints import RunHint
 from runbell.errors import TimedOut
-from runbell.jobs import hosts
+from runbell.jobs import commands, hosts
 from runbell.jobs.attempt import Attempt
 from runbell.jobs.logs import Log
 from runbell.runtime import endings, timeouts
@@ -54,5 +54,7 @@ def _call(attempt: Attempt, log: Log, redact: Redactor) -> Ending:
     order["run"] = attempt.brief()
     if job["agent"]:
         order["agent"] = attempt.agent_brief()
+    if job["command"]:
+        order["command"], order["terms"] = commands.brief(job), attempt.terms()
     owner = hosts.Owner(facts.workspace, "job", job["name"], tuple(job["env"].items()))
     return hosts.make(facts.engine, owner, order, attempt, log)

@@ -33,7 +33,7 @@ def order(engine: Engine, handler: str | None, timeout: int, began_at: int, secr
 def make(
     engine: Engine, owner: Owner, order: Order, operations: RunOperations | PassOperations, log: Log
 ) -> Ending:
-    if engine.owns_process:
+    if engine.owns_process or "command" in order:  # A command has no code for a test to patch.
         return processes.make(owner, dict(owner.env), order, operations, log)
     from runbell.jobs import inline  # A deployed worker has no use for it.
 

@@ -8,6 +8,8 @@ import sys
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from runbell.runtime import scratch
+
 if TYPE_CHECKING:
     import psutil
 
@@ -46,3 +48,4 @@ def kill(mark: str) -> None:
 def main() -> None:
     """For a guard whose supervisor has died."""
     kill(sys.argv[1])
+    scratch.remove(scratch.path(sys.argv[1]))

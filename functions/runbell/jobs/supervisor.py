@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 
 from runbell.jobs import strays
+from runbell.runtime import scratch
 
 _GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; \"$@\"; kill -s KILL 0", "sh")
 """It leads the group. When its input closes, however this process ends, it kills the strays and the group."""
@@ -47,7 +48,7 @@ class Supervised:
             self.process = subprocess.Popen(
                 command,
                 cwd=folder,
-                env={**environ, strays.VARIABLE: self._mark},
+                env={**environ, strays.VARIABLE: self._mark, scratch.VARIABLE: scratch.path(self._mark)},
                 stdin=subprocess.DEVNULL,
                 stdout=written,
                 stderr=written,
@@ -85,6 +86,7 @@ class Supervised:
         with self._held:
             self.kill()
             self.process.wait()
+            scratch.remove(scratch.path(self._mark))
             return self.read()
 
     def cause_of_death(self) -> str:

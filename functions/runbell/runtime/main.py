@@ -64,4 +64,6 @@ def _serve(fd: int) -> None:
             os._exit(0)
         link.close()
         os.chdir(folder if os.path.isdir(folder) else order["folder"])
-        channel.send({"ending": ending, "spoilt": loop.has_cancelled, "threads": threading.active_count()})
+        # Ending this process is what stops a command's children and removes its scratch folder.
+        spoilt = loop.has_cancelled or "command" in order
+        channel.send({"ending": ending, "spoilt": spoilt, "threads": threading.active_count()})

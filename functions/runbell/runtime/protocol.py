@@ -42,6 +42,24 @@ class AgentBrief(TypedDict):
     caps_cost: bool  # Whether any budget that covers the run counts money.
 
 
+class CommandBrief(TypedDict):
+    """All that says what is run. It comes from the job's definition alone, so a runner makes its own."""
+
+    arguments: list[str]
+    protocol: Literal["json", "claude", "codex"]
+    env: dict[str, str]
+    secret_env: dict[str, str]  # The name of the secret that each of these variables holds.
+    has_role: bool
+
+
+class Terms(TypedDict):
+    """What a `command` or `lambda` job needs to know of its trigger."""
+
+    ends_at: int
+    debounced: bool
+    caps_cost: bool  # Whether any budget that covers the run counts money.
+
+
 class PassBrief(TypedDict):
     cursor: Any
     since: int | None
@@ -49,7 +67,7 @@ class PassBrief(TypedDict):
 
 
 class Order(TypedDict):
-    """It has a `run`, which may be an `agent`'s, or a `poll`, which may be a cross-check's."""
+    """It has a `run`, which may be an `agent`'s or a `command`'s, or a `poll`, which may be a cross-check's."""
 
     folder: str
     handler: str | None
@@ -58,6 +76,8 @@ class Order(TypedDict):
     secrets: dict[str, str]
     run: NotRequired[RunBrief]
     agent: NotRequired[AgentBrief]
+    command: NotRequired[CommandBrief]
+    terms: NotRequired[Terms]  # With a command.
     poll: NotRequired[PassBrief]
 
 

@@ -56,7 +56,7 @@ def sections(name, value):
     if isinstance(value, list):
         for each in value:
             yield from sections(name, each)
-    elif isinstance(value, dict) and name not in ("written", "env", "settings"):
+    elif isinstance(value, dict) and name not in ("written", "env", "secret_env", "settings"):
         yield name, value
         for key, each in value.items():
             if name == "workspace" and key in ("sources", "jobs", "triggers", "monitors"):

@@ -28,6 +28,7 @@ SECTIONS: dict[str, dict[str, Any]] = {
         endpoints=[],
         waits_on=[],
         env={},
+        secret_env={},
     ),
     "source": _none("owner provider hmac poll eventbridge s3 email heartbeat cross_check renamed_from")
     | {"secrets": [], "connections": [], "self": [], "exprs": {}}
