@@ -113,7 +113,10 @@ def test_jobs(acme):
         "base_url": None,
         "max_tokens": 4096,
         "price": {"input_microusd_per_mtok": 150_000, "output_microusd_per_mtok": 2_000_000},
-        **{"mcp": [], "approve": [], "output": None, "settings": {}},
+        "mcp": [],
+        "approve": [],
+        "output": None,
+        "settings": {},
     }
 
 

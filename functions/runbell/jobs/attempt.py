@@ -3,13 +3,13 @@
 import base64
 import itertools
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from runbell.core.intake import events
-from runbell.core.runs import budgets, meters, moves, slots
+from runbell.core.runs import budgets, journal, meters, moves, slots
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.journal import Journal
@@ -20,6 +20,8 @@ from runbell.errors import BudgetExceeded, Fail
 from runbell.jobs.claims import Claims
 from runbell.jobs.outgoing import Outgoing
 from runbell.jobs.steps import Steps, answering
+from runbell.parsing import transcripts
+from runbell.parsing.transcripts import Entry
 from runbell.runtime.link import Shed
 from runbell.runtime.protocol import (
     AgentBrief,
@@ -75,6 +77,12 @@ class Attempt(RunOperations):
             "definition": self.facts.job["agent"],
             "people": catalog.definition(self.facts.workspace_item)["people"],
             "endpoints": self.facts.job["endpoints"],
+            "conversation": journal.id_of(self.facts.run),
+            "kept": {
+                step["name"]: step["run"] == self.facts.run["sk"]
+                for step in self._journal.steps.values()
+                if "within" not in step
+            },
             "caps_cost": self._caps_cost(),
         }
 
@@ -90,6 +98,11 @@ class Attempt(RunOperations):
         return self._meter.room("cost_microusd") is not None or "cost_microusd" in shared
 
     def outcome(self, ending: Ending) -> Outcome:
+        entries = self._redact.value(ending.get("transcript", []), short_too=True)
+        if owed := self._meter.owed:  # Its process died in a model call.
+            entries.append(transcripts.unanswered(owed))
+            with suppress(BudgetExceeded):
+                self._meter.spend(owed)
         for number in list(self._reservations):
             self.release(number)
         self._meter.close()
@@ -103,7 +116,7 @@ class Attempt(RunOperations):
             outcome = Outcome("error", "the lease was lost")
         outcome.spent, outcome.unsure = self._meter.has_spent, self._claims.unsure
         outcome.progress = self._journal.progress()
-        outcome.transcript = self._redact.value(ending.get("transcript"), short_too=True)
+        outcome.transcript = entries
         return outcome
 
     def _judged(self, ending: Ending) -> Outcome:
@@ -180,11 +193,12 @@ class Attempt(RunOperations):
     def check(self, amounts: Amounts) -> None:
         self._meter.check(amounts)
 
-    def reserve(self, amounts: Amounts) -> int:
-        held, number = ExitStack(), next(self._numbers)
-        with self._noting_shortfalls():
+    def reserve(self, amounts: Amounts, owed: bool) -> int:
+        with self._noting_shortfalls(), ExitStack() as held:
             held.enter_context(self._meter.reserve(amounts))
-        self._reservations[number] = held
+            if owed:
+                held.enter_context(self._meter.owing(amounts))
+            self._reservations[number := next(self._numbers)] = held.pop_all()
         return number
 
     def release(self, reservation: int) -> None:
@@ -226,11 +240,15 @@ class Attempt(RunOperations):
     def begin_step(self, call: Call) -> Reply:
         return answering(self._steps.begin, call)
 
-    def keep_step(self, call: Call, result: Any, awaited: bool, memory: MemoryUse | None) -> Reply:
+    def keep_step(
+        self, call: Call, result: Any, awaited: bool, memory: MemoryUse | None, entries: list[Entry]
+    ) -> Reply:
         if self._memory and memory:
             self._memory.note(**memory)
         try:
-            return answering(self._steps.keep, call, result, awaited, self._memory if memory else None)
+            return answering(
+                self._steps.keep, call, result, awaited, self._memory if memory else None, entries
+            )
         finally:
             if self._memory:
                 self._memory.note((), False, {})

@@ -20,6 +20,7 @@ from runbell.errors import Fail
 from runbell.jobs.outgoing import Outgoing
 from runbell.parsing import bodies
 from runbell.parsing.times import SECOND
+from runbell.parsing.transcripts import Entry
 from runbell.runtime import raised
 from runbell.runtime.protocol import Call, Reply
 from runbell.runtime.redactor import Redactor
@@ -124,7 +125,9 @@ class Steps:
             self._fetched = dict(self._engine.each(lambda n: (n, blobs.unpack(self._engine, n)), names))
         return json.loads(self._fetched.pop(name))
 
-    def keep(self, call: Call, result: Any, awaited: bool, memory: Memory | None) -> Reply:
+    def keep(
+        self, call: Call, result: Any, awaited: bool, memory: Memory | None, entries: list[Entry]
+    ) -> Reply:
         engine, at, raw = self._engine, self.journal.next_key(), bodies.encode(result)
         self._check_size(len(raw))
         step = self.new("step", call) | self._begun.pop((*call["within"], call["name"]))
@@ -135,6 +138,9 @@ class Steps:
             shown = self._redact.value(result)  # A number can hold one too, and cannot be shown in part.
             step["shown"] = blobs.pack_json(engine, at, "[redacted]" if self._redact.finds(shown) else shown)
             step["holds"] = blobs.pack_json(engine, at, self._redact.held_in(result))
+        if entries:
+            step["entries"] = blobs.pack_json(engine, at, self._redact.value(entries, short_too=True))
+            step |= {"entered": self.journal.entered, "entry_count": len(entries)}
         self.append(step, memory=memory)
         if memory:
             memory.committed()

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 from runbell.errors import Fail
 from runbell.parsing import bodies
 from runbell.parsing.times import to_datetime, to_duration
+from runbell.parsing.transcripts import Entry
 from runbell.run import Answer, Event, Outcome, Run
 from runbell.runtime import waits
 from runbell.runtime.acting import Acting
@@ -31,7 +32,7 @@ class Context(Run):
         self.trigger, self.job = brief["trigger"], brief["job"]
         self.event, self.prompt, self.spec = to_event(brief["event"]), brief["prompt"], brief["spec"]
         self.log = JobLogger()
-        self.transcript: Any = None
+        self.transcript: list[Entry] = []
         self._acting = Acting(engine, self._leave)
         self._exit: Ending | None = None
         """How the job asked to leave. It stands even if the job catches the exception that carries it out."""
@@ -171,8 +172,9 @@ class Context(Run):
         return self.holding(to_amounts(cost_usd, tokens=tokens))
 
     @contextmanager
-    def holding(self, amounts: Amounts) -> Iterator[None]:
-        reservation = self.engine.reserve(amounts)
+    def holding(self, amounts: Amounts, *, owed: bool = False) -> Iterator[None]:
+        """What is `owed` is charged if the job's process or its worker dies before it says what it spent."""
+        reservation = self.engine.reserve(amounts, owed)
         try:
             yield
         finally:

@@ -7,6 +7,7 @@ import signal
 from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 from runbell.parsing import bodies
+from runbell.parsing.transcripts import Entry
 
 Kind = Literal[
     "succeeded", "error", "failed", "timeout", "crash", "budget", "shed", "escalated", "unknown", "postponed",
@@ -39,6 +40,8 @@ class AgentBrief(TypedDict):
     definition: dict[str, Any]
     people: list[str]
     endpoints: list[str]
+    conversation: str  # Its journal's id, which a replay shares unless it starts over.
+    kept: dict[str, bool]  # The name of each of its own durable calls, and whether this run made it.
     caps_cost: bool  # Whether any budget that covers the run counts money.
 
 
@@ -67,7 +70,7 @@ class PassBrief(TypedDict):
 
 
 class Order(TypedDict):
-    """It has a `run`, which may be an `agent`'s or a `command`'s, or a `poll`, which may be a cross-check's."""
+    """It has a `run`, perhaps an `agent`'s or a `command`'s, or a `poll`, which may be a cross-check's."""
 
     folder: str
     handler: str | None
@@ -95,7 +98,7 @@ class Ending(TypedDict):
     after: NotRequired[int | None]
     to: NotRequired[str | None]
     memory: NotRequired[MemoryUse]
-    transcript: NotRequired[Any]
+    transcript: NotRequired[list[Entry]]  # The entries that no step has kept.
     cut_short: NotRequired[bool]  # It had asked for this ending, and then timed out or crashed.
 
 
@@ -149,7 +152,7 @@ class RunOperations(Protocol):
     def attachment(self, entry: dict[str, Any]) -> str: ...
     def spend(self, amounts: Amounts) -> None: ...
     def check(self, amounts: Amounts) -> None: ...
-    def reserve(self, amounts: Amounts) -> int: ...
+    def reserve(self, amounts: Amounts, owed: bool) -> int: ...
     def release(self, reservation: int) -> None: ...
     def rooms(self) -> dict[str, int | None]: ...
     def used(self) -> Amounts: ...
@@ -161,7 +164,9 @@ class RunOperations(Protocol):
     ) -> None: ...
     def propose(self, within: list[str], endpoint: str, body: str) -> None: ...
     def begin_step(self, call: Call) -> Reply: ...
-    def keep_step(self, call: Call, result: Any, awaited: bool, memory: MemoryUse | None) -> Reply: ...
+    def keep_step(
+        self, call: Call, result: Any, awaited: bool, memory: MemoryUse | None, entries: list[Entry]
+    ) -> Reply: ...
     def drop_step(self, call: Call) -> None: ...
     def sleep(self, call: Call, duration: int, until: int | None) -> Reply: ...
     def wait(self, call: Call, timeout: int, source: str, entity: str, type: str | None) -> Reply: ...

@@ -175,7 +175,7 @@ class Steps:
             kept, use = results.kept(result, MAX_RESULT), None if memory is None else memory.use()
         except ValueError as error:
             raise Fail(f"the step {call['name']!r} cannot be kept: {error}") from None
-        self.heed(self._engine.keep_step(call, kept, awaited, use))
+        self.heed(self._engine.keep_step(call, kept, awaited, use, []))
         if memory is not None and use:
             memory.settle(use["changes"])
         return kept

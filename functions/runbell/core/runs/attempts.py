@@ -6,7 +6,19 @@ from typing import Any, Literal
 from runbell.aws.table import ConditionFailed, pause
 from runbell.aws.writes import ABSENT, ConditionCheck, Update, key_of, present
 from runbell.config.compiled import Retry, TriggerDefinition
-from runbell.core.runs import actions, escalations, journal, moves, parking, reports, screening, slots, waits
+from runbell.core.runs import (
+    actions,
+    escalations,
+    facts,
+    journal,
+    meters,
+    moves,
+    parking,
+    reports,
+    screening,
+    slots,
+    waits,
+)
 from runbell.core.runs.budgets import Shortfall
 from runbell.core.runs.kept import Kept
 from runbell.core.runs.memory import Overtaken
@@ -16,6 +28,7 @@ from runbell.core.store.durable_records import Step
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Action, Blob, Effect, Run
 from runbell.core.store.telemetry import log
+from runbell.parsing import transcripts
 from runbell.parsing.times import MINUTE, SECOND, format_time
 
 MAX_DEFERRALS = 1000
@@ -206,6 +219,7 @@ def _history(engine: Engine, run: Run, outcome: Outcome) -> list[Blob]:
         "error": outcome.error,
         "log": outcome.log,
         "transcript": outcome.transcript,
+        "reached": outcome.progress and outcome.progress.reached,
     }
     past = run.get("history", [])
     if "journal" in run and len(past) > _MOST_CHUNKS:  # Nothing else bounds a durable run's attempts.
@@ -226,6 +240,9 @@ def on_due(engine: Engine, run: Run) -> None:
         outcome = Outcome(
             "crash", error, unsure=run.get("acting", []), progress=journal.progress(engine, run)
         )
+        if "owes" in run:
+            meters.charge_owed(engine, run, facts.of(engine, run).scopes)
+            outcome.transcript = [transcripts.unanswered(run["owes"])]
         (finish if run["status"] == "running" else _let_go)(engine, run, outcome)
     elif "wake_at" not in run:
         # Hinting again could pile up messages behind busy workers. A line asks for one at a time.

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any, Literal, cast
 
 from runbell.aws.table import is_newer
-from runbell.aws.writes import Item, Key
+from runbell.aws.writes import Item, Key, key_of
 from runbell.config.compiled import JobDefinition, Keyed, TriggerDefinition
 from runbell.core.intake import events
 from runbell.core.runs import lines
@@ -136,6 +136,10 @@ def gather(engine: Engine, run: Run, items: dict[Key, Any]) -> Facts:
     items |= engine.table.get_many(key for key in [*wanted, *meters] if key not in items)
     items |= engine.table.get_many(key for key in _meters(facts) if key not in meters)
     return facts
+
+
+def of(engine: Engine, run: Run) -> Facts:
+    return gather(engine, run, engine.table.get_many(first_keys(engine, key_of(run))))
 
 
 def _meters(facts: Facts) -> list[Key]:

@@ -97,6 +97,8 @@ class Progress:
     """It kept a call that was not kept before."""
     open_waits: list[str] | None = None
     """None if they are not known."""
+    reached: int | None = None
+    """The next free position, by which a transcript's entries are told from the next attempt's."""
 
 
 class Journal:
@@ -104,7 +106,7 @@ class Journal:
 
     def __init__(self, engine: Engine, run: Run) -> None:
         self._engine, self._run = engine, run
-        self._next = self.calls = self.size = 0
+        self._next = self.calls = self.size = self.entered = 0
         self.has_kept = self._is_unsure = False
         self._requests: list[Blob] = []
 
@@ -112,7 +114,7 @@ class Journal:
     def steps(self) -> dict[Name, Step]:
         """The latest of each name. Reading them takes the journal over."""
         found: dict[Name, Step] = {}
-        self._next = self.calls = self.size = 0
+        self._next = self.calls = self.size = self.entered = 0
         while "journal" in self._run or "history" in self._run:
             for step in self._engine.table.query(partition(self._run), low=_position(self._next)):
                 if step["sk"] != _position(self._next):
@@ -127,6 +129,7 @@ class Journal:
         self._next += 1
         self.calls += "kind" in step
         self.size += step.get("size", 0)
+        self.entered += step.get("entry_count", 0)
         self._requests += [step["requests"]] if "requests" in step else []
 
     def _lasting(self) -> Run:
@@ -205,7 +208,9 @@ class Journal:
             stored: Run = self._engine.table.get(key_of(self._run)) or Run()
             self._run.update(stored if stored.get("rev") == self._run["rev"] else Run())
             return progress(self._engine, self._run)
-        return Progress(self.has_kept, self._open_waits()) if vars(self).get("steps") else None
+        if not vars(self).get("steps"):
+            return None
+        return Progress(self.has_kept, self._open_waits(), self._next if self.entered else None)
 
 
 def _bring_up_to_date(run: Any, changes: Run) -> None:
@@ -222,7 +227,7 @@ def progress(engine: Engine, run: Run) -> Progress | None:
     """Of an attempt that could not say."""
     tail = list(_tail(engine, run))
     own = any((each.get("run"), each.get("rev")) == (run["sk"], run["rev"]) for each in tail)
-    return Progress(own) if tail else None
+    return Progress(own, reached=int(tail[0]["sk"]) + 1) if tail else None
 
 
 def seal(engine: Engine, run: Run) -> None:

@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from typing import Final
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import EXISTS, Key, Update, key_of
+from runbell.aws.writes import ABSENT, EXISTS, Key, Update, key_of
 from runbell.config.compiled import Caps
 from runbell.core.runs import budgets
 from runbell.core.runs.budgets import Counters, Scope, Shortfall
 from runbell.core.store.engine import Engine
+from runbell.core.store.leases import LeaseLost
 from runbell.core.store.records import Run
 from runbell.core.store.telemetry import recoverable
 from runbell.errors import BudgetExceeded
@@ -51,6 +52,7 @@ class Meter:
         self._writes = 0
         self._touched: dict[Key, Counters] = {}
         self._lock = threading.RLock()
+        self.owed: dict[str, int] = {}
 
     def spend(self, amounts: Mapping[str, int]) -> None:
         """Record it whatever the caps and the lease say, as it has been spent. Then check the caps."""
@@ -102,6 +104,25 @@ class Meter:
                     if scope.key(reservation.at) in self._touched:
                         self._post(scope, {}, reservation.at)
 
+    @contextmanager
+    def owing(self, amounts: Mapping[str, int]) -> Iterator[None]:
+        """For a call that is billed even if nobody reads its answer. The next `spend` says what it cost."""
+        owes = {unit: amounts.get(unit, 0) for unit in _SHARED}
+        if not self._note_owed(owes):
+            raise LeaseLost("the run was cancelled, or its lease was lost")
+        try:
+            yield
+        finally:
+            if self.owed:
+                with recoverable("freeing a reservation"):
+                    self._note_owed({})
+
+    def _note_owed(self, owes: dict[str, int]) -> bool:
+        noting = Update(key_of(self._run), {"owes": owes or ABSENT}, expect={"rev": self._run["rev"]})
+        is_held = bool(self._engine.table.attempt(noting))
+        self.owed = owes if is_held else {}
+        return is_held
+
     def close(self) -> None:
         """Take this attempt's entries off the counters, with any that dead attempts left."""
         now = self._engine.now()
@@ -143,10 +164,12 @@ class Meter:
         self._writes += 1
         mark = f"{self._entry}/{self._writes}"
         fresh = f"{EXISTS} AND (attribute_not_exists(#spent) OR #spent <> :mark)"
+        changes: Run = {"spent": mark, "owes": ABSENT} if self.owed else {"spent": mark}
         self._engine.table.attempt(
-            Update(key_of(self._run), {"spent": mark}, add=amounts, when=fresh, values={"mark": mark})
+            Update(key_of(self._run), changes, add=amounts, when=fresh, values={"mark": mark})
         )
         self.used.update(amounts)
+        self.owed = {}
 
     def _post(self, scope: Scope, amounts: Mapping[str, int], at: int) -> Counters:
         self._writes += 1
@@ -168,6 +191,15 @@ class Meter:
             if unit in _SHARED and spent + reserved[unit] > cap:
                 passing = spent + self._reserved()[unit] <= cap
                 raise Shed(Shortfall(scope, window, unit, cap, at, passing))
+
+
+def charge_owed(engine: Engine, run: Run, scopes: Sequence[Scope]) -> None:
+    """For an attempt whose worker died in a model call."""
+    owed = {unit: amount for unit, amount in run["owes"].items() if amount}
+    own = Update(
+        key_of(run), {"owes": ABSENT}, add=owed, expect={"rev": run["rev"]}, when="attribute_exists(#owes)"
+    )
+    engine.table.attempt(own, *(budgets.adding(scope, owed, engine.now()) for scope in scopes))
 
 
 def _entries(item: Counters) -> dict[str, dict[str, int]]:

@@ -34,6 +34,9 @@ class Step(Row, total=False, closed=True):
     prior: int  # The position of the call that its function had come from. It is negative if none was kept.
     awaited: bool  # A plain function gave the result through an awaitable.
     requests: Blob  # The marks of the emits before it, which took effect with it.
+    entries: Blob  # What it adds to an agent's transcript, in which the first has the number `entered`.
+    entered: int
+    entry_count: int
     until: int  # The rest are of waits.
     note: str
     source: str  # A wait for an event takes the first that fits these, but for those already `given`.

@@ -100,6 +100,7 @@ class Run(Row, Listed, total=False, closed=True):
     actions: int
     external_calls: int
     spent: str  # A mark of the last addition to those, so that a repeat counts once.
+    owes: dict[str, int]  # The reservation of a model call under way, which is charged if its worker dies.
     acting: list[str]  # The actions to ask about if its worker dies.
     unknown: list[str]  # The actions whose outcome a person must settle.
     unresolved: bool  # Dead or escalated, and neither dismissed nor replayed with success.
