@@ -3,6 +3,7 @@
 Times and durations are milliseconds, and money is millionths of a dollar. Ingest imports this only for types.
 """
 
+import shlex
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
@@ -162,6 +163,15 @@ class WorkspaceDefinition(Named, closed=True):
     jobs: dict[str, JobDefinition]
     triggers: dict[str, TriggerDefinition]
     monitors: dict[str, MonitorDefinition]
+
+
+def work_of(job: JobDefinition) -> tuple[str, str]:
+    """A job's kind, and the handler, function, model or command that it runs."""
+    if job["command"]:
+        return "command", shlex.join(job["command"])
+    if job["agent"]:
+        return "agent", job["agent"]["model"]
+    return ("handler", job["handler"]) if job["handler"] else ("lambda", str(job["lambda"]))
 
 
 def addresses_outside(trigger: TriggerDefinition, people: list[str]) -> list[tuple[str, str]]:

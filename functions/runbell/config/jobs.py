@@ -6,7 +6,7 @@ import os
 import re
 from typing import Any
 
-from runbell.config import agents
+from runbell.config import agents, commands
 from runbell.config.code import App
 from runbell.config.models import Job
 from runbell.config.problems import Invalid, Place
@@ -24,6 +24,11 @@ def compile_job(
         refuse(job, ["role"], place, "a lambda job runs under its function's own role")
         refuse(job, ["env"], place, "a lambda job has its function's own variables")
         refuse(job, ["waits_on"], place, "a lambda job has no run.wait", "remove it, or use a handler")
+        refuse(job, ["runner"], place, "a lambda job runs in its own function")
+    elif job.runner:
+        fix = "remove it, and give the runner's machine the rights that the job needs"
+        refuse(job, ["role"], place, "a job on a runner has no run.aws", fix)
+    commands.check(job, app.folder, place)
     if job.examples and not os.path.isdir(app.folder / job.examples):
         place.at("examples").error(f"there is no folder {job.examples!r}", "create it beside this file")
     agent = agents.compile_agent(job.agent, job, place.at("agent")) if job.agent else None
@@ -37,8 +42,10 @@ def compile_job(
         "connections": list(dict.fromkeys(job.connections + (agents.connections(agent) if agent else []))),
         **job.model_dump(include={"handler", "role", "concurrency", "endpoints", "examples"}),
     }
-    env = {} if job.lambda_ else env | job.env
-    later = job.model_dump(include={"command", "protocol", "runner"}) | {"env": env, "secret_env": {}}
+    secret_env = {} if job.lambda_ else commands.secret_env(job, place)
+    given = {} if job.lambda_ else env | job.env
+    env = {name: value for name, value in given.items() if isinstance(value, str)}
+    later = job.model_dump(include={"command", "protocol", "runner"}) | {"env": env, "secret_env": secret_env}
     # A key counts only if it is set, so a job that uses none of these keeps its version.
     counted = compiled | {key: value for key, value in later.items() if value and value != "json"}
     version = hashlib.sha256(json.dumps(counted, sort_keys=True).encode())
@@ -57,6 +64,8 @@ def compile_job(
 def _sources(job: Job, app: App, place: Place) -> list[bytes]:
     if job.handler:
         return [app.check(job.handler, place.at("handler"))]
+    if job.command:
+        return commands.sources(job.command, app.folder, place.at("command"))
     return agents.sources(job.agent, app, place.at("agent")) if job.agent else []
 
 

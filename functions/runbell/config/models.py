@@ -241,7 +241,7 @@ class Job(Model):
         "The ARN of a function that runs under its own role.", alias="lambda"
     )
     agent: Agent | None = about("A model with tools.")
-    command: list[v.AnyText] | None = about("A program and its arguments, run with no shell.")
+    command: v.Command | None = about("A program and its arguments, run with no shell.")
     protocol: Literal["json", "claude", "codex"] = about("How a command is spoken to.", "json")
     runner: v.Name | None = about("The pool of your own machines that runs it, in place of Lambda.")
     owner: v.Address | None = about("Who is alerted. Default: the workspace's owner.")
@@ -253,7 +253,7 @@ class Job(Model):
     connections: v.SecretNames = about("The names of the secrets that it may read.", [])
     endpoints: v.Names = about("The names of the endpoints that it may propose to.", [])
     waits_on: v.Names = about("The sources whose events it may wait for, with run.wait.", [])
-    env: v.Env = about("Variables for its code, beside the workspace's.", {})
+    env: v.JobEnv = about("Variables beside the workspace's. A command's may be {secret: CONNECTION}.", {})
     examples: v.Text | None = about("A folder of {event, expect} files for `runbell test`.")
     renamed_from: v.Name | None = about(_RENAMED)
 

@@ -142,8 +142,8 @@ class _Builder:
             return None if node.value else {}
         text = self._text(node, place, path)
         is_text = cast(ScalarNode, node).style or (node.tag == _CORE + "str" and text == node.value)
-        # A variable is what was written, so `1.10` and `True` must not pass through a number or a boolean.
-        return text if is_text or _is_variable(path) else _typed(text)
+        # A variable or an argument is what was written, so `1.10` and `True` must stay as they are.
+        return text if is_text or _is_verbatim(path) else _typed(text)
 
     def _entries(self, node: Node, place: Place, depth: int) -> dict[str, tuple[Node, Node]]:
         own: dict[str, tuple[Node, Node]] = {}
@@ -188,8 +188,8 @@ class _Builder:
         place.errors.append(problem(place.file, _line(node), message, fix))
 
 
-def _is_variable(path: KeyPath) -> bool:
-    return path[:-1] == ("env",) or (path[:1], path[2:-1]) == (("jobs",), ("env",))
+def _is_verbatim(path: KeyPath) -> bool:
+    return path[:-1] == ("env",) or (path[:1] == ("jobs",) and path[2:-1] in (("env",), ("command",)))
 
 
 def _typed(text: str) -> Any:

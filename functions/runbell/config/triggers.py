@@ -15,6 +15,7 @@ from runbell.parsing.times import HOUR, MINUTE, SECOND, format_duration, from_da
 
 # What the worker needs around an attempt, to claim the run and to record its end.
 WORKER_MARGIN = 30 * SECOND
+LONGEST_ON_RUNNER = 24 * HOUR
 
 
 def compile_trigger(
@@ -51,7 +52,8 @@ def build_trigger(
             _check_on_source(name, trigger, workspace, place)
         else:
             _check_on_schedule(trigger, workspace["min_interval"], place)
-    _check_limits(trigger, worker_timeout, place)
+    _check_timeout(trigger.timeout, job, worker_timeout, place.at("timeout"))
+    _check_limits(trigger, place)
     compiled: dict[str, Any] = trigger.model_dump() | {
         "name": name,
         "owner": trigger.owner or job.get("owner") or workspace["owner"],
@@ -121,14 +123,22 @@ def _check_on_schedule(trigger: Trigger, min_interval: int, place: Place) -> Non
         )
 
 
-def _check_limits(trigger: Trigger, worker_timeout: int, place: Place) -> None:
-    longest = max(worker_timeout - WORKER_MARGIN, 0)
-    if trigger.timeout > longest:
-        place.at("timeout").error(
-            f"{format_duration(trigger.timeout)} does not fit in the worker's own timeout "
-            f"of {format_duration(worker_timeout)}",
-            f"set timeout to at most {format_duration(longest)}, and split longer work with run.postpone",
+def _check_timeout(timeout: int, job: dict[str, Any], worker_timeout: int, place: Place) -> None:
+    """A job that is missing or invalid has its own error, and may be meant to have a runner."""
+    given, longest = format_duration(timeout), max(worker_timeout - WORKER_MARGIN, 0)
+    if job and not job["runner"] and timeout > longest:
+        otherwise = "" if job["lambda"] else ", or give the job a runner"
+        if job["handler"]:
+            otherwise = f" and split longer work with run.postpone{otherwise}"
+        place.error(
+            f"{given} does not fit in the worker's own timeout of {format_duration(worker_timeout)}",
+            f"set timeout to at most {format_duration(longest)}{otherwise}",
         )
+    elif timeout > LONGEST_ON_RUNNER:
+        place.error(f"{given} is longer than a runner may hold a run", "set timeout to at most 24h")
+
+
+def _check_limits(trigger: Trigger, place: Place) -> None:
     if trigger.retry.initial > trigger.retry.max and "max" not in trigger.retry.written:
         message = f"no wait is longer than retry.max, which is {format_duration(trigger.retry.max)}"
         place.at("retry", "initial").warn(message, "set retry.max too")

@@ -1,14 +1,16 @@
 """The kinds of value that a definition holds. Each validates to its compiled form."""
 
 import re
+import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 from decimal import Decimal
 from functools import cache
 from typing import Annotated, Any
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, BeforeValidator, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
 
 from runbell.config.problems import Invalid, closest, show, suggest
 from runbell.parsing import cron, exprs
@@ -19,6 +21,7 @@ from runbell.providers import NAMES
 LONGEST_TEXT = 64 * 1024
 _EMAIL = r"[\w.!#$%&'*+/=?^`{|}~-]+@[\w-]+(\.[\w-]+)*"
 LARGEST_ENV = 4096  # Each run reads its job and its workspace.
+LARGEST_COMMAND = 8192
 BUILT_IN_TOOLS = ("memory", "escalate", "emit", "propose")
 
 _LARGEST = 10**15
@@ -221,13 +224,46 @@ def _variable(value: Any) -> str:
 
 def _setting(value: Any) -> str:
     if isinstance(value, dict) and "secret" in value:
-        raise Invalid("a Python job takes no secret here", "list it in connections, and use run.secret")
+        raise Invalid("a workspace's variables take no secret", "put it in the env of a command job")
     if "\0" in (text := _any_text(value)):
         raise Invalid("a variable cannot hold the character U+0000", "delete it")
     return text
 
 
-def _small(env: dict[str, str]) -> dict[str, str]:
+def _job_setting(value: Any) -> str | dict[str, str]:
+    if not (isinstance(value, dict) and value):
+        return _setting(value)
+    if list(value) != ["secret"]:
+        raise Invalid("expected text, or a secret", "put the value in quotes, or write {secret: NAME}")
+    return {"secret": _secret_name(value["secret"])}
+
+
+def _argument(value: Any) -> str:
+    if "\0" in (text := _any_text(value)):
+        raise Invalid("an argument cannot hold the character U+0000", "delete it")
+    return text
+
+
+def _arguments(value: Any) -> Any:
+    if isinstance(value, list) and value:
+        return value
+    example = "./report.sh, --all"
+    with suppress(ValueError):
+        if isinstance(value, str) and re.fullmatch(r"""[\w ./=:@+'"-]{1,200}""", value):
+            example = ", ".join(shlex.split(value)) or example
+    fix = f"write it like [{example}]. For a pipe or a variable, put it in a script"
+    raise Invalid("a command is a list of a program and its arguments, as no shell reads it", fix)
+
+
+def _command(arguments: list[str]) -> list[str]:
+    if not arguments[0].strip():
+        raise Invalid("the program's name is empty", "fill it in")
+    if (size := sum(len(each.encode()) + 1 for each in arguments)) > LARGEST_COMMAND:
+        raise Invalid(f"it is {size:,} bytes, and the limit is 8 KB", "move it to a script, or to the spec")
+    return arguments
+
+
+def _small(env: dict[str, Any]) -> dict[str, Any]:
     if (size := sum(len(f"{name}={value}".encode()) for name, value in env.items())) > LARGEST_ENV:
         raise Invalid(f"it is {size:,} bytes, and the limit is 4 KB", "move long values to a file of the app")
     return env
@@ -285,6 +321,28 @@ Env = Annotated[
         Annotated[str, BeforeValidator(_setting), _schema("string", "number", "boolean")],
     ],
     AfterValidator(_small),
+]
+_SECRET = {
+    "type": "object",
+    "properties": {"secret": {"type": "string"}},
+    "required": ["secret"],
+    "additionalProperties": False,
+}
+JobEnv = Annotated[
+    dict[
+        Annotated[str, BeforeValidator(_variable)],
+        Annotated[
+            str | dict[str, str],
+            PlainValidator(_job_setting),
+            WithJsonSchema({"anyOf": [{"type": ["string", "number", "boolean"]}, _SECRET]}),
+        ],
+    ],
+    AfterValidator(_small),
+]
+Command = Annotated[
+    list[Annotated[str, BeforeValidator(_argument), _schema("string", "number", "boolean")]],
+    BeforeValidator(_arguments),
+    AfterValidator(_command),
 ]
 Texts = Annotated[list[Text], one_or_many(Text)]
 Addresses = Annotated[list[Address], one_or_many(Address)]

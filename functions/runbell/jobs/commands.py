@@ -12,4 +12,5 @@ def brief(job: JobDefinition) -> CommandBrief:
         "env": job["env"],
         "secret_env": job["secret_env"],
         "has_role": job["role"] is not None,
+        "on_runner": job["runner"] is not None,
     }

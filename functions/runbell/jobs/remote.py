@@ -6,61 +6,34 @@ from botocore import exceptions as botocore
 from urllib3.exceptions import HTTPError
 
 from runbell.aws.clients import error_code
-from runbell.core.store import run_items
 from runbell.errors import Fail, Retry
 from runbell.jobs.attempt import Attempt
 from runbell.jobs.logs import Log
 from runbell.parsing import bodies
-from runbell.parsing.times import SECOND, format_time
-from runbell.runtime import endings
-from runbell.runtime.context import to_amounts, to_event
+from runbell.parsing.times import SECOND
+from runbell.runtime import endings, replies
 from runbell.runtime.endings import Leaving
-from runbell.runtime.protocol import Ending, Shown
+from runbell.runtime.protocol import Ending
 
 MAX_PAYLOAD = 6 * 1024 * 1024
-_REPORT = {"result", "usage", "retry", "retry_after", "fail"}
-_USAGE = {"tokens", "cost_usd", "external_calls"}
 _UNSENT = (botocore.EndpointConnectionError, botocore.ConnectTimeoutError, botocore.ProxyConnectionError)
 _LOST = (botocore.HTTPClientError, botocore.ConnectionError, botocore.IncompleteReadError, HTTPError)
 
 
 def call(attempt: Attempt, log: Log) -> Ending:
-    failed, raw = _invoke(attempt, _payload(attempt))
+    payload = replies.payload(attempt.brief(), attempt.terms(), attempt)
+    if len(payload) > MAX_PAYLOAD:
+        raise Fail(f"the run is {len(payload):,} bytes as JSON, and Lambda takes at most 6 MB")
+    failed, raw = _invoke(attempt, payload)
     try:
-        reply = bodies.parse(raw, "json") if raw.strip() else None
+        reply = replies.parse(raw)
     except bodies.BodyError as error:
         if not failed:
             raise Fail(f"the function ran, but its reply cannot be read: {error}") from None
         reply = {"errorMessage": raw[:1000].decode(errors="replace")}
     if failed:
         _raised(log, reply if isinstance(reply, dict) else {"errorMessage": reply})
-    if isinstance(reply, dict) and reply and reply.keys() <= _REPORT:
-        reply = _follow(attempt, reply)
-    return endings.of_result(reply)
-
-
-def _payload(attempt: Attempt) -> bytes:
-    facts, brief, since = attempt.facts, attempt.brief(), attempt.last_success_at()
-    # Without a debounce it would only repeat `event`, and a large one would not fit twice.
-    burst = (
-        [_fields(each or brief["event"]) for each in attempt.events()] if facts.trigger["debounce"] else None
-    )
-    document = {
-        **brief,
-        "event": _fields(brief["event"]),
-        "events": burst,
-        "last_success_at": since and format_time(since),
-        "deadline": format_time(run_items.attempt_at(facts.run) + facts.trigger["timeout"]),
-        "budget_left": attempt.rooms(),
-    }
-    payload = bodies.encode(document)
-    if len(payload) > MAX_PAYLOAD:
-        raise Fail(f"the run is {len(payload):,} bytes as JSON, and Lambda takes at most 6 MB")
-    return payload
-
-
-def _fields(event: Shown) -> dict[str, Any]:
-    return {name: value for name, value in vars(to_event(event)).items() if name != "body"}
+    return endings.of_result(replies.follow(replies.read(reply, "the function"), attempt))
 
 
 def _invoke(attempt: Attempt, payload: bytes) -> tuple[bool, bytes]:
@@ -105,27 +78,3 @@ def _raised(log: Log, error: dict[str, Any]) -> NoReturn:
     if kind in ("Fail", "Function.ResponseSizeTooLarge"):
         raise Fail(message or text)
     raise Retry(text)
-
-
-def _follow(attempt: Attempt, report: dict[str, Any]) -> Any:
-    """Usage counts first, as it was spent however the attempt ends."""
-    usage, after = report.get("usage") or {}, report.get("retry_after")
-    try:
-        if not isinstance(usage, dict) or usage.keys() - _USAGE:
-            raise ValueError("usage takes only tokens, cost_usd and external_calls")
-        attempt.spend(to_amounts(**usage))
-        retry = Retry(_why(report.get("retry"), "the function asked for a retry"), after=after)
-        failure = Fail(_why(report.get("fail"), "the function gave up"))
-    except (TypeError, ValueError) as error:
-        raise Fail(f"the function ran, but its report is wrong: {error}") from None
-    if report.get("fail"):
-        raise failure
-    if report.get("retry") or after is not None:
-        raise retry
-    return report.get("result")
-
-
-def _why(given: Any, otherwise: str) -> str:
-    if not isinstance(given, str | bool | None):
-        raise ValueError("retry and fail take true or the reason, and the wait goes in retry_after")
-    return given if given and isinstance(given, str) else otherwise

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 
 from runbell.jobs import strays
-from runbell.runtime import scratch
+from runbell.runtime import raised, scratch
 
 _GUARD = ("/bin/sh", "-c", "trap '' HUP INT TERM; read _; \"$@\"; kill -s KILL 0", "sh")
 """It leads the group. When its input closes, however this process ends, it kills the strays and the group."""
@@ -90,10 +90,4 @@ class Supervised:
             return self.read()
 
     def cause_of_death(self) -> str:
-        code = self.process.returncode
-        if code >= 0:
-            return f"exited with status {code}"
-        name = (
-            signal.Signals(-code).name if -code in signal.Signals.__members__.values() else f"signal {-code}"
-        )
-        return f"was killed by {name}" + (", perhaps for want of memory" if name == "SIGKILL" else "")
+        return raised.cause_of_death(self.process.returncode)

@@ -17,10 +17,10 @@ def obey(order: Order, link: Any, imported: Callable[[], None]) -> Ending:
     def work() -> Ending:
         """Reading what the job returned or raised runs more of its code, so that is under the timeout too."""
         try:
-            if order["folder"] not in sys.path:
+            if order["folder"] not in sys.path and "command" not in order:
                 code.look_in(order["folder"])
             loop.resume()
-            function = code.load(order["handler"]) if order["handler"] else agent.load(order["agent"])
+            function = _load(order)
             imported()
             return endings.of_result(loop.settle(function(run))) if run else _list(order, link, function)
         except (KeyboardInterrupt, TimedOut):
@@ -34,6 +34,14 @@ def obey(order: Order, link: Any, imported: Callable[[], None]) -> Ending:
     except TimedOut as error:
         ending = failed(error)
     return run.end(ending) if run else ending
+
+
+def _load(order: Order) -> Callable[..., Any]:
+    if "command" in order:
+        from runbell.runtime.commands import plain  # Most jobs are not commands.
+
+        return plain.call
+    return code.load(order["handler"]) if order["handler"] else agent.load(order["agent"])
 
 
 def _list(order: Order, link: Any, handler: Callable[..., Any]) -> Ending:

@@ -53,6 +53,7 @@ class CommandBrief(TypedDict):
     env: dict[str, str]
     secret_env: dict[str, str]  # The name of the secret that each of these variables holds.
     has_role: bool
+    on_runner: bool
 
 
 class Terms(TypedDict):

@@ -1,5 +1,6 @@
 """Words for what a job raised. The exception's own code may fail, and must not stop the report."""
 
+import signal
 import traceback
 from collections.abc import Callable
 from typing import Any
@@ -38,3 +39,11 @@ def _tried(words: Callable[[], str], otherwise: str) -> str:
         raise stop from None  # Or printing the timeout would print what hung again.
     except BaseException:
         return otherwise
+
+
+def cause_of_death(code: int) -> str:
+    """Of a process, from its return code."""
+    if code >= 0:
+        return f"exited with status {code}"
+    name = signal.Signals(-code).name if -code in signal.Signals.__members__.values() else f"signal {-code}"
+    return f"was killed by {name}" + (", perhaps for want of memory" if name == "SIGKILL" else "")

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self, cast
 
 from pydantic import ConfigDict, Field
 
+from runbell.config import compiled
 from runbell.config.compiled import Route, SourceDefinition, TriggerDefinition
 from runbell.core.alerting import messages, watches
 from runbell.core.checks import monitors
@@ -43,8 +44,10 @@ class Workspace(View):
 
 class Job(View):
     name: str
-    kind: Literal["handler", "lambda", "agent"]
-    target: str = Field(description="The handler, the function's ARN, or the model.")
+    kind: Literal["handler", "lambda", "agent", "command"]
+    target: str = Field(description="The handler, the function's ARN, the model, or the command.")
+    protocol: Literal["json", "claude", "codex"] | None = Field(description="Only a command has one.")
+    runner: str | None = Field(description="The pool that runs it, if Lambda does not.")
     owner: str | None
     version: str
     role: str | None
@@ -56,11 +59,16 @@ class Job(View):
     @classmethod
     def of(cls, engine: Engine, job: records.Job) -> Self:
         own, pause = catalog.definition(job), job.get("pause")
-        kind = "agent" if own["agent"] else "handler" if own["handler"] else "lambda"
-        target = own["agent"]["model"] if own["agent"] else own["handler"] or own["lambda"]
+        kind, target = compiled.work_of(own)
         name = names.shown(engine, keys.workspace_of(job), "job", job["sk"])
         return cls.build(
-            own, name=name, kind=kind, target=target, status="paused" if pause else "active", pause=pause
+            own,
+            name=name,
+            kind=kind,
+            target=target,
+            protocol=own["protocol"] if own["command"] else None,
+            status="paused" if pause else "active",
+            pause=pause,
         )
 
 

@@ -1,0 +1,115 @@
+"""Starts a command's program, and passes on what it prints until it exits."""
+
+import errno
+import os
+import selectors
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from runbell.errors import Fail, Retry
+from runbell.runtime import raised, scratch
+from runbell.runtime.commands import environment
+from runbell.runtime.context import Context
+from runbell.runtime.endings import Leaving
+
+_CHUNK = 1024 * 1024
+"""The most that a pipe can hold, so that one read empties it."""
+_GLANCE = 0.05
+_TAIL = 32 * 1024
+"""Bytes in which the last line is looked for. No secret is so long that it reaches from there to the end."""
+_LAST_LINE = 300
+
+
+class Exited(NamedTuple):
+    status: int  # Negative for a signal.
+    last_line: str
+
+    def check(self) -> None:
+        """A program that was killed may have been anywhere in its work, so that is a crash."""
+        text = f"the command {raised.cause_of_death(self.status)}"
+        if self.status < 0:
+            raise Leaving({"kind": "crash", "error": text})
+        if self.status:
+            raise Retry(f"{text}: {self.last_line}" if self.last_line else text)
+
+
+class Program:
+    def __init__(self, run: Context) -> None:
+        self._run, self._tail = run, b""
+        self.folder = scratch.make()
+        self.env = environment.make(run, self.folder)
+
+    def call(self, given: bytes, read: Callable[[bytes], None] | None = None) -> Exited:
+        """`read` is handed its standard output as it comes, and stops the program by raising."""
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, lambda *_: None)  # A script's `kill 0` reaches this process too.
+        process = self._start(given, subprocess.PIPE if read else subprocess.STDOUT)
+        try:
+            self._follow(process, read)
+        finally:
+            process.kill()
+        lines = self._run.redact(self._tail.decode(errors="replace")).strip().splitlines()
+        return Exited(process.wait(), lines[-1].strip()[-_LAST_LINE:] if lines else "")
+
+    def _start(self, given: bytes, stderr: int) -> subprocess.Popen[bytes]:
+        arguments, within = self._run.order["command"]["arguments"], self._run.order["folder"]
+        # A file, as a pipe would block on a program that does not read it all.
+        with tempfile.TemporaryFile(dir=self.folder) as stdin:
+            stdin.write(given)
+            stdin.seek(0)
+            try:
+                return subprocess.Popen(
+                    arguments, cwd=within, env=self.env, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr
+                )
+            except OSError as error:
+                if cause := self._why_not(error, arguments[0], Path(within)):
+                    raise Fail(f"the command cannot be started: {cause}") from None
+                raise
+
+    def _why_not(self, error: OSError, program: str, within: Path) -> str | None:
+        """None for what may pass, such as a want of memory."""
+        if error.errno == errno.ENOEXEC:
+            return f"{program} has no #! line, or was built for another kind of machine"
+        if error.errno == errno.EACCES:
+            return f"{program} is not executable. Run `chmod +x` on it"
+        if error.errno not in (errno.ENOENT, errno.ENOTDIR):
+            return None
+        if (
+            (within / program).is_file()
+            if "/" in program
+            else shutil.which(program, path=self.env.get("PATH"))
+        ):
+            return f"the interpreter of {program} is missing. Check its #! line, and that it has LF line ends"
+        if "/" in program:
+            return f"there is no file {program}"
+        if self._run.order["command"]["on_runner"]:
+            return f"there is no program {program!r} on the runner's PATH"
+        return f"there is no program {program!r} on the PATH. Ship it with the app, or give the job a runner"
+
+    def _follow(self, process: subprocess.Popen[bytes], read: Callable[[bytes], None] | None) -> None:
+        """It does not wait for the pipes to close, as a child that is left behind may hold them."""
+        with selectors.PollSelector() as pipes:
+            for pipe, take in ((process.stdout, read or self._note), (process.stderr, self._note)):
+                if pipe:
+                    pipes.register(pipe, selectors.EVENT_READ, take)
+            has_exited = False
+            while pipes.get_map() and not has_exited:
+                has_exited = process.poll() is not None
+                for key, _ in pipes.select(0 if has_exited else _GLANCE):
+                    if chunk := os.read(key.fd, _CHUNK):
+                        with suppress(OSError):
+                            sys.stdout.buffer.write(chunk)
+                        key.data(chunk)
+                    else:
+                        pipes.unregister(key.fileobj)
+        process.wait()
+
+    def _note(self, chunk: bytes) -> None:
+        self._tail = (self._tail + chunk)[-_TAIL:]
