@@ -26,6 +26,7 @@ class Acting:
         self._turns: dict[str, threading.RLock] = {}
         self._pending: set[str] = set()
         """The keys whose async functions have yet to end."""
+        self._unconfirmed: str | None = None
 
     def call(self, name: str, repeatable: bool, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if not isinstance(name, str) or not 0 < len(name) <= MAX_KEY:
@@ -65,6 +66,24 @@ class Acting:
             return self._happened(name, token, result)
         finally:
             self._pending.discard(name)
+
+    async def unconfirmed(self, name: str, start: Callable[[], Any], *, otherwise: Any) -> Any:
+        """As `once`, but its outcome is unknown until `confirm`, so that a step can first be kept with it.
+
+        If a person has said that it happened, this gives the result that they gave, or `otherwise`.
+        """
+        claim = self._claim(name, False, "")
+        if (token := claim.get("token")) is None:
+            return otherwise if claim["result"] is None else claim["result"]
+        with self._guard(name, False, token):
+            result = await start()
+        self._unconfirmed = token
+        return result
+
+    def confirm(self) -> None:
+        token, self._unconfirmed = self._unconfirmed, None
+        if token:
+            self._engine.record_action(token, True, None)
 
     def _claim(self, name: str, repeatable: bool, described: str) -> Claim:
         claim = self._engine.begin_action(name, repeatable, described)

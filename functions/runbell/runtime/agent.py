@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from runbell.errors import Fail
+from runbell.runtime import code
 from runbell.runtime.protocol import AgentBrief
 
 
@@ -14,4 +15,5 @@ def load(brief: AgentBrief) -> Callable[..., Any]:
         from runbell.runtime.agents.tools import load_all
     except ModuleNotFoundError as error:
         raise Fail(f"an agent job needs the `agent` extra: install runbell[agent] ({error})") from None
-    return partial(converse, load_all(brief["definition"]["tools"]))
+    agent = brief["definition"]
+    return partial(converse, load_all(agent["tools"]), agent["output"] and code.load(agent["output"]))

@@ -33,7 +33,7 @@ class Context(Run):
         self.event, self.prompt, self.spec = to_event(brief["event"]), brief["prompt"], brief["spec"]
         self.log = JobLogger()
         self.transcript: list[Entry] = []
-        self._acting = Acting(engine, self._leave)
+        self.acting = Acting(engine, self._leave)
         self._exit: Ending | None = None
         """How the job asked to leave. It stands even if the job catches the exception that carries it out."""
         self._steps = Steps(engine, self._leave, self.redact)
@@ -42,12 +42,17 @@ class Context(Run):
         self._exit = self._exit or ending
         raise Leaving(ending)
 
+    @property
+    def goes_on_later(self) -> bool:
+        """Whether it is being left at a durable call, to which a later attempt will come back."""
+        return self._exit is not None and self._exit["kind"] in ("waiting", "handed_over", "overtaken")
+
     def _stay(self) -> None:
         """A `finally` block also runs as the function is left to wait, and must begin nothing then."""
-        if self._exit and self._exit["kind"] in ("waiting", "handed_over", "overtaken"):
+        if self._exit and self.goes_on_later:
             raise Leaving(self._exit)
 
-    def _calls(self) -> Steps:
+    def steps(self) -> Steps:
         if self._exit:
             raise Leaving(self._exit)
         return self._steps
@@ -98,17 +103,17 @@ class Context(Run):
 
     def once(self, key: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._stay()
-        return self._acting.call(key, False, fn, args, kwargs)
+        return self.acting.call(key, False, fn, args, kwargs)
 
     def idempotent(self, key: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._stay()
-        return self._acting.call(key, True, fn, args, kwargs)
+        return self.acting.call(key, True, fn, args, kwargs)
 
     def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return self._calls().step(name, fn, args, kwargs)
+        return self.steps().step(name, fn, args, kwargs)
 
     def sleep(self, name: str, until: str | float | timedelta | datetime) -> None:
-        with self._calls().calling(name) as call:
+        with self.steps().calling(name) as call:
             self._steps.heed(self.engine.sleep(call, *waits.length_or_end(until)))
 
     def wait(
@@ -120,7 +125,7 @@ class Context(Run):
         timeout: str | float | timedelta,
         type: str | None = None,
     ) -> Event | None:
-        with self._calls().calling(name) as call:
+        with self.steps().calling(name) as call:
             wanted = waits.entity(entity), None if type is None else waits.text("a wait's type", type)
             reply = self.engine.wait(call, waits.duration(timeout), waits.text("a source", source), *wanted)
             shown = self._steps.heed(reply)["result"]
@@ -136,7 +141,7 @@ class Context(Run):
         choices: Sequence[str] | None = None,
         timeout: str | float | timedelta = "7d",
     ) -> Answer | None:
-        with self._calls().calling(name) as call:
+        with self.steps().calling(name) as call:
             reply = self.engine.ask(call, waits.duration(timeout), waits.asked(question, to, data, choices))
             given = self._steps.heed(reply)["result"]
         return (
@@ -154,7 +159,7 @@ class Context(Run):
         type: str = "item",
         timeout: str | float | timedelta = "7d",
     ) -> Sequence[Outcome]:
-        with self._calls().calling(name) as call:
+        with self.steps().calling(name) as call:
             given = waits.duration(timeout), waits.text("a queue", queue), waits.text("a map's type", type)
             if "result" not in (reply := self._steps.heed(self.engine.map(call, *given, None))):
                 listed = waits.items(items)

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, NoReturn
 
 from runbell.errors import Exit, Fail
+from runbell.parsing.transcripts import Entry
 from runbell.runtime import acting, endings, loop, results
 from runbell.runtime.memory import Memory
 from runbell.runtime.protocol import Call, Ending, Reply, RunOperations
@@ -19,6 +20,8 @@ MAX_DEPTH = 10
 MAX_RESULT = 4 * 1024 * 1024
 
 Path = tuple[str, ...]
+Entries = Callable[[Any], list[Entry]]
+"""Gives those of a step, from its result."""
 _inside: ContextVar[Path] = ContextVar("inside", default=())
 """The call that this thread or task is in."""
 
@@ -148,13 +151,19 @@ class Steps:
         self._unstarted.add(name)
         return self._await(name, lambda: result, again=True)  # A lambda around an async call.
 
-    async def _await(self, name: str, start: Callable[[], Any], *, again: bool) -> Any:
+    async def noted(self, name: str, start: Callable[[], Any], entries: Entries) -> Any:
+        """An agent's step, which is kept with its part of the transcript."""
+        return await self._await(name, start, again=False, entries=entries)
+
+    async def _await(
+        self, name: str, start: Callable[[], Any], *, again: bool, entries: Entries | None = None
+    ) -> Any:
         self._unstarted.discard(str(name))
         with self.calling(name, again=again) as call:
             if not again and "result" in (reply := self.heed(self._engine.begin_step(call))):
                 return reply["result"]
             with self._dropping(call):
-                return self._keep(call, await start(), awaited=True)
+                return self._keep(call, await start(), awaited=True, entries=entries)
 
     @contextmanager
     def _dropping(self, call: Call) -> Iterator[None]:
@@ -168,14 +177,14 @@ class Steps:
             self._engine.drop_step(call)
             raise
 
-    def _keep(self, call: Call, result: Any, *, awaited: bool) -> Any:
+    def _keep(self, call: Call, result: Any, *, awaited: bool, entries: Entries | None = None) -> Any:
         """The first caller too gets the result as it is kept."""
         memory = self.used_memory
         try:
             kept, use = results.kept(result, MAX_RESULT), None if memory is None else memory.use()
         except ValueError as error:
             raise Fail(f"the step {call['name']!r} cannot be kept: {error}") from None
-        self.heed(self._engine.keep_step(call, kept, awaited, use, []))
+        self.heed(self._engine.keep_step(call, kept, awaited, use, entries(kept) if entries else []))
         if memory is not None and use:
             memory.settle(use["changes"])
         return kept

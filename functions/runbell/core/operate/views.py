@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from runbell.aws.writes import key_of
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
+from runbell.core.operate import transcripts
 from runbell.core.runs import actions, moves
 from runbell.core.store import blobs, catalog, keys, names, records, run_items
 from runbell.core.store.engine import Engine
@@ -212,7 +213,9 @@ class RunInFull(Run):
 
 
 def _history(engine: Engine, run: records.Run) -> list[Attempt]:
-    past = [Attempt(**entry) for entry in blobs.entries(engine, run.get("history", ()))]
+    stored = blobs.entries(engine, run.get("history", ()))
+    told = transcripts.of_attempts(engine, run, stored)
+    past = [Attempt.build(entry, transcript=part or None) for entry, part in zip(stored, told, strict=True)]
     if run["status"] != "running":
         return past
     started = format_time(run_items.attempt_at(run))

@@ -61,7 +61,7 @@ def name_of(step: Step) -> Name:
     return step["kind"], *step.get("within", ()), step["name"]
 
 
-def _position(number: int) -> str:
+def position(number: int) -> str:
     return f"{number:07}"
 
 
@@ -116,8 +116,8 @@ class Journal:
         found: dict[Name, Step] = {}
         self._next = self.calls = self.size = self.entered = 0
         while "journal" in self._run or "history" in self._run:
-            for step in self._engine.table.query(partition(self._run), low=_position(self._next)):
-                if step["sk"] != _position(self._next):
+            for step in self._engine.table.query(partition(self._run), low=position(self._next)):
+                if step["sk"] != position(self._next):
                     raise Fail("some of this run's steps have expired: replay it with --fresh")
                 self._count(step)
                 found |= {name_of(step): step} if "kind" in step else {}
@@ -137,7 +137,7 @@ class Journal:
 
     def next_key(self) -> Key:
         self.steps  # noqa: B018 - They say where it is.
-        return Key(partition(self._run), _position(self._next))
+        return Key(partition(self._run), position(self._next))
 
     def requests(self) -> Iterator[str]:
         """The marks of the emits that have taken effect with its steps."""
@@ -169,7 +169,7 @@ class Journal:
 
     def _write(self, step: Step, kept: Kept) -> bool:
         """False if the position is taken."""
-        engine, run, at = self._engine, self._run, Key(partition(self._run), _position(self._next))
+        engine, run, at = self._engine, self._run, Key(partition(self._run), position(self._next))
         if engine.now() >= run["lease_until"]:
             raise LeaseLost
         put = creating({**step, **at._asdict(), **_life(engine, run | kept.changes)})
@@ -237,7 +237,7 @@ def seal(engine: Engine, run: Run) -> None:
         held = ConditionCheck(key_of(run), expect={"lease_until": run["lease_until"]})
         try:
             engine.table.write(
-                creating({"pk": partition(run), "sk": _position(number), **_life(engine, run)}), held
+                creating({"pk": partition(run), "sk": position(number), **_life(engine, run)}), held
             )
         except ConditionFailed as failure:
             if held.key not in failure.failed:

@@ -1,1 +1,1 @@
-"""Agent jobs, on pydantic-ai: its loop, with a meter on each model call and each tool call."""
+"""Agent jobs, on pydantic-ai: its loop, with each model call and each tool call a metered step."""

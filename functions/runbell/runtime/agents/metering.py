@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError, UnexpectedModelBehavior
-from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
@@ -14,12 +14,16 @@ from pydantic_ai.usage import RequestUsage
 
 from runbell.config import prices
 from runbell.errors import BudgetExceeded, Fail, TimedOut
+from runbell.parsing import transcripts
 from runbell.runtime.agents import endings
-from runbell.runtime.agents.transcript import Transcript, as_text
+from runbell.runtime.agents.transcript import as_json, as_text
+from runbell.runtime.agents.turns import Turns
 from runbell.runtime.context import Context
 
 MAX_CALLS = 100
-"""Model calls in one attempt, unless the run's own budget bounds them."""
+"""Model calls in one run, unless its own budget bounds them."""
+MAX_WRONG = 10
+"""How often in a row a model may call a tool wrongly, or give no answer that fits."""
 LEAST_OUTPUT = 16
 """OpenAI refuses a lower limit."""
 _FRAMING = 32
@@ -28,12 +32,11 @@ Rooms = dict[str, int | None]
 
 
 class Metered(WrapperModel):
-    def __init__(self, wrapped: Model, run: Context, transcript: Transcript) -> None:
+    def __init__(self, wrapped: Model, run: Context, turns: Turns) -> None:
         super().__init__(wrapped)
-        self._run, self._agent, self._transcript = run, run.order["agent"]["definition"], transcript
-        self._calls = 0
-        self._context = 0
-        """The tokens of the conversation up to the last response, as the provider counted them."""
+        self._run, self._agent = run, run.order["agent"]["definition"]
+        self._turns, self._transcript = turns, turns.transcript
+        self._has_answered = False
         if run.order["agent"]["caps_cost"] and not prices.is_known(self._agent):
             raise Fail(f"a cost cap needs the price of {self._agent['model']}: state it in agent.price")
 
@@ -44,14 +47,16 @@ class Metered(WrapperModel):
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
         rooms = self._run.engine.rooms()
-        self._count_call(rooms)
         for part in messages[-1].parts:
             if getattr(part, "retry", None):
                 self._transcript.add("correction", text=_content(part))
+            elif isinstance(part, ToolReturnPart) and part.outcome == "denied":
+                self._transcript.add("tool", name=part.tool_name, error=part.content)
+        self._count_call(messages, rooms)
         given = self._most_input(messages, model_request_parameters)
         allowed = self._most_output(given, rooms)
         settings: ModelSettings = {**(model_settings or {}), "max_tokens": allowed}
-        with self._run.holding(self._bound(given, allowed)):
+        with self._run.holding(self._bound(given, allowed), owed=True):
             try:
                 response = await super().request(messages, settings, model_request_parameters)
             except BaseException as error:
@@ -60,24 +65,39 @@ class Metered(WrapperModel):
                 raise
             self._charge(response, given)
         endings.check(response, allowed, self._agent["max_tokens"])
+        _tell_calls_apart(response)
         return response
 
-    def _count_call(self, rooms: Rooms) -> None:
-        self._calls += 1
-        if self._calls > MAX_CALLS and all(
+    def _count_call(self, messages: list[ModelMessage], rooms: Rooms) -> None:
+        told = [each.parts for each in messages[-2 * MAX_WRONG :] if each.kind == "request"]
+        if self._turns.own >= MAX_WRONG and all(
+            getattr(part, "retry", None) for each in told for part in each
+        ):
+            last = as_text(_content(told[-1][-1]))[:500]
+            raise Fail(f"the model got it wrong {MAX_WRONG} times in a row, and was last told: {last}")
+        self._turns.own += 1
+        if self._turns.own > MAX_CALLS and all(
             rooms[unit] is None for unit in ("tokens", "cost_microusd", "actions")
         ):
             raise BudgetExceeded(f"an agent with no budget.run may call its model {MAX_CALLS} times")
 
     def _most_input(self, messages: list[ModelMessage], parameters: ModelRequestParameters) -> int:
         """No token is shorter than a byte, so what the provider has yet to count is counted in bytes."""
-        if self._context:
-            return self._context + _size(messages[-1:])
+        match messages[-2:]:
+            case [ModelResponse(usage=usage, parts=parts), last] if usage.input_tokens:
+                counted = usage.input_tokens + usage.output_tokens + _FRAMING * len(parts) + _size([last])
+            case _:
+                return self._most_preamble(parameters) + _size(messages)
+        # Since an earlier attempt's last call, a deploy may have changed the instructions and the tools.
+        return counted if self._has_answered else counted + self._most_preamble(parameters)
+
+    def _most_preamble(self, parameters: ModelRequestParameters) -> int:
         instructions = [part.content for part in parameters.instruction_parts or ()]
-        tools = [[t.name, t.description, t.parameters_json_schema] for t in parameters.function_tools]
+        every = (*parameters.function_tools, *parameters.output_tools)
+        tools = [[t.name, t.description, t.parameters_json_schema] for t in every]
         # Providers put their own account of tool use in front. Anthropic's is by far the longest.
         preamble = 0 if not tools else 200 if self.system == "openai" else 800
-        return preamble + sum(map(_bytes, [*instructions, *tools])) + _size(messages)
+        return preamble + sum(map(_bytes, [*instructions, *tools]))
 
     def _most_output(self, given: int, rooms: Rooms) -> int:
         """`max_tokens`, or as much of it as the run's own caps have room for."""
@@ -94,7 +114,8 @@ class Metered(WrapperModel):
 
     def _bound(self, given: int, output: int) -> dict[str, int]:
         # OpenAI caches unasked, and writing to a cache may cost more than plain input.
-        written = given if self.system == "openai" else 0
+        caches = self.system == "openai" or any("cache" in name for name in self._agent["settings"])
+        written = given if caches else 0
         return self._amounts(
             RequestUsage(input_tokens=given, cache_write_tokens=written, output_tokens=output)
         )
@@ -104,19 +125,25 @@ class Metered(WrapperModel):
         return {"tokens": tokens, "cost_microusd": prices.cost(self._agent, usage) or 0}
 
     def _charge(self, response: ModelResponse, given: int) -> None:
-        usage = response.usage
-        self._context = usage.input_tokens + usage.output_tokens + _FRAMING * len(response.parts)
+        usage, self._has_answered = response.usage, True
         if not usage.input_tokens:  # A server that reports nothing must not be free.
-            usage, self._context = RequestUsage(input_tokens=given, output_tokens=_size([response])), 0
+            usage = RequestUsage(input_tokens=given, output_tokens=_size([response]))
         amounts = self._amounts(usage)
-        calls = [f"{call.tool_name}({as_text(call.args or {})})" for call in response.tool_calls]
-        self._transcript.add("model", text=response.text, calls="\n".join(calls), **amounts)
+        self._transcript.add("model", **transcripts.fields_in(as_json(response)), **amounts)
         self._run.engine.spend(amounts)
 
     def _charge_unanswered(self, bound: dict[str, int]) -> None:
-        self._transcript.add("model", error="no answer was read, so the reservation is charged", **bound)
+        self._transcript.add(**transcripts.unanswered(bound))
         with suppress(BudgetExceeded):  # The error that is on its way out says more.
             self._run.engine.spend(bound)
+
+
+def _tell_calls_apart(response: ModelResponse) -> None:
+    """Some servers give all of a response's calls one id, by which a person's answer must find its call."""
+    calls = response.tool_calls
+    if len({call.tool_call_id for call in calls}) < len(calls):
+        for number, call in enumerate(calls):
+            call.tool_call_id += f"_{number}"
 
 
 def _may_be_billed(error: BaseException) -> bool:

@@ -1,18 +1,19 @@
-"""The tools that a job lists. Each call is an action, and they run one at a time."""
+"""The tools that a job lists: its own functions, and the built-in ones."""
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import wraps
 from types import MethodType
 from typing import Any, Literal
 
-from pydantic_ai import Tool
+from pydantic_ai import RunContext, Tool, ToolDefinition
 from pydantic_ai.exceptions import ToolFailed
 
-from runbell.errors import BudgetExceeded, Fail
-from runbell.runtime import code, raised, results
-from runbell.runtime.agents.transcript import Transcript, as_text
+from runbell.errors import Fail
+from runbell.runtime import code
+from runbell.runtime.agents.calls import Calls
+from runbell.runtime.agents.turns import Turns
 from runbell.runtime.context import Context
 
 Functions = dict[str, Callable[..., Any]]
@@ -22,53 +23,44 @@ def load_all(tools: list[str]) -> Functions:
     return {listed: _BUILT_IN.get(listed) or code.load(listed) for listed in tools}
 
 
-def build(run: Context, functions: Functions, transcript: Transcript) -> list[Tool[Any]]:
+def build(run: Context, functions: Functions, calls: Calls) -> list[Tool[Any]]:
     tools = []
     for listed, function in functions.items():
-        name = listed.rpartition(":")[2]
-        tools.append(Tool(_metered(run, name, function, transcript), name=name, sequential=True))
+        tools.append(Tool(_wrapped(run, listed, function, calls), name=listed.rpartition(":")[2]))
         if choices := _choices(run, listed):
             tools[-1].description = f"{tools[-1].description} One of: {', '.join(choices)}."
     return tools
 
 
-def _metered(run: Context, name: str, function: Callable[..., Any], transcript: Transcript) -> Any:
+def stand_in(name: str, turns: Turns) -> Tool[Any]:
+    """For a tool that a deploy has taken away. Its kept calls need it, and the model is never shown it."""
+
+    async def gone(**_: Any) -> None:
+        raise ToolFailed("This tool has been taken away, so the call was not made.")
+
+    async def in_kept_turns(_: RunContext[Any], definition: ToolDefinition) -> ToolDefinition | None:
+        return definition if turns.has(turns.turn + 1) else None
+
+    return Tool(gone, name=name, prepare=in_kept_turns)
+
+
+def _wrapped(run: Context, listed: str, function: Callable[..., Any], calls: Calls) -> Any:
     takes_run = next(iter(inspect.signature(function).parameters), None) == "run"
     bound = MethodType(function, run) if takes_run else function
 
     # Async even for a plain function, which so stays on the thread that the timeout can interrupt.
     @wraps(bound)
     async def tool(*args: Any, **kwargs: Any) -> Any:
-        try:
-            with _action(run, takes_run):
-                result = bound(*args, **kwargs)
-                result = await result if inspect.isawaitable(result) else result
-        except BaseException as error:
-            transcript.add("tool", name=name, error=raised.describe(error))
-            raise
-        transcript.add("tool", name=name, result=as_text(result))
-        plain = results.plain(result)  # The model would be shown the fields of an object too.
-        return result if (hidden := run.redact.value(plain)) == plain else hidden
+        async def start() -> Any:
+            result = bound(*args, **kwargs)
+            return await result if inspect.isawaitable(result) else result
+
+        name = listed.rpartition(":")[2]
+        return await calls.make(name, start, takes_run=takes_run, acts=listed not in _BUILT_IN)
 
     # The model does not see `run`, and its annotation may be imported only for type checking.
     tool.__annotations__ = {n: t for n, t in tool.__annotations__.items() if not (takes_run and n == "run")}
     return tool
-
-
-@contextmanager
-def _action(run: Context, may_use_once: bool) -> Iterator[None]:
-    """`run.once` counts for itself, so a tool that could use it is counted after, and only if it did not."""
-    engine, action = run.engine, {"actions": 1}
-    before = engine.used()["actions"]
-    engine.check(action)
-    if not may_use_once:
-        engine.spend(action)
-    try:
-        yield
-    finally:
-        if engine.used()["actions"] == before:
-            with suppress(BudgetExceeded):  # The next call meets whatever cap the tool passed.
-                engine.spend(action)
 
 
 @contextmanager
@@ -103,16 +95,18 @@ def _memory(
     return "done"
 
 
-def _escalate(run: Context, why: str, to: str | None = None) -> None:
+def _escalate(run: Context, why: str, to: str | None = None) -> str:
     """Stop, and hand the work to its owner, or to the person in `to`."""
     people = {address.lower(): address for address in _choices(run, "escalate")}
     if to and to.lower() not in people:
         raise ToolFailed("that is not one of the people listed: choose one, or leave `to` out")
-    run.escalate(why, people[to.lower()] if to else None)
+    if run.step("escalated", lambda: run.id) == run.id:
+        run.escalate(why, people[to.lower()] if to else None)
+    return "A person has seen this, and has had the work run again. Look again at what was wrong, and go on."
 
 
 def _emit(run: Context, source: str, type: str, data: Any = None) -> str:
-    """Send a follow-up event to an internal source, when this attempt succeeds."""
+    """Send a follow-up event to an internal source."""
     with _correctable():
         # Otherwise text in one event could forge another from a sender that signs its own.
         run.emit(source, type, data, inward=True)
@@ -120,7 +114,7 @@ def _emit(run: Context, source: str, type: str, data: Any = None) -> str:
 
 
 def _propose(run: Context, endpoint: str, payload: Any) -> str:
-    """Propose that a JSON payload be sent out, when this attempt succeeds, to `endpoint`."""
+    """Propose that a JSON payload be sent out to `endpoint`."""
     with _correctable():
         run.propose(endpoint, payload)
     return "proposed"

@@ -1,0 +1,56 @@
+"""Defers each call of a tool in `approve`, and puts it to a person as a question."""
+
+from typing import Any
+
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied
+from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.exceptions import ApprovalRequired
+from pydantic_ai.messages import ToolCallPart
+
+from runbell.runtime.agents.turns import Turns, last_calls
+from runbell.runtime.context import Context
+
+
+class Approvals(AbstractCapability[None]):
+    def __init__(self, run: Context, turns: Turns) -> None:
+        self._run, self._turns = run, turns
+        self.approved: set[str] = set()
+        """The names of the calls that a person has approved."""
+
+    def _is_asked(self, ctx: RunContext[None], call: ToolCallPart) -> bool:
+        """A question that was asked stands, and a call that was made needs none, whatever a deploy says."""
+        turns, name = self._turns, self._turns.name(ctx.messages, call)
+        is_to_come = name not in turns.kept and not turns.is_passed_over(name)
+        is_listed = call.tool_name in self._run.order["agent"]["definition"]["approve"]
+        return f"approve {name}" in turns.kept or (is_listed and is_to_come)
+
+    async def before_tool_execute(
+        self, ctx: RunContext[None], *, call: ToolCallPart, args: dict[str, Any], **_: Any
+    ) -> dict[str, Any]:
+        """The response's later calls are deferred too, so that none overtakes one that waits."""
+        for each in () if ctx.tool_call_approved else last_calls(ctx.messages):
+            if self._is_asked(ctx, each):
+                raise ApprovalRequired
+            if each.tool_call_id == call.tool_call_id:
+                break
+        return args
+
+    async def handle_deferred_tool_calls(
+        self, ctx: RunContext[None], *, requests: DeferredToolRequests
+    ) -> DeferredToolResults:
+        return requests.build_results(
+            approvals={call.tool_call_id: self._decision(ctx, call) for call in requests.approvals}
+        )
+
+    def _decision(self, ctx: RunContext[None], call: ToolCallPart) -> bool | ToolDenied:
+        if not self._is_asked(ctx, call):
+            return True
+        name, question = self._turns.name(ctx.messages, call), f"May the agent call {call.tool_name}?"
+        choices = ["approve", "reject"]
+        answer = self._run.ask(f"approve {name}", question, data=call.args_as_dict(), choices=choices)
+        if answer is None:
+            return ToolDenied("Nobody approved this call in time, so it was not made.")
+        if answer.value != "approve":
+            return ToolDenied("A person rejected this call, so it was not made.")
+        self.approved.add(name)
+        return True

@@ -1,0 +1,79 @@
+"""The tools of MCP servers. Only an app that lists a server is built with the client that this imports."""
+
+import asyncio
+from contextlib import AsyncExitStack
+from typing import Any
+from urllib.parse import urlsplit
+
+from fastmcp.exceptions import ToolError
+from mcp import MCPError
+from mcp.types import INVALID_PARAMS
+from pydantic_ai import AbstractToolset, RunContext, ToolReturn
+from pydantic_ai.exceptions import ModelRetry, ToolFailed
+from pydantic_ai.mcp import CallToolFunc, MCPToolset
+
+from runbell.errors import Retry
+from runbell.parsing.times import SECOND, format_duration
+from runbell.runtime import raised
+from runbell.runtime.agents.calls import Calls
+from runbell.runtime.context import Context
+
+_TO_CONNECT = 30 * SECOND
+
+
+class NoAnswer(Exception):
+    """It is no `Retry`, which would say that the call did not happen."""
+
+
+async def connect(
+    run: Context, server: dict[str, Any], id: str, calls: Calls, held: AsyncExitStack
+) -> AbstractToolset[None]:
+    address = urlsplit(server["url"])  # The rest of it may hold a key.
+    shown = f"the MCP server at {address.netloc.rpartition('@')[2]}"
+    patience = run.order["timeout"] * 2 // 5  # A step begins within the first half.
+
+    async def process(_: RunContext[Any], call: CallToolFunc, name: str, arguments: dict[str, Any]) -> Any:
+        async def start() -> Any:
+            try:
+                async with asyncio.timeout(patience / SECOND):
+                    result = await call(name, arguments)
+            except ToolError as error:
+                raise ToolFailed(run.redact(str(error), short_too=False)) from None
+            except Exception as error:
+                if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
+                    raise ModelRetry(run.redact(str(error), short_too=False)) from None
+                raise NoAnswer(f"{shown} did not answer a call of {name} {_why(error, patience)}") from None
+            return result.return_value if isinstance(result, ToolReturn) else result
+
+        return await calls.make(name, start)
+
+    token = server["connection"] and run.secret(server["connection"]).strip()
+    toolset: MCPToolset[None] = MCPToolset(
+        server["url"],
+        id=id,
+        headers={"Authorization": f"Bearer {token}"} if token else {},
+        process_tool_call=process,
+        tool_error_behavior="error",
+        init_timeout=None,
+        read_timeout=run.order["timeout"] / SECOND,
+    )
+    try:
+        async with asyncio.timeout(min(patience, _TO_CONNECT) / SECOND):
+            await held.enter_async_context(toolset)
+            offered = {tool.name for tool in await toolset.list_tools()}
+    except Exception as error:
+        fix = "check its url, and its connection if it needs a token"
+        raise Retry(
+            f"{shown} did not list its tools {_why(error, min(patience, _TO_CONNECT))}: {fix}"
+        ) from None
+    if missing := [name for name in server["tools"] if name not in offered]:
+        raise Retry(f"{shown} has no tool {missing[0]!r}. It offers {', '.join(sorted(offered)) or 'none'}")
+    return toolset.filtered(lambda _, tool: tool.name in server["tools"])
+
+
+def _why(error: BaseException, patience: int) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, TimeoutError):
+        return f"within {format_duration(patience)}"
+    return f"({raised.describe(error)[:300]})"
