@@ -13,7 +13,6 @@ from pydantic_ai.durable_exec import (
     ModelRequestId,
     RoleBasedOperationConfig,
     ToolsetCallToolId,
-    in_durable_unit,
 )
 from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
@@ -23,16 +22,16 @@ from runbell.runtime.agents.turns import Turns
 
 
 class _Backend(JournalCallableOperationBackend[None]):
-    def __init__(self, turns: Callable[[], Turns]) -> None:
+    def __init__(self, turns: Callable[[], Turns], *, is_nested: Callable[[], bool]) -> None:
         config = RoleBasedOperationConfig(model=None, event=None, capability=None, tool=None)
         super().__init__(agent_name="", config=config)
-        self._turns = turns
+        self._turns, self._is_nested = turns, is_nested
 
     async def execute(
         self, *, operation_id: DurableOperationId, name: str, body: Callable[[], Awaitable[object]], **_: Any
     ) -> object:
         turns = self._turns()
-        if in_durable_unit():  # It is kept with the step that it is in.
+        if self._is_nested():  # It is kept with the step that it is in.
             return await body()
         if isinstance(operation_id, ModelRequestId):
             return await turns.respond(body)
@@ -61,7 +60,7 @@ class Durability(BaseDurabilityCapability[None]):
         return True
 
     def get_durable_operation_backend(self) -> _Backend:
-        return _Backend(self._turns)
+        return _Backend(self._turns, is_nested=lambda: self.in_durable_unit)
 
     async def on_tool_validate_error(
         self, ctx: RunContext[None], *, call: ToolCallPart, error: Exception, **_: Any

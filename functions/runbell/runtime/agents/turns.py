@@ -22,7 +22,7 @@ class Turns:
         self.turn = 0
         """How many responses the conversation has come to."""
         self.own = sum(own for name, own in self.kept.items() if re.fullmatch(r"model \d+", name))
-        """How many calls of the model this run has made. A replay does not count those that it goes on from."""
+        """How many model calls this run has made. A replay does not count those that it goes on from."""
         self.calling = ""
         """The name of the tool call that is under way."""
         self._counts: Counter[str] = Counter()
