@@ -27,7 +27,7 @@ class App:
     include: list[str] = field(default_factory=list)
     _modules: dict[Path, _Module] = field(default_factory=dict)
 
-    def check(self, reference: str, place: Place) -> bytes:
+    def check(self, reference: str, place: Place, kind: str = "function") -> bytes:
         """Record a problem if the function plainly is not there. Returns its file, if that is the app's."""
         name, _, function = reference.partition(":")
         self.named.add(name)
@@ -50,7 +50,7 @@ class App:
             # Only a warning: the worker's Python may be newer than this one.
             place.warn(f"{file} does not compile here ({module.fault})", "correct it, or every run will fail")
         elif module.names is not None and function not in module.names:
-            place.error(f"{file} has no function {function!r}", suggest(function, module.names, "define it"))
+            place.error(f"{file} has no {kind} {function!r}", suggest(function, module.names, "define it"))
         return module.source
 
     def find(self, name: str) -> Path | None:

@@ -1,5 +1,6 @@
 """Takes an example's run through its retries and waits, moving the clock in place of waiting."""
 
+import re
 from collections.abc import Iterator
 
 from runbell.aws.writes import Key, key_of
@@ -17,6 +18,8 @@ from runbell.testing.harness import Harness
 
 MAX_ATTEMPTS = 100
 """A run that is still retrying or waiting after so many is compared as it stands."""
+_PLACE = re.compile(r"^approve (\S+) \d+\.\d+$|^\S+ \d+\.\d+/")
+"""An example cannot know in which turn a model will call a tool, so its answer need not say."""
 
 
 class Follower:
@@ -66,7 +69,8 @@ class Follower:
         return at and self._engine.table.get(at)
 
     def _answer(self, step: Step) -> bool:
-        if (name := _name(step)) not in self._example.answers:
+        names = _name(step), _PLACE.sub(r"\1", _name(step))
+        if (name := next((each for each in names if each in self._example.answers), None)) is None:
             return False
         question = questions.get(self._engine, keys.workspace_of(step), step["question"])
         try:

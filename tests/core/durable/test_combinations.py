@@ -446,22 +446,18 @@ def test_an_attempt_that_has_lost_its_lease_keeps_nothing(app):
     assert (results(h), emitted(h)) == ([2], [2])
 
 
-def test_a_wait_in_an_agents_tool_starts_the_conversation_again(app):
+def test_an_agent_goes_on_from_a_wait_in_its_tool(app):
     code = "def check(run, order: int) -> str:\n    return run.ask(f'q{order}', 'Go on?').value"
-    with serving(Model(call("check", order=1), call("check", order=1), Say("done"))) as (url, requests):
+    with serving(Model(call("check", order=1), Say("done"))) as (url, requests):
         agent = (
             f"agent: {{model: 'openai:gpt-4o', connection: key, base_url: '{url}', tools: ['jobs:check']}}"
         )
         h = app(config().replace("handler: 'jobs:job'", agent), code, secrets={"key": "a-dummy-key"})
         send(h, 1)
         h.drain()
-        charged = latest(h)["usage"]["tokens"]
         answer(h, "carry on")
-    assert (results(h), requests[0].body["messages"][1:] == requests[1].body["messages"][1:]) == (
-        ["done"],
-        True,
-    )
-    assert ("carry on" in str(requests[2].body), latest(h)["usage"]["tokens"] > 2 * charged) == (True, True)
+    assert (results(h), len(requests), latest(h)["usage"]["actions"]) == (["done"], 2, 1)
+    assert requests[1].body["messages"][-1]["content"] == "carry on"
 
 
 APART = """

@@ -238,13 +238,14 @@ def _proposals(engine: Engine, run: records.Run) -> list[Proposal]:
 
 def _snapshot(engine: Engine, run: records.Run) -> dict[str, Any]:
     job, trigger = (catalog.version(engine, keys.workspace_of(run), name) for name in run["versions"].split())
+    agent = job["agent"]
     return {
         "job_version": job["version"],
         "handler": job["handler"] or job["lambda"],
-        "model": job["agent"] and job["agent"]["model"],
+        "model": agent and agent["model"],
         "spec": job["spec"],
         "prompt": trigger["prompt"],
-        "tools": job["agent"]["tools"] if job["agent"] else [],
+        "tools": [name for each in (agent, *agent["mcp"]) for name in each["tools"]] if agent else [],
         "limits": {name: trigger[name] for name in _LIMITS} | {"job_concurrency": job["concurrency"]},
         "policy": catalog.policy(job, trigger),
     }

@@ -16,6 +16,7 @@ from pydantic_ai.exceptions import (
     UserError,
 )
 
+from runbell.config.tools import names
 from runbell.errors import Fail, Retry
 from runbell.runtime import briefing
 from runbell.runtime.agents import models, tools
@@ -43,12 +44,11 @@ async def converse(functions: tools.Functions, output: Any, run: Context) -> Any
     calls = Calls(run, turns, approvals.approved)
     try:
         async with AsyncExitStack() as held:
-            model, settings = models.connect(run)
             agent: Agent[None, Any] = Agent(
-                Metered(model, run, turns),
+                Metered(*models.connect(run), run, turns),
                 name=run.job,
                 instructions=instructions,
-                model_settings=settings,
+                model_settings=run.order["agent"]["definition"]["settings"],
                 tools=[*tools.build(run, functions, calls), *_taken_away(run, turns)],
                 toolsets=await _servers(run, calls, held),
                 output_type=output or [str, type(None)],
@@ -66,9 +66,8 @@ async def converse(functions: tools.Functions, output: Any, run: Context) -> Any
 
 
 def _taken_away(run: Context, turns: Turns) -> list[pydantic_ai.Tool[Any]]:
-    agent = run.order["agent"]["definition"]
-    listed = {name.rpartition(":")[2] for each in (agent, *agent["mcp"]) for name in each["tools"]}
-    return [tools.stand_in(name, turns) for name in turns.tools_called() - listed]
+    gone = turns.tools_called().difference(names(run.order["agent"]["definition"]))
+    return [tools.stand_in(name, turns) for name in gone]
 
 
 async def _servers(run: Context, calls: Calls, held: AsyncExitStack) -> list[AbstractToolset[None]]:

@@ -32,11 +32,11 @@ Rooms = dict[str, int | None]
 
 
 class Metered(WrapperModel):
-    def __init__(self, wrapped: Model, run: Context, turns: Turns) -> None:
+    def __init__(self, wrapped: Model, settings: ModelSettings, run: Context, turns: Turns) -> None:
         super().__init__(wrapped)
         self._run, self._agent = run, run.order["agent"]["definition"]
         self._turns, self._transcript = turns, turns.transcript
-        self._has_answered = False
+        self._settings, self._has_answered = settings, False
         if run.order["agent"]["caps_cost"] and not prices.is_known(self._agent):
             raise Fail(f"a cost cap needs the price of {self._agent['model']}: state it in agent.price")
 
@@ -55,7 +55,7 @@ class Metered(WrapperModel):
         self._count_call(messages, rooms)
         given = self._most_input(messages, model_request_parameters)
         allowed = self._most_output(given, rooms)
-        settings: ModelSettings = {**(model_settings or {}), "max_tokens": allowed}
+        settings: ModelSettings = {**(model_settings or {}), **self._settings, "max_tokens": allowed}
         with self._run.holding(self._bound(given, allowed), owed=True):
             try:
                 response = await super().request(messages, settings, model_request_parameters)

@@ -17,6 +17,7 @@ _clients = cache(Clients)
 
 
 def connect(run: Context) -> tuple[Model, ModelSettings]:
+    """With the settings that go over the job's own."""
     agent = run.order["agent"]["definition"]
     name, url = agent["model"], agent["base_url"]
     key = agent["connection"] and run.secret(agent["connection"]).strip()
@@ -25,7 +26,7 @@ def connect(run: Context) -> tuple[Model, ModelSettings]:
     if url and name.startswith("openai:"):  # Every compatible server has Chat Completions.
         name = name.replace("openai:", "openai-chat:", 1)
     timeout = run.order["timeout"] / SECOND
-    settings: ModelSettings = agent["settings"] | {"max_retries": 0, "timeout": timeout + PATIENCE}
+    settings: ModelSettings = {"max_retries": 0, "timeout": timeout + PATIENCE}
     options: dict[str, Any] = {"api_key": key} | ({"base_url": url} if url else {})
     if name.startswith("bedrock:"):
         # Naming the signature keeps botocore from using a key that it finds in the environment.
@@ -35,8 +36,8 @@ def connect(run: Context) -> tuple[Model, ModelSettings]:
                 "bedrock-runtime", at, timeout, signature_version=signature
             )
         }
-        headers = settings.get("extra_headers", {}) | ({"Authorization": f"Bearer {key}"} if key else {})
-        settings = agent["settings"] | {"extra_headers": headers}
+        headers = agent["settings"].get("extra_headers", {})
+        settings = {"extra_headers": headers | {"Authorization": f"Bearer {key}"}} if key else {}
 
     def provider(kind: str) -> Provider[Any]:
         return infer_provider_class(kind)(**options)

@@ -12,6 +12,7 @@ from pydantic_ai import AbstractToolset, RunContext, ToolReturn
 from pydantic_ai.exceptions import ModelRetry, ToolFailed
 from pydantic_ai.mcp import CallToolFunc, MCPToolset
 
+from runbell.config.tools import of_server
 from runbell.errors import Retry
 from runbell.parsing.times import SECOND, format_duration
 from runbell.runtime import raised
@@ -19,6 +20,8 @@ from runbell.runtime.agents.calls import Calls
 from runbell.runtime.context import Context
 
 _TO_CONNECT = 30 * SECOND
+_TO_ANSWER = 0.4
+"""As a share of the timeout, within whose first half a step begins."""
 
 
 class NoAnswer(Exception):
@@ -30,7 +33,7 @@ async def connect(
 ) -> AbstractToolset[None]:
     address = urlsplit(server["url"])  # The rest of it may hold a key.
     shown = f"the MCP server at {address.netloc.rpartition('@')[2]}"
-    patience = run.order["timeout"] * 2 // 5  # A step begins within the first half.
+    patience = int(run.order["timeout"] * _TO_ANSWER)
 
     async def process(_: RunContext[Any], call: CallToolFunc, name: str, arguments: dict[str, Any]) -> Any:
         async def start() -> Any:
@@ -45,8 +48,9 @@ async def connect(
                 raise NoAnswer(f"{shown} did not answer a call of {name} {_why(error, patience)}") from None
             return result.return_value if isinstance(result, ToolReturn) else result
 
-        return await calls.make(name, start)
+        return await calls.make(of_server(name), start)
 
+    to_connect = min(run.order["timeout"] // 2, _TO_CONNECT)
     token = server["connection"] and run.secret(server["connection"]).strip()
     toolset: MCPToolset[None] = MCPToolset(
         server["url"],
@@ -58,17 +62,16 @@ async def connect(
         read_timeout=run.order["timeout"] / SECOND,
     )
     try:
-        async with asyncio.timeout(min(patience, _TO_CONNECT) / SECOND):
+        async with asyncio.timeout(to_connect / SECOND):
             await held.enter_async_context(toolset)
             offered = {tool.name for tool in await toolset.list_tools()}
     except Exception as error:
         fix = "check its url, and its connection if it needs a token"
-        raise Retry(
-            f"{shown} did not list its tools {_why(error, min(patience, _TO_CONNECT))}: {fix}"
-        ) from None
+        raise Retry(f"{shown} did not list its tools {_why(error, to_connect)}: {fix}") from None
     if missing := [name for name in server["tools"] if name not in offered]:
         raise Retry(f"{shown} has no tool {missing[0]!r}. It offers {', '.join(sorted(offered)) or 'none'}")
-    return toolset.filtered(lambda _, tool: tool.name in server["tools"])
+    listed = toolset.filtered(lambda _, tool: tool.name in server["tools"])
+    return listed.renamed({of_server(name): name for name in server["tools"]})
 
 
 def _why(error: BaseException, patience: int) -> str:

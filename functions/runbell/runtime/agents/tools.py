@@ -10,6 +10,7 @@ from typing import Any, Literal
 from pydantic_ai import RunContext, Tool, ToolDefinition
 from pydantic_ai.exceptions import ToolFailed
 
+from runbell.config.tools import of_function
 from runbell.errors import Fail
 from runbell.runtime import code
 from runbell.runtime.agents.calls import Calls
@@ -26,7 +27,7 @@ def load_all(tools: list[str]) -> Functions:
 def build(run: Context, functions: Functions, calls: Calls) -> list[Tool[Any]]:
     tools = []
     for listed, function in functions.items():
-        tools.append(Tool(_wrapped(run, listed, function, calls), name=listed.rpartition(":")[2]))
+        tools.append(Tool(_wrapped(run, listed, function, calls), name=of_function(listed)))
         if choices := _choices(run, listed):
             tools[-1].description = f"{tools[-1].description} One of: {', '.join(choices)}."
     return tools
@@ -55,8 +56,7 @@ def _wrapped(run: Context, listed: str, function: Callable[..., Any], calls: Cal
             result = bound(*args, **kwargs)
             return await result if inspect.isawaitable(result) else result
 
-        name = listed.rpartition(":")[2]
-        return await calls.make(name, start, takes_run=takes_run, acts=listed not in _BUILT_IN)
+        return await calls.make(of_function(listed), start, takes_run=takes_run, acts=listed not in _BUILT_IN)
 
     # The model does not see `run`, and its annotation may be imported only for type checking.
     tool.__annotations__ = {n: t for n, t in tool.__annotations__.items() if not (takes_run and n == "run")}

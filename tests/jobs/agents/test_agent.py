@@ -1,109 +1,15 @@
 """Agent jobs, through the providers' real client libraries against a loopback server."""
 
 import json
-import math
 import sys
-from contextlib import ExitStack
-from types import SimpleNamespace
 
 import pytest
 
 from runbell.core.delivery import endpoints, proposals
 from runbell.core.operate import views
 from runbell.runtime.agents import metering
-from tests.jobs.loopback import Model, Raw, Say, call, serving
-
-BEDROCK, OPENAI = "bedrock:amazon.nova-pro-v1:0", "openai:gpt-4o"
-# The providers' list prices, in dollars per million tokens of input and of output.
-PRICES = {
-    BEDROCK: (0.8, 3.2),
-    OPENAI: (2.5, 10),
-    "openai-responses:gpt-4o": (2.5, 10),
-    "anthropic:claude-haiku-4-5": (1, 5),
-}
-KEY = "sk-the-jobs-own-key"
-CODE = '''
-from __future__ import annotations
-import signal, time
-from typing import TYPE_CHECKING
-from runbell import Fail
-from runbell import Retry
-if TYPE_CHECKING:
-    from runbell import Run
-
-def look(order: int) -> dict:
-    """Look an order up."""
-    print("looked", order)
-    return {"order": order, "state": "open"}
-
-async def pay(run: Run, order: int) -> str:
-    return run.once(f"pay:{order}", lambda: print("paid", order) or "paid")
-
-def leave(run: Run, how: str) -> str:
-    if how == "postpone":
-        run.postpone("1h")
-    if how == "sleep":
-        signal.setitimer(signal.ITIMER_REAL, 0.01)  # Brings the timeout forward.
-        time.sleep(60)
-    if how == "spend":
-        run.spend(external_calls=5)
-    if how == "leak":
-        return run.secret("key") + "x" * 20_000
-    raise {"fail": Fail("no"), "retry": Retry("later", after="2h"), "bug": KeyError("oops")}[how]
-
-def account(run: Run):
-    from dataclasses import make_dataclass
-    return make_dataclass("Account", ["name", "key"])("ours", run.secret("key"))
-
-def unlisted():
-    print("unlisted ran")
-'''
-
-
-@pytest.fixture
-def agent(app, tmp_path):
-    """`agent(*turns)` sends one event to an agent whose model takes those turns."""
-    with ExitStack() as stack:
-
-        def start(
-            *turns, model=OPENAI, tools=("jobs:look",), data=None, options=None, before=None, **trigger
-        ):
-            server = Model(*turns)
-            url, requests = stack.enter_context(serving(server))
-            (tmp_path / "spec.md").write_text("Check orders. Done when you have.")
-            key = {} if model == BEDROCK else {"connection": "key"}
-            job = {"model": model, "tools": tools, "base_url": url, **key, **(options or {})}
-            document = {
-                "owner": "ops@example.com",
-                "people": ["legal@example.com"],
-                "sources": {"in": {}, "out": {}, "hook": {"provider": "token", "secret": "hook"}},
-                "jobs": {"a": {"agent": job, "spec": "spec.md", "endpoints": ["crm"]}},
-                "triggers": {"t": {"source": "in", "job": "a", "prompt": "Be brief.", **trigger}},
-            }
-            h = app(json.dumps(document), CODE, secrets={"key": KEY})
-            before and before(h)
-            h.send("in", "order.placed", data)
-            h.drain()
-            return SimpleNamespace(h=h, server=server, requests=requests, run=latest(h))
-
-        yield start
-
-
-def latest(h):
-    return h.api("GET", f"/v1/runs/{h.runs('t')[-1]['id']}").json()
-
-
-def ending(run):
-    return run["status"], run["reason"]
-
-
-def said(run, role):
-    return [entry for entry in run["history"][-1]["transcript"] if entry["role"] == role]
-
-
-def reported(server, model):
-    cost = sum(math.ceil(round(i * PRICES[model][0] + o * PRICES[model][1], 6)) for i, o in server.usage)
-    return {"tokens": sum(map(sum, server.usage)), "cost_microusd": cost}
+from tests.jobs.agents.support import BEDROCK, KEY, OPENAI, PRICES, ending, latest, reported, said
+from tests.jobs.loopback import Raw, Say, call
 
 
 @pytest.mark.parametrize("model", [BEDROCK, OPENAI])

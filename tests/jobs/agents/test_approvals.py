@@ -1,0 +1,155 @@
+"""A tool in `approve` is called only as a person approved it, and at most once."""
+
+import pytest
+from pydantic_ai.exceptions import ToolFailed
+
+from runbell import Retry
+from tests.core.durable.support import answer, do
+from tests.jobs.agents.support import PRICES, ending, latest, names, story, told
+from tests.jobs.loopback import Raw, Say, call
+from tests.support import emitted, jobs, redeploy
+
+ASKING = {"tools": ["jobs:look", "jobs:refund"], "options": {"approve": ["refund"]}}
+REFUND = call("refund", order=7, dollars=12.25)
+
+
+@pytest.mark.parametrize("model", PRICES)
+def test_a_refund_waits_a_day_at_no_cost_and_runs_once_as_approved(agent, model):
+    a = agent(REFUND, Raw(503, {}), Say("Paid back."), model=model, **ASKING)
+    [question] = a.h.questions()
+    assert (question["data"], question["choices"]) == ({"order": 7, "dollars": 12.25}, ["approve", "reject"])
+    assert (*ending(a.run), a.run["usage"]["actions"]) == ("waiting", "answer", 0)
+    a.h.advance("1d")
+    assert (latest(a.h), len(a.requests), jobs().made) == (a.run, 1, [])
+    answer(a.h, "approve")
+    a.h.advance("1m")
+    run = latest(a.h)
+    assert (run["result"], jobs().made, run["usage"]["actions"]) == ("Paid back.", [(7, 12.25)], 1)
+    assert names(a.h) == ["model 1", "approve refund 1.1", "refund 1.1", "model 2"]
+    assert [each["status"] for each in run["actions"]] == ["happened"]
+
+
+@pytest.mark.parametrize("how", ["rejected", "in time"])
+def test_a_call_that_is_rejected_or_not_answered_never_runs(agent, how):
+    a = agent(REFUND, Raw(503, {}), call("look", order=1), Raw(503, {}), Say("Sorry."), **ASKING)
+    answer(a.h, "reject") if how == "rejected" else a.h.advance("7d")
+    redeploy(a.h, '"approve": ["refund"]', '"approve": []')
+    a.h.advance("5m")
+    run = latest(a.h)
+    assert (run["result"], jobs().made, how in told(a)[0]) == ("Sorry.", [], True)
+    assert sum(how in entry.get("error", "") for entry in story(run)) == 1
+
+
+def test_each_call_is_asked_for_and_none_overtakes_one_that_waits(agent):
+    calls = [
+        ("look", {"order": 1}),
+        ("refund", {"order": 2}),
+        ("look", {"order": 3}),
+        ("refund", {"order": 4}),
+    ]
+    a = agent(Say(calls=calls), call("refund", order=4), Say("ok"), **ASKING)
+    assert names(a.h) == ["model 1", "look 1.1", "approve refund 1.2"]
+    for order, value in ((2, "reject"), (4, "approve"), (4, "reject")):
+        assert a.h.questions()[0]["data"] == {"order": order}
+        answer(a.h, value)
+    assert (latest(a.h)["result"], jobs().made) == ("ok", [(4, 1.5)])
+    assert [text[:8] for text in told(a)] == ['{"order"', "A person", '{"order"', "refunded", "A person"]
+
+
+def test_nobody_is_asked_about_arguments_that_do_not_fit(agent):
+    a = agent(call("refund", order="x"), Say("ok"), **ASKING)
+    assert (a.run["result"], a.h.questions(None)) == ("ok", [])
+
+
+def test_a_question_stands_though_a_deploy_stops_asking(agent):
+    a = agent(REFUND, Say("ok"), **ASKING)
+    redeploy(a.h, '"approve": ["refund"]', '"approve": []')
+    answer(a.h, "reject")
+    assert (latest(a.h)["result"], jobs().made) == ("ok", [])
+
+
+def test_a_deploy_that_begins_to_ask_does_not_ask_about_calls_that_were_made(agent):
+    a = agent(REFUND, Raw(503, {}), Say("ok"), **ASKING | {"options": {"approve": []}})
+    redeploy(a.h, '"approve": []', '"approve": ["refund"]')
+    a.h.advance("1m")
+    assert (latest(a.h)["result"], len(jobs().made), a.h.questions(None)) == ("ok", 1, [])
+
+
+def test_an_approved_call_of_a_tool_that_was_taken_away_is_not_made(agent):
+    a = agent(REFUND, Say("ok"), **ASKING)
+    redeploy(a.h, '"approve": ["refund"]', '"approve": []', ', "jobs:refund"', "")
+    answer(a.h, "approve")
+    assert (latest(a.h)["result"], jobs().made, "taken away" in told(a)[0]) == ("ok", [], True)
+
+
+def failing_once(error):
+    def refund(*arguments):
+        jobs().made.append(arguments)
+        if len(jobs().made) == 1:
+            raise error
+        return "refunded"
+
+    return {"refund": refund}
+
+
+@pytest.mark.parametrize(
+    ("settled", "made", "text"),
+    [({"happened": True, "result": "re_1"}, 1, "re_1"), ({"happened": False}, 2, "refunded")],
+)
+def test_an_approved_call_that_may_have_happened_goes_to_a_person(agent, settled, made, text):
+    a = agent(REFUND, Say("ok"), **ASKING, hooks=failing_once(ConnectionResetError()))
+    answer(a.h, "approve")
+    a.h.advance("10m")
+    run = latest(a.h)
+    assert (*ending(run), len(jobs().made)) == ("escalated", "outcome_unknown", 1)
+    assert a.h.api("POST", f"/v1/jobs/a/actions/{run['actions'][0]['key']}/settle", settled).status == 200
+    a.h.drain()
+    assert (latest(a.h)["result"], len(jobs().made), told(a)) == ("ok", made, [text])
+
+
+@pytest.mark.parametrize(
+    ("error", "made", "text"), [(Retry("busy"), 2, "refunded"), (ToolFailed("No."), 1, "No.")]
+)
+def test_a_tool_that_knows_how_it_went_needs_nobody(agent, error, made, text):
+    a = agent(REFUND, Say("ok"), **ASKING, hooks=failing_once(error))
+    answer(a.h, "approve")
+    a.h.advance("1m")
+    assert (latest(a.h)["result"], len(jobs().made), text in told(a)[0]) == ("ok", made, True)
+    assert len(a.h.questions(None)) == 1
+
+
+def test_a_replay_keeps_an_approved_call_and_a_fresh_one_asks_again(agent):
+    refused = Raw(400, {"message": "no"})
+    a = agent(REFUND, refused, refused, REFUND, Say("ok"), **ASKING)
+    answer(a.h, "approve")
+    do(a.h, "replay")
+    assert (ending(latest(a.h)), len(jobs().made), a.h.questions()) == (("dead", "failed"), 1, [])
+    do(a.h, "replay", fresh=True)
+    answer(a.h, "approve")
+    assert (latest(a.h)["result"], len(jobs().made)) == ("ok", 2)
+
+
+def test_a_built_in_tool_can_wait_too(agent):
+    a = agent(
+        call("emit", source="out", type="e", data=1), Say("ok"), tools=["emit"], options={"approve": "emit"}
+    )
+    assert emitted(a.h) == []
+    answer(a.h, "approve")
+    assert (latest(a.h)["result"], emitted(a.h)) == ("ok", [1])
+
+
+def test_an_approved_tool_may_use_the_run(agent):
+    def tool(run, n):
+        run.memory["n"] = n
+        run.emit("out", "e", n)
+        return run.once("inner", lambda: "done")
+
+    a = agent(
+        call("hooked", n=3),
+        Say("ok"),
+        tools=["jobs:hooked"],
+        options={"approve": "hooked"},
+        hooks={"hooked": tool},
+    )
+    answer(a.h, "approve")
+    assert (latest(a.h)["result"], emitted(a.h), told(a)) == ("ok", [3], ["done"])
