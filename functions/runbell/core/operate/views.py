@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from runbell.aws.writes import key_of
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
+from runbell.core.operate import transcripts
 from runbell.core.runs import actions, moves
 from runbell.core.store import blobs, catalog, keys, names, records, run_items
 from runbell.core.store.engine import Engine
@@ -212,7 +213,9 @@ class RunInFull(Run):
 
 
 def _history(engine: Engine, run: records.Run) -> list[Attempt]:
-    past = [Attempt(**entry) for entry in blobs.entries(engine, run.get("history", ()))]
+    stored = blobs.entries(engine, run.get("history", ()))
+    told = transcripts.of_attempts(engine, run, stored)
+    past = [Attempt.build(entry, transcript=part or None) for entry, part in zip(stored, told, strict=True)]
     if run["status"] != "running":
         return past
     started = format_time(run_items.attempt_at(run))
@@ -235,13 +238,14 @@ def _proposals(engine: Engine, run: records.Run) -> list[Proposal]:
 
 def _snapshot(engine: Engine, run: records.Run) -> dict[str, Any]:
     job, trigger = (catalog.version(engine, keys.workspace_of(run), name) for name in run["versions"].split())
+    agent = job["agent"]
     return {
         "job_version": job["version"],
         "handler": job["handler"] or job["lambda"],
-        "model": job["agent"] and job["agent"]["model"],
+        "model": agent and agent["model"],
         "spec": job["spec"],
         "prompt": trigger["prompt"],
-        "tools": job["agent"]["tools"] if job["agent"] else [],
+        "tools": [name for each in (agent, *agent["mcp"]) for name in each["tools"]] if agent else [],
         "limits": {name: trigger[name] for name in _LIMITS} | {"job_concurrency": job["concurrency"]},
         "policy": catalog.policy(job, trigger),
     }
