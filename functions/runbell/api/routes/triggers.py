@@ -42,8 +42,15 @@ class Preview(View):
 
 def _fire(call: Call, name: str, body: Firing, *, dry_run: bool) -> Run:
     draft = draft_of(body.type or "manual", body.data)
+    request = None if dry_run else call.headers.get("idempotency-key")
     run = operations.run_now(
-        call.engine, call.workspace, call.identity("trigger", name), draft, by=call.by, dry_run=dry_run
+        call.engine,
+        call.workspace,
+        call.identity("trigger", name),
+        draft,
+        by=call.by,
+        dry_run=dry_run,
+        request=request,
     )
     return Run.of(call.engine, run)
 
@@ -122,7 +129,7 @@ def archive_trigger(call: Call, name: str) -> TriggerState:
 
 @router.post("/v1/triggers/<name>/run", status_code=201)
 def run_trigger(call: Call, name: str, body: Firing) -> Run:
-    """Start a run now, under the trigger's limits."""
+    """Start a run now, under the trigger's limits. With an `Idempotency-Key`, a retry makes none."""
     return _fire(call, name, body, dry_run=False)
 
 

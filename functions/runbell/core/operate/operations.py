@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import ABSENT, Update, key_of
+from runbell.aws.writes import ABSENT, Key, Update, claiming, key_of
 from runbell.config.compiled import TriggerDefinition
 from runbell.core.alerting import alerts
 from runbell.core.delivery import paused
@@ -13,9 +13,10 @@ from runbell.core.runs import admission, lines, moves, slots, unresolved
 from runbell.core.store import blobs, catalog, keys, names, run_items, sources, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
-from runbell.core.store.records import Event, Run, Trigger
+from runbell.core.store.records import Event, Run, Seen, Trigger
 from runbell.core.store.telemetry import log
 from runbell.parsing.draft import Draft
+from runbell.parsing.times import DAY
 
 
 def _persist(run: Run, change: Callable[[Run], Run]) -> Run:
@@ -57,9 +58,19 @@ def dismiss(engine: Engine, run: Run, *, by: str) -> Run:
 
 
 def run_now(
-    engine: Engine, workspace: str, name: str, draft: Draft, *, by: str, dry_run: bool = False
+    engine: Engine,
+    workspace: str,
+    name: str,
+    draft: Draft,
+    *,
+    by: str,
+    dry_run: bool = False,
+    request: str | None = None,
 ) -> Run:
-    """A run outside the trigger's source or schedule. A dry run's result says what would happen."""
+    """A run outside the trigger's source or schedule. A dry run's result says what would happen.
+
+    A `request` that is sent again gets the run that it made the first time.
+    """
     trigger = active_trigger(engine, workspace, name)
     retention = catalog.workspace(engine, workspace)["retention"]
     event = events.build(engine, workspace, keys.stream(name, direct=True), draft, retention)
@@ -71,9 +82,27 @@ def run_now(
         fields: Run = {"by": by, "reason": "dry_run", "note": said["why"]}
         fields["result"] = blobs.pack_json(engine, key_of(run), said)
         writes, [run] = events.with_runs(engine, event, [(trigger, fields)])
-    engine.table.write(*writes)
+    claims = [_request_claim(engine, event, request)] if request else []
+    try:
+        engine.table.write(*claims, *writes)
+    except ConditionFailed as failure:
+        if not (claims and (earlier := failure.failed.get(claims[0].key))):
+            raise
+        blobs.let_go(engine, event["body"])
+        if earlier["fingerprint"] != event["fingerprint"]:
+            raise Conflict("this request's key was already used with another type or data") from None
+        return run_items.get(engine, workspace, keys.run_id(earlier["event"], name))
     run_items.send_hints(engine, [] if dry_run else [key_of(run)])
     return run
+
+
+def _request_claim(engine: Engine, event: Event, request: str) -> Update:
+    now, partition = (
+        engine.now(),
+        keys.partition(keys.workspace_of(event), "seen", "request", keys.digest(request)),
+    )
+    claim: Seen = {"event": event["sk"], "fingerprint": event["fingerprint"], "until": now + DAY}
+    return claiming(Key(partition, keys.stream_of(event["sk"])), claim | {"ttl": keys.ttl(now + DAY)}, now)
 
 
 def _what_would_happen(
