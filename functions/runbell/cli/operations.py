@@ -1,5 +1,6 @@
 """Changing what runs: replay, cancel, dismiss, wake, settle, pause and resume."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, TypedDict
 
@@ -7,38 +8,51 @@ from typer import Argument, Option
 
 from runbell.cli import options, runs
 from runbell.cli.errors import Failure, UsageError
-from runbell.cli.output import Output, paused, plural
+from runbell.cli.output import Item, Output, paused, plural
 from runbell.cli.target import Target, given, path
 
 _REFUSALS = 10
-_PAST = {"replay": "replayed", "cancel": "cancelled", "dismiss": "dismissed"}
+PAST = {"replay": "replayed", "cancel": "cancelled", "dismiss": "dismissed"}
 All = Annotated[bool, Option("--all", help="The whole workspace.")]
 
 
 class Totals(TypedDict):
     matched: int
     done: int
-    next: None
+    next: str | None
     refused: list[dict[str, str]]
 
 
-def in_bulk(out: Output, target: Target, route: str, did: str, **body: object) -> Totals:
-    """Follows `next` to the end. The API passes over what is done, so it is safe to start again."""
+def batches(target: Target, route: str, body: Item, repeatable: bool = True) -> Iterator[Totals]:
+    """The totals so far, after each batch. The API passes over what is done, so it is safe to start again."""
     total = Totals(matched=0, done=0, next=None, refused=[])
+    while True:
+        step = target.call("POST", route, body, repeatable)
+        total = Totals(
+            matched=total["matched"] + step["matched"],
+            done=total["done"] + step["done"],
+            next=step["next"],
+            refused=[*total["refused"], *step.get("refused", ())][:_REFUSALS],
+        )
+        yield total
+        if not step["next"]:
+            return
+        body = body | {"cursor": step["next"]}
+
+
+def in_bulk(out: Output, target: Target, route: str, did: str, **body: object) -> Totals:
+    """Follows `next` to the end."""
+    done = 0
     with out.progress() as progress:
         try:
-            while True:
-                step = target.call("POST", route, body, repeatable=True)
-                total["matched"] += step["matched"]
-                total["done"] += step["done"]
-                total["refused"] = [*total["refused"], *step.get("refused", ())][:_REFUSALS]
-                if not step["next"]:
-                    return total
-                body["cursor"] = step["next"]
-                progress(f"{total['matched']} matched, {total['done']} {did}...")
+            for total in batches(target, route, body):
+                done = total["done"]
+                if total["next"]:
+                    progress(f"{total['matched']} matched, {done} {did}...")
+            return total
         except (Failure, KeyboardInterrupt):
-            if total["done"]:
-                out.note(f"Stopped with at least {total['done']} {did}. Run the same command to go on.")
+            if done:
+                out.note(f"Stopped with at least {done} {did}. Run the same command to go on.")
             raise
 
 
@@ -71,7 +85,7 @@ def dismiss(
 def _operate(
     out: Output, target: Target, filters: options.RunFilters, dry_run: bool, verb: str, **body: bool
 ) -> None:
-    query, did = filters.query(), _PAST[verb]
+    query, did = filters.query(), PAST[verb]
     if filters.id is not None:
         if dry_run:
             raise UsageError("--dry-run is for filters. To look at one run, use `runbell runs ID`.")
@@ -124,7 +138,7 @@ def settle(
     out.result(action, f"Settled: {key} {'happened' if happened else 'did not happen'}. Its run goes on.")
 
 
-def _scope(verb: str, trigger: str | None, job: str | None, whole: bool) -> tuple[str, str]:
+def scope(verb: str, trigger: str | None, job: str | None, whole: bool) -> tuple[str, str]:
     """The route, and what it acts on in words."""
     if [trigger is not None, job is not None, whole].count(True) != 1:
         raise UsageError(f"Say what to {verb}: --trigger T, --job J, or --all for the whole workspace.")
@@ -142,7 +156,7 @@ def pause(
     reason: options.Note = None,
 ) -> None:
     """Start no more runs of a trigger, a job or all."""
-    route, what = _scope("pause", trigger, job, whole)
+    route, what = scope("pause", trigger, job, whole)
     out.result(target.post(route, given(reason=reason)))
     out.line(f"Paused {what}. Event runs wait, and occurrences are skipped.")
 
@@ -151,17 +165,21 @@ def resume(
     out: Output, target: Target, trigger: options.Trigger = None, job: options.Job = None, whole: All = False
 ) -> None:
     """Lift a pause."""
-    route, what = _scope("resume", trigger, job, whole or (trigger is None and job is None))
+    route, what = scope("resume", trigger, job, whole or (trigger is None and job is None))
     resumed = target.post(route)
     out.result(resumed, f"Resumed {what}.")
+    for name, pause in wider_pauses(target, None if trigger is None else resumed["job"]).items():
+        out.note(f"{name} is still {paused(pause)}")
+
+
+def wider_pauses(target: Target, job: str | None) -> dict[str, Item]:
+    """The workspace's and this job's, which hold after something within them is resumed."""
+    above: dict[str, Item] = {}
     with suppress(Failure):  # The token may not be allowed to read.
-        above = {"The workspace": target.me}
-        if trigger is not None:
-            jobs = {each["name"]: each for each in target.items("jobs")}
-            above["Its job"] = jobs.get(resumed["job"], {"pause": None})
-        for name, each in above.items():
-            if each["pause"]:
-                out.note(f"{name} is still {paused(each['pause'])}")
+        above["The workspace"] = target.get("me")
+        if job is not None:
+            above |= {"Its job": each for each in target.items("jobs") if each["name"] == job}
+    return {name: each["pause"] for name, each in above.items() if each["pause"]}
 
 
 def process(out: Output, target: Target) -> None:

@@ -26,7 +26,7 @@ def steps(
     if name is not None:
         if last:
             raise UsageError("Give a step's name or --last, not both.")
-        _show(out, _named(target, route, name))
+        _show(out, named(target, route, name))
         return
     items = target.page(route, last, order="newest")["items"][::-1] if last else [*_all(out, target, route)]
     out.listing(
@@ -51,7 +51,7 @@ def _all(out: Output, target: Target, route: str) -> Iterator[Item]:
             yield step
 
 
-def _named(target: Target, route: str, name: str) -> Item:
+def named(target: Target, route: str, name: str) -> Item:
     """The latest, as a replay or a changed question makes a call again."""
     found = next((each for each in target.items(route, order="newest") if each["name"] == name), None)
     if found is None:

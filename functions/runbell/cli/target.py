@@ -33,6 +33,8 @@ def path(*parts: str) -> str:
     """A path under /v1, whatever the parts hold."""
     if not all(parts):
         raise UsageError("A name or id is empty.")
+    if dots := {".", ".."}.intersection(parts):  # `triggers/../pause` would pause the workspace.
+        raise UsageError(f"{dots.pop()!r} is not a name or id.")
     return "/".join(quote(part, safe="", errors="surrogateescape") for part in parts)
 
 
@@ -89,34 +91,40 @@ class Target:
 
     def items(self, path: str, **query: Any) -> Iterator[Item]:
         """A whole list, read a page at a time."""
-        return (each for page in self._pages(path, 0, **query) for each in page["items"])
+        return (each for page in self.pages(path, 0, **query) for each in page["items"])
 
     def page(self, path: str, limit: int, **query: Any) -> Item:
         """`{items, next}` as the API returns it, but of any length. A limit of 0 means all."""
-        pages = list(self._pages(path, limit, **query))
+        pages = list(self.pages(path, limit, **query))
         return pages[-1] | {"items": [each for page in pages for each in page["items"]]}
 
-    def _pages(self, path: str, limit: int, **query: Any) -> Iterator[Item]:
-        left, cursor = limit or math.inf, None
+    def pages(self, path: str, limit: int, cursor: str | None = None, **query: Any) -> Iterator[Item]:
+        left = limit or math.inf
         while left > 0:
             yield (page := self.get(path, **query, limit=min(left, _PAGE), cursor=cursor))
             cursor = page["next"]
             left = left - len(page["items"]) if cursor else 0
 
-    def call(self, method: str, path: str, body: object = None, repeatable: bool = False) -> Item:
+    def call(
+        self, method: str, path: str, body: object = None, repeatable: bool = False, key: str = ""
+    ) -> Item:
+        """A `key` is sent as the `Idempotency-Key`, which makes the request repeatable."""
         # A token chooses its own workspace, which must not quietly be another than the one named.
         if self.workspace and self.own_token and (actual := self.me["workspace"]) != self.workspace:
             raise Denied(f"RUNBELL_TOKEN is for the workspace {actual}, not {self.workspace}.")
-        return self._call(method, path, body, repeatable)
+        return self._call(method, path, body, repeatable, key)
 
-    def _call(self, method: str, path: str, body: object = None, repeatable: bool = False) -> Item:
+    def _call(
+        self, method: str, path: str, body: object = None, repeatable: bool = False, key: str = ""
+    ) -> Item:
         from runbell.cli.http import request
 
         url = f"{self.url}/v1/{path}"
         headers = {"authorization": f"Bearer {self._token()}", "content-type": "application/json"}
+        headers |= {"idempotency-key": key} if key else {}
         data = None if body is None else bodies.encode(body)
         try:
-            reply = request(method, url, headers, data, repeatable or method == "GET")
+            reply = request(method, url, headers, data, repeatable or bool(key) or method == "GET")
         except Unauthorized:
             if not self.own_token:
                 raise
