@@ -8,10 +8,11 @@ import botocore.session
 import pytest
 from botocore.loaders import Loader
 
+from runbell.config.loader import load
 from runbell.config.problems import ConfigError
 from runbell.project import sdks, sizes, slim
 from runbell.project.app import ProjectError, init
-from runbell.project.build import _LOCAL_ONLY, _ON_COLD_START, build
+from runbell.project.build import _LOCAL_ONLY, _ON_COLD_START, _agents, build
 from runbell.project.template import granted_actions
 
 
@@ -100,6 +101,10 @@ def test_slimming_keeps_every_operation_that_the_functions_name(tmp_path):
 LOCK = Path(__file__).parents[2] / "uv.lock"
 
 
+def agents(*models, mcp=()):
+    return [{"model": model, "mcp": mcp} for model in models]
+
+
 @pytest.mark.parametrize(
     ("models", "left_out"),
     [
@@ -111,7 +116,21 @@ LOCK = Path(__file__).parents[2] / "uv.lock"
 )
 def test_only_the_sdks_of_the_apps_models_are_shipped(models, left_out):
     watched = {"anthropic", "openai", "tiktoken", "boto3", "httpx2", "pydantic", "pydantic-ai-slim"}
-    assert watched & set(sdks.unused(LOCK, models)) == left_out
+    assert watched & set(sdks.unused(LOCK, agents(*models))) == left_out
+
+
+def test_the_mcp_client_is_shipped_only_where_an_agent_has_a_server():
+    client = {"fastmcp-slim", "mcp", "mcp-types", "starlette", "cryptography", "jsonschema"}
+    plain, served = agents("bedrock:nova"), agents("bedrock:nova", mcp=[{"url": "https://example.com"}])
+    assert client <= set(sdks.unused(LOCK, plain))
+    assert not client & set(sdks.unused(LOCK, plain + served))
+
+
+def test_an_agent_on_a_runner_adds_nothing_to_the_worker(tmp_path):
+    (tmp_path / "runbell.yaml").write_text(
+        "jobs:\n  here: {agent: {model: 'bedrock:a'}}\n  there: {agent: {model: 'bedrock:b'}, runner: box}\n"
+    )
+    assert [each["model"] for each in _agents(load(tmp_path / "runbell.yaml"))] == ["bedrock:a"]
 
 
 def test_an_sdk_that_the_app_itself_depends_on_is_shipped(tmp_path):
@@ -125,7 +144,9 @@ optional-dependencies.agent = [{ name = "runbell", extra = ["agent"] }, { name =
     (tmp_path / "uv.lock").write_text(
         LOCK.read_text().replace('editable = "."', 'directory = "/runbell"') + app
     )
-    assert {"anthropic", "openai"} & set(sdks.unused(tmp_path / "uv.lock", ["bedrock:nova"])) == {"anthropic"}
+    assert {"anthropic", "openai"} & set(sdks.unused(tmp_path / "uv.lock", agents("bedrock:nova"))) == {
+        "anthropic"
+    }
 
 
 def test_an_artifact_over_the_limit_names_its_largest_parts(tmp_path):

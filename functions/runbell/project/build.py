@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import runbell
 from runbell.config.loader import Config, load
@@ -58,10 +59,7 @@ def build(name: str, target: Path, config_path: Path) -> None:
     if name == "Worker":
         # Jobs may import any of the project's dependencies and call any service.
         _copy_app(target / "app", config)
-        jobs = [job for workspace in config.workspaces for job in workspace["jobs"].values()]
-        _install(
-            target, _locked([job["agent"]["model"] for job in jobs if job["agent"]]), "--requirements", "-"
-        )
+        _install(target, _locked(_agents(config)), "--requirements", "-")
         slim.strip_models(data, ENGINE_SERVICES)
     else:
         artifact = ARTIFACTS[name]
@@ -99,14 +97,20 @@ def _copy_app(target: Path, config: Config) -> None:
         print(printable(f"Left out, as git ignores them: {', '.join(names[:_LISTED])}{more}."))
 
 
-def _locked(models: Sequence[str] = ()) -> str:
+def _agents(config: Config) -> list[Any]:
+    """Those that the worker runs. A runner has its own packages."""
+    jobs = (job for workspace in config.workspaces for job in workspace["jobs"].values())
+    return [job["agent"] for job in jobs if job["agent"] and not job["runner"]]
+
+
+def _locked(agents: Sequence[Any] = ()) -> str:
     """The lock file as requirements, with hashes. Runbell itself is copied, less its local tools."""
-    left_out = ["runbell", *(sdks.unused(Path("uv.lock"), models) if models else ())]
+    left_out = ["runbell", *(sdks.unused(Path("uv.lock"), agents) if agents else ())]
     options = [
         "--frozen",
         "--no-default-groups",
         "--no-emit-project",
-        *(["--extra", "agent"] if models else []),
+        *(["--extra", "agent"] if agents else []),
     ]
     return _uv("export", *options, *(f"--no-emit-package={name}" for name in left_out))
 
