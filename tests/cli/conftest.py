@@ -4,6 +4,7 @@ import io
 import json
 import os
 import shlex
+import socket
 import sys
 import threading
 import time
@@ -84,6 +85,13 @@ def serve():
     yield start
     for server in servers:
         server.shutdown()
+
+
+@pytest.fixture
+def closed_port():
+    with socket.socket() as bound:
+        bound.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{bound.getsockname()[1]}"
 
 
 @pytest.fixture

@@ -1,5 +1,3 @@
-import socket
-
 import pytest
 from werkzeug import Response
 
@@ -14,13 +12,6 @@ def refused(runbell, line, code):
     ran = runbell(line, code=code)
     assert (ran.out, ran.err.count("\n")) == ("", 1)
     return ran.err
-
-
-@pytest.fixture
-def closed_port():
-    with socket.socket() as bound:
-        bound.bind(("127.0.0.1", 0))
-        yield f"http://127.0.0.1:{bound.getsockname()[1]}"
 
 
 def test_a_server_that_is_not_there(runbell, monkeypatch, closed_port):

@@ -3,7 +3,17 @@
 import sys
 from collections.abc import Sequence
 
-_DEV_EXTRA = ("cron_descriptor", "httpx2", "ministack", "moto", "rich", "typer", "uvicorn", "watchfiles")
+_DEV_EXTRA = (
+    "cron_descriptor",
+    "httpx2",
+    "mcp",
+    "ministack",
+    "moto",
+    "rich",
+    "typer",
+    "uvicorn",
+    "watchfiles",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -12,6 +12,7 @@ from runbell.cli import (
     doctor,
     lists,
     local,
+    mcp,
     operations,
     questions,
     runs,
@@ -30,6 +31,7 @@ _COMMANDS: tuple[Function, ...] = (
     *(questions.questions, questions.answer),
     *(operations.pause, operations.resume, operations.process),
     *(lists.jobs, lists.cases, lists.monitors, lists.usage, lists.templates, lists.whoami, lists.openapi),
+    mcp.mcp,
 )
 _GROUPS: dict[str, tuple[str, tuple[Function, ...]]] = {
     "triggers": ("List, show, make, change, run and test triggers.", triggers.COMMANDS),
