@@ -98,6 +98,20 @@ def test_the_files_trigger_is_paused_run_and_tested_but_not_edited(api, h):
     assert (card["usage"]["daily"]["tokens"], card["pending_proposals"]) == (3, 0)
 
 
+def test_a_manual_run_with_a_key_is_made_once_for_a_day(h):
+    token = tokens.create(h.engine, "default", "ada", ["operate"])
+
+    def run(key, data=1, verb="run"):
+        headers = {"authorization": f"Bearer {token}", "idempotency-key": key}
+        return h.post(f"/v1/triggers/on-order/{verb}", json.dumps({"data": {"result": data}}), headers)
+
+    dry, first = run("a", verb="test").json()["id"], run("a").json()["id"]
+    assert dry != first == run("a").json()["id"] != run("b").json()["id"]
+    assert run("a", data=2).status == 409
+    h.advance("25h", outage=True)
+    assert run("a").json()["id"] != first
+
+
 def test_a_preview_gives_five_times_and_stores_nothing(api):
     times = api.post("/triggers/preview", {"cron": "0 9 * * mon", "job": "work"})["times"]
     assert times == [f"2027-{day}T09:00:00Z" for day in ("01-04", "01-11", "01-18", "01-25", "02-01")]

@@ -77,7 +77,7 @@ class _Quiet(WSGIRequestHandler):
 
 
 @contextmanager
-def _serving(h) -> Iterator[str]:
+def serving(h) -> Iterator[str]:
     @Request.application
     def answer(request):
         reply = h.request(
@@ -126,7 +126,7 @@ def _measure(scale: int) -> dict[str, float]:
     with TemporaryDirectory() as name:
         _write_app(folder := Path(name), scale)
         times = _each(LOCAL, folder, environ, five=5 * scale)
-        with patch("sys.stdout"), workspace(scale) as space, _serving(space.h) as url:
+        with patch("sys.stdout"), workspace(scale) as space, serving(space.h) as url:
             token = tokens.create(space.h.engine, "default", "bench", tokens.SCOPES)
             aimed = environ | {"RUNBELL_URL": url, "RUNBELL_TOKEN": token}
             times |= _each(BY_TOKEN, folder, aimed, **space.trouble())

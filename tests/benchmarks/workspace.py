@@ -78,6 +78,6 @@ class Workspace:
 
 
 @contextmanager
-def workspace(scale: int) -> Iterator[Workspace]:
-    with sample.harness(yaml(scale), CODE) as h:
+def workspace(scale: int, more_code: str = "") -> Iterator[Workspace]:
+    with sample.harness(yaml(scale), CODE + more_code) as h:
         yield Workspace(h, scale)

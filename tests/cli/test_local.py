@@ -83,7 +83,7 @@ def test_help_loads_nothing_slow():
     assert done.stdout.endswith("set()\n")
 
 
-@pytest.mark.parametrize(("missing", "command"), [("typer", "--help"), ("watchfiles", "dev")])
+@pytest.mark.parametrize(("missing", "command"), [("typer", "--help"), ("watchfiles", "dev"), ("mcp", "mcp")])
 def test_without_the_extra_it_says_what_to_install(missing, command):
     done = python(
         f"import sys; sys.modules[{missing!r}] = None; from runbell.cli import main; main()", command

@@ -10,6 +10,7 @@ from runbell.core.alerting import letters
 from runbell.core.alerting.messages import Message
 from runbell.core.delivery import deliveries
 from runbell.core.runs.budgets import Scope
+from runbell.core.store import tokens
 from tests import crowds
 from tests.core.delivery.support import answering, listed, register
 from tests.core.sending.support import busiest_second, incidents, publishes
@@ -275,6 +276,19 @@ def replay(h):
     h.drain()
     yield {"a": ["t"]}
     assert [(run["status"], run["unresolved"]) for run in h.runs()] == [("dead", False), ("succeeded", False)]
+
+
+@flow(config(QUICK))
+def manual(h):
+    h.armed = False
+    token = tokens.create(h.engine, "default", "ada", ["operate"])
+    h.armed = True
+    headers, body = {"authorization": f"Bearer {token}", "idempotency-key": "a"}, os.urandom(40_000).hex()
+    sent = [h.post("/v1/triggers/t/run", json.dumps({"data": body}), headers) for _ in range(3)]
+    h.drain()
+    yield {}
+    assert states(h) == ["succeeded"]
+    assert {reply.json()["id"] for reply in sent if reply.status == 201} == {h.runs()[0]["id"]}
 
 
 @flow(config(QUICK, source=f"{HOOK}, heartbeat: {{expect_every: 1h}}"))

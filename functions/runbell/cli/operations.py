@@ -177,8 +177,8 @@ def wider_pauses(target: Target, job: str | None) -> dict[str, Item]:
     above: dict[str, Item] = {}
     with suppress(Failure):  # The token may not be allowed to read.
         above["The workspace"] = target.get("me")
-        if job is not None:
-            above |= {"Its job": each for each in target.items("jobs") if each["name"] == job}
+        if job and (found := next((each for each in target.items("jobs") if each["name"] == job), None)):
+            above["Its job"] = found
     return {name: each["pause"] for name, each in above.items() if each["pause"]}
 
 

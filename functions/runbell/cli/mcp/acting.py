@@ -1,6 +1,7 @@
 """The tools that start and stop work. Each can be called again after a lost reply, and does nothing twice."""
 
 from abc import abstractmethod
+from functools import partial
 from itertools import islice
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -22,13 +23,9 @@ _ONCE = "Make up a new one, such as a UUID, for each request. Use it again only 
 Data = Annotated[dict[str, Any] | list[Any], Field(description="The event's data.")]
 
 
-def _hints(*, destructive: bool, starts_jobs: bool) -> ToolAnnotations:
-    return ToolAnnotations(
-        read_only_hint=False, destructive_hint=destructive, idempotent_hint=True, open_world_hint=starts_jobs
-    )
-
-
-_STARTS_JOBS = _hints(destructive=True, starts_jobs=True)  # A job may do what cannot be undone.
+# All are destructive: a job may do what cannot be undone, and a pause skips occurrences.
+_CHANGES = partial(ToolAnnotations, read_only_hint=False, destructive_hint=True, idempotent_hint=True)
+_STARTS_JOBS, _STOPS_JOBS = _CHANGES(open_world_hint=True), _CHANGES(open_world_hint=False)
 
 
 class SendEvent(Tool):
@@ -39,7 +36,7 @@ class SendEvent(Tool):
     source: Name
     type: Text
     id: Text = Field(description=_ONCE)
-    data: Data = {}
+    data: Data = Field({})
     entity: Text | None = Field(None, description="What it is about, for runs that wait for such an event.")
 
     def call(self, target: Target) -> str:
@@ -60,7 +57,7 @@ class RunTrigger(Tool):
     trigger: Name
     request_id: Text = Field(description=_ONCE)
     type: Text = "manual"
-    data: Data = {}
+    data: Data = Field({})
 
     def call(self, target: Target) -> str:
         route, body = path("triggers", self.trigger, "run"), {"type": self.type, "data": self.data}
@@ -86,7 +83,7 @@ class Pause(_Scoped):
     """Start no more runs of a trigger, a job or the whole workspace. Events are kept and their runs wait.
     Scheduled occurrences are skipped. Runs that have begun go on."""
 
-    hints = _hints(destructive=False, starts_jobs=False)
+    hints = _STOPS_JOBS
 
     reason: Text | None = None
 
@@ -199,7 +196,7 @@ class Cancel(_OnRuns):
     running). Filters only count the runs, until you call again with the `confirm` that the count gives.
     Code that is running may go on, but its outcome is discarded."""
 
-    hints, verb = _hints(destructive=True, starts_jobs=False), "cancel"
+    hints, verb = _STOPS_JOBS, "cancel"
 
     def on_one(self, target: Target, route: str) -> str:
         return Reply(["The run is cancelled."], target.post(route), _WHOLE).text()

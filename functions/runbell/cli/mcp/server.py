@@ -62,9 +62,8 @@ def build(target: Target) -> Server[Any]:
             target = replace(target)  # The person may sign in again, or the stack come back at another URL.
         unsure = not isinstance(failure, UsageError) and issubclass(TOOLS[name], acting.TOOLS)
         unsure &= isinstance(failure, Unreachable) or "confirm" in arguments
-        return Reply(
-            ["The call failed.", *([_UNSURE] if unsure else [])], {"error": str(failure)}
-        ).text(), True
+        said = ["The call failed.", *([_UNSURE] if unsure else [])]
+        return Reply(said, {"error": str(failure)}).text(), True
 
     async def list_tools(*_: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_described(*each) for each in TOOLS.items()])
@@ -86,8 +85,8 @@ def serve(target: Target) -> None:
     """Until the client closes stdin."""
 
     async def run(server: Server[Any]) -> None:
-        async with stdio_server() as streams:
+        async with stdio_server() as (reading_end, writing_end):
             with redirect_stdout(sys.stderr):  # What stayed in the buffer would reach the client at exit.
-                await server.run(*streams, server.create_initialization_options())
+                await server.run(reading_end, writing_end, server.create_initialization_options())
 
     asyncio.run(run(build(target)))
