@@ -350,6 +350,7 @@ def test_a_renamed_trigger_and_source_keep_their_history(crowd):
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
+@pytest.mark.faults
 def test_a_released_table_answers_the_same_from_summaries(version, failures, monkeypatch):
     monkeypatch.setattr(feeds, "FEW", 0)
     table = released.read(released.HERE / f"v{version}.json.gz")

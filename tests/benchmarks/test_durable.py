@@ -1,5 +1,7 @@
 """The counts of the durable benchmarks at small sizes, and that their judges can tell a fault."""
 
+import pytest
+
 from runbell.core.durable import event_waits
 from tests.benchmarks import sample
 from tests.benchmarks.durable import kills, maps, steps, waits
@@ -33,6 +35,7 @@ def test_ingest_makes_two_calls_on_an_awaited_source():
     assert usage.calls.total() == 3 * 2
 
 
+@pytest.mark.faults
 def test_the_races_find_an_engine_that_does_not_look_for_waiters(monkeypatch):
     assert [len(each) for each in waits.raced(8).given.values()] == [1] * 8
     monkeypatch.setattr(event_waits, "_offer", lambda *_: None)

@@ -169,6 +169,7 @@ def test_an_interrupted_drill_clears_up(start, runbell):
     assert_nothing_follows(h, seen)
 
 
+@pytest.mark.faults
 def test_the_drill_after_a_killed_one_waits_its_turn_and_clears_up(start, runbell, monkeypatch):
     h = start()
     before, seen, wait = traces(h), publishes(h), h.wait

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, given, seed, settings
 from hypothesis import strategies as st
 from ruamel.yaml import YAML
@@ -60,6 +61,7 @@ def test_damaged_text(load, random, piece):
 @seed(1)
 @fuzz
 @given(st.randoms(use_true_random=True), st.lists(VALUES, min_size=1, max_size=3))
+@pytest.mark.faults
 def test_swapped_values(load, random, values):
     tree = json.loads(TREE)
     for value in values:

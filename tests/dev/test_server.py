@@ -188,6 +188,7 @@ def test_sigterm_ends_it_cleanly_even_while_it_starts(tmp_path):
     eventually(lambda: all(each != group for _, _, each in processes()))
 
 
+@pytest.mark.faults
 def test_a_stack_replaces_a_killed_worker_and_cleans_up(tmp_path):
     with Stack(write_app(tmp_path), workers=1, environ=os.environ | ENVIRON) as stack:
         [first] = stack.worker_pids()

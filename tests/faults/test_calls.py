@@ -63,7 +63,12 @@ def judge(name, calls, verdicts):
     assert verdicts and not broken, "\n".join(broken)
 
 
-@pytest.mark.parametrize("name", FLOWS)
+QUICK = ("ask", "keep", "slot")
+
+
+@pytest.mark.parametrize(
+    "name", [each if each in QUICK else pytest.param(each, marks=pytest.mark.faults) for each in FLOWS]
+)
 def test_some_calls_fail(tmp_path, name):
     calls = play(tmp_path, name)
     cases = random.Random(name).sample(cases_of(calls), 2)

@@ -43,6 +43,7 @@ def marks_of(dev, trigger, event_id):
 
 
 @pytest.mark.parametrize("job", ["hold_the_gil", "catch_everything"])
+@pytest.mark.faults
 def test_a_job_that_will_not_stop_is_ended_with_its_process_and_keeps_its_log(dev, job):
     run = run_of(dev, job, "stuck", "dead")
     [attempt], [start] = run["history"], dev.marks(job, "start")
@@ -84,6 +85,7 @@ def test_a_kill_inside_an_action_asks_a_person_and_pays_once(dev, point, happene
     assert marks_of(dev, "pay", point).count("paid") == 1
 
 
+@pytest.mark.faults
 def test_twenty_runs_that_race_to_add_one_end_at_twenty(dev):
     dev.burst("count", range(20))
     runs = dev.ended("count", 20)

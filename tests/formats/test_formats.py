@@ -26,7 +26,7 @@ def holds(now, then):
 
 
 @pytest.mark.parametrize(
-    "version", [1, *(pytest.param(n, marks=pytest.mark.faults) for n in range(2, FORMAT)), FORMAT]
+    "version", [*(pytest.param(n, marks=pytest.mark.faults) for n in range(1, FORMAT)), FORMAT]
 )
 def test_a_stored_table_opens_and_its_work_goes_on(version, failures):
     table = stored.read(stored.HERE / f"v{version}.json.gz")
@@ -52,7 +52,9 @@ def test_a_stored_table_opens_and_its_work_goes_on(version, failures):
         assert len(set(counted)) == len(counted), "memory went on from where it was"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+@pytest.mark.parametrize(
+    "version", [1, *(pytest.param(n, marks=pytest.mark.faults) for n in range(2, FORMAT + 1))]
+)
 def test_what_a_postponed_run_asked_for_takes_effect_once_even_across_a_rename(version, failures, tmp_path):
     """Format 1 held a run's emits and proposals back until it succeeded."""
     table = stored.read(stored.HERE / f"v{version}-paging.json.gz")

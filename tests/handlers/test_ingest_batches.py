@@ -6,7 +6,9 @@ from runbell import providers
 from tests.support import config
 
 
-@pytest.mark.parametrize("size", [30, pytest.param(1000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize(
+    "size", [4, pytest.param(30, marks=pytest.mark.faults), pytest.param(1000, marks=pytest.mark.soak)]
+)
 def test_after_a_crash_halfway_the_senders_retry_completes_the_batch(app, monkeypatch, size):
     h = app(config(source="provider: msgraph, secret: hook"), secrets={"hook": "hush"})
     ids = [f"n{n:04}" for n in range(size)]

@@ -244,6 +244,7 @@ def test_a_failed_attempts_threads_end_with_it_and_a_plain_failure_keeps_its_pro
 
 
 @both
+@pytest.mark.faults
 def test_a_timeout_behind_a_postponement_still_ends_the_children(play):
     code = """
         def one(run):
@@ -366,6 +367,7 @@ def test_equal_arguments_are_equal_in_another_process(play):
     assert "other arguments" in runs("one", data=21)[0]["error"]
 
 
+@pytest.mark.faults
 def test_the_kill_does_not_wait_for_a_call_that_the_engine_is_making(play, monkeypatch, tmp_path):
     monkeypatch.setattr(processes, "GRACE", 0)
     runs = play(

@@ -48,6 +48,7 @@ ENDS = {
 
 
 @pytest.mark.parametrize("name", TROUBLES)
+@pytest.mark.faults
 def test_open_alerts_cost_a_few_reads_and_one_resolves_within_the_minute(troubled, monkeypatch, name):
     trouble = TROUBLES[name]
     h = troubled(trouble, 8)
@@ -142,6 +143,7 @@ def test_a_silence_ends_even_when_the_feed_cannot_say(troubled, monkeypatch):
     assert ringing(h, "silence") == []
 
 
+@pytest.mark.faults
 def test_a_run_that_the_index_never_showed_is_found_at_a_review(troubled, monkeypatch):
     h = troubled(TROUBLES["silences"], 1)
     monkeypatch.setattr(feeds, "_entries", lambda *_: [])

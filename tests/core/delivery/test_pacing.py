@@ -64,6 +64,7 @@ def test_where_tenants_take_turns_not_even_the_first_waits_for_another_endpoints
     assert world.answered["well"][0] <= QUICK + 5 * slots.CALL
 
 
+@pytest.mark.faults
 def test_endpoints_that_hang_share_one_slot_and_a_slow_one_keeps_its_pace_beside_them(start):
     world = start(a=HANG, b=HANG, c=HANG, slow=2 * SECOND, well=QUICK)
     world.propose(*["a", "b", "c"] * 12, *["slow"] * 31)

@@ -40,6 +40,7 @@ def client(tmp_path_factory):
         assert [entry for entry in stack.log if entry["message"] == "failure"] == []
 
 
+@pytest.mark.faults
 def test_twenty_approvals_cause_one_delivery_with_one_id_through_503_503_200(client):
     payload = {"to": "Zoë", "amount": 5}
     with serving(answering(503, 503, 200)) as bank:

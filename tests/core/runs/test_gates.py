@@ -129,6 +129,7 @@ def test_a_rate_holds_when_a_pause_ends(app):
     assert started(h) == ["00:00", "10:00", "11:00"]
 
 
+@pytest.mark.faults
 def test_a_held_backlog_costs_the_same_each_minute_whatever_its_size(app):
     h = app(config("concurrency: {key: data}"))
     h.api("POST", "/v1/triggers/t/pause")

@@ -31,6 +31,7 @@ def test_a_limit_holds_across_its_items_and_when_it_is_lowered_and_raised(app):
 
 @pytest.mark.plain
 @pytest.mark.parametrize("limit", [2, 30])
+@pytest.mark.faults
 def test_a_run_that_waits_costs_the_same_under_any_limit(app, limit):
     h = app(config(f"concurrency: {{limit: {limit}}}"))
     send(h, *range(limit + 1))
@@ -151,6 +152,7 @@ def test_a_tick_that_runs_out_of_time_has_seen_to_every_trigger(app):
     assert (states(h, "u"), states(h, "t").count("queued")) == (WAITS, 11)
 
 
+@pytest.mark.faults
 def test_hints_do_not_pile_up_while_the_workers_are_down(app):
     h = app(config())
     send(h, *range(10))

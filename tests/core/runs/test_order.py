@@ -38,6 +38,7 @@ def test_a_jobs_key_keeps_order_across_triggers_of_the_file_and_of_the_api(app):
     assert jobs().began == [0, 1, 2, 3]
 
 
+@pytest.mark.faults
 def test_order_holds_for_an_event_that_matches_more_keyed_triggers_than_a_transaction_takes(app):
     more = "".join(f"  u{n}: {{source: s, job: j, {KEYED}}}\n" for n in range(50))
     h = app(config(KEYED) + more)
