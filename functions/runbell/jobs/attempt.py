@@ -3,23 +3,25 @@
 import base64
 import itertools
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from runbell.core.intake import events
-from runbell.core.runs import budgets, meters, moves, slots
+from runbell.core.runs import budgets, journal, meters, moves, slots
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.journal import Journal
 from runbell.core.runs.memory import Memory
-from runbell.core.store import blobs, catalog, keys, records, secrets
+from runbell.core.store import blobs, catalog, keys, records, run_items, secrets
 from runbell.core.store.leases import LeaseLost
 from runbell.errors import BudgetExceeded, Fail
 from runbell.jobs.claims import Claims
 from runbell.jobs.outgoing import Outgoing
 from runbell.jobs.steps import Steps, answering
+from runbell.parsing import transcripts
+from runbell.parsing.transcripts import Entry
 from runbell.runtime.link import Shed
 from runbell.runtime.protocol import (
     AgentBrief,
@@ -33,6 +35,7 @@ from runbell.runtime.protocol import (
     RunBrief,
     RunOperations,
     Shown,
+    Terms,
 )
 from runbell.runtime.redactor import Redactor
 
@@ -70,15 +73,36 @@ class Attempt(RunOperations):
         }
 
     def agent_brief(self) -> AgentBrief:
-        shared = (unit for scope in self.facts.scopes for _, unit, _ in scope.caps())
         return {
             "definition": self.facts.job["agent"],
             "people": catalog.definition(self.facts.workspace_item)["people"],
             "endpoints": self.facts.job["endpoints"],
-            "caps_cost": self._meter.room("cost_microusd") is not None or "cost_microusd" in shared,
+            "conversation": journal.id_of(self.facts.run),
+            "kept": {
+                step["name"]: step["run"] == self.facts.run["sk"]
+                for step in self._journal.steps.values()
+                if "within" not in step
+            },
+            "caps_cost": self._caps_cost(),
         }
 
+    def terms(self) -> Terms:
+        return {
+            "ends_at": run_items.attempt_at(self.facts.run) + self.facts.trigger["timeout"],
+            "debounced": self.facts.trigger["debounce"] is not None,
+            "caps_cost": self._caps_cost(),
+        }
+
+    def _caps_cost(self) -> bool:
+        shared = (unit for scope in self.facts.scopes for _, unit, _ in scope.caps())
+        return self._meter.room("cost_microusd") is not None or "cost_microusd" in shared
+
     def outcome(self, ending: Ending) -> Outcome:
+        entries = self._redact.value(ending.get("transcript", []), short_too=True)
+        if owed := self._meter.owed:  # Its process died in a model call.
+            entries.append(transcripts.unanswered(owed))
+            with suppress(BudgetExceeded):
+                self._meter.spend(owed)
         for number in list(self._reservations):
             self.release(number)
         self._meter.close()
@@ -92,7 +116,7 @@ class Attempt(RunOperations):
             outcome = Outcome("error", "the lease was lost")
         outcome.spent, outcome.unsure = self._meter.has_spent, self._claims.unsure
         outcome.progress = self._journal.progress()
-        outcome.transcript = self._redact.value(ending.get("transcript"), short_too=True)
+        outcome.transcript = entries
         return outcome
 
     def _judged(self, ending: Ending) -> Outcome:
@@ -169,11 +193,12 @@ class Attempt(RunOperations):
     def check(self, amounts: Amounts) -> None:
         self._meter.check(amounts)
 
-    def reserve(self, amounts: Amounts) -> int:
-        held, number = ExitStack(), next(self._numbers)
-        with self._noting_shortfalls():
+    def reserve(self, amounts: Amounts, owed: bool) -> int:
+        with self._noting_shortfalls(), ExitStack() as held:
             held.enter_context(self._meter.reserve(amounts))
-        self._reservations[number] = held
+            if owed:
+                held.enter_context(self._meter.owing(amounts))
+            self._reservations[number := next(self._numbers)] = held.pop_all()
         return number
 
     def release(self, reservation: int) -> None:
@@ -215,11 +240,15 @@ class Attempt(RunOperations):
     def begin_step(self, call: Call) -> Reply:
         return answering(self._steps.begin, call)
 
-    def keep_step(self, call: Call, result: Any, awaited: bool, memory: MemoryUse | None) -> Reply:
+    def keep_step(
+        self, call: Call, result: Any, awaited: bool, memory: MemoryUse | None, entries: list[Entry]
+    ) -> Reply:
         if self._memory and memory:
             self._memory.note(**memory)
         try:
-            return answering(self._steps.keep, call, result, awaited, self._memory if memory else None)
+            return answering(
+                self._steps.keep, call, result, awaited, self._memory if memory else None, entries
+            )
         finally:
             if self._memory:
                 self._memory.note((), False, {})
