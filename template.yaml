@@ -528,7 +528,7 @@ Resources:
     Properties:
       ServiceToken: !GetAtt Apply.Arn
       ServiceTimeout: 660
-      Format: 4  # So that it runs in an upgrade or a rollback, even if the definitions are the same.
+      Format: 5  # So that it runs in an upgrade or a rollback, even if the definitions are the same.
       Compiled: !Ref Compiled
       RulePrefix: !Sub runbell-${Api}-
       Ingest: !GetAtt Ingest.Arn
@@ -617,6 +617,9 @@ Resources:
                 Action: sqs:SendMessage*
                 Resource: [!GetAtt RunsQueue.Arn, !GetAtt ExpressQueue.Arn, !GetAtt TimersQueue.Arn,
                            !GetAtt DeliveriesQueue.Arn, !GetAtt DeadQueue.Arn]
+              - Effect: Allow  # It admits the runs of pools, which wait while a connection is missing.
+                Action: ["ssm:GetParameter", "ssm:GetParameters"]
+                Resource: !Sub arn:${AWS::Partition}:ssm:${AWS::Region}:${AWS::AccountId}:parameter/runbell/${AWS::StackName}/*
               - Effect: Allow
                 Action: s3:DeleteObject
                 Resource: !Sub ${Bucket.Arn}/*
@@ -762,6 +765,19 @@ Resources:
               - Effect: Allow
                 Action: kms:Encrypt
                 Resource: !GetAtt Key.Arn
+              - !If
+                - HasSourceBuckets
+                - Effect: Allow  # run.attachment, on a runner
+                  Action: s3:GetObject
+                  Resource: !Ref SourceBuckets
+                - !Ref AWS::NoValue
+              - !If
+                - HasSourceBuckets
+                - Effect: Allow  # Only for S3, as it serves an object that this role may read.
+                  Action: kms:Decrypt
+                  Resource: !Sub arn:${AWS::Partition}:kms:${AWS::Region}:*:key/*
+                  Condition: {StringEquals: {"kms:ViaService": !Sub "s3.${AWS::Region}.amazonaws.com"}}
+                - !Ref AWS::NoValue
 
   ApplyRole:
     Type: AWS::IAM::Role

@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
+WORKER_MARGIN = 30_000
+"""What the worker needs around an attempt, to claim the run and to record its end."""
+
 Overflow = Literal["queue", "skip"]
 Caps = dict[str, int | None]  # By unit: runs, tokens, cost_microusd, actions or external_calls.
 
@@ -59,6 +62,7 @@ class Route(Matching):
     """The part of a trigger that ingest needs."""
 
     called: str | None  # Its source's name when it was written, which is what its `when` knows.
+    pool: str | None  # Its job's `runner`.
     ordering: dict[str, str | None]  # The gates at which its runs get places, with the expr of each key.
 
 

@@ -6,15 +6,13 @@ from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from runbell.config import prices
-from runbell.config.compiled import TriggerDefinition, addresses_outside
+from runbell.config.compiled import WORKER_MARGIN, TriggerDefinition, addresses_outside
 from runbell.config.models import Budget, Trigger
 from runbell.config.problems import ConfigError, Place, show, suggest
 from runbell.config.validation import check_name, exactly_one, refuse, validate
 from runbell.parsing import cron
-from runbell.parsing.times import HOUR, MINUTE, SECOND, format_duration, from_datetime
+from runbell.parsing.times import HOUR, MINUTE, format_duration, from_datetime
 
-# What the worker needs around an attempt, to claim the run and to record its end.
-WORKER_MARGIN = 30 * SECOND
 LONGEST_ON_RUNNER = 24 * HOUR
 
 

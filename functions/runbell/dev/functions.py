@@ -59,7 +59,8 @@ class Functions:
         use(replace(current(), clients=warm.clients, witness=_show))
         self._workers = [Worker(self._variables, self._report_pids) for _ in range(workers + _EXPRESS)]
         self._apply(workspaces)
-        tokens.create(current(), workspaces[0]["name"], "dev", tokens.SCOPES, value=token)
+        scopes = (*tokens.SCOPES, tokens.RUN)
+        tokens.create(current(), workspaces[0]["name"], "dev", scopes, token, tokens.EVERY_POOL)
         inbox = AlertInbox(self._clients, self._variables["RUNBELL_TOPIC"])
         forever("reading alerts", partial(inbox.read, partial(self._report, "alert")))
         self._consume_queues()

@@ -1,25 +1,27 @@
 """The operations that a job may ask for in one attempt, and the outcome that its ending comes to."""
 
 import base64
-import itertools
+import json
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from runbell.core.intake import events
 from runbell.core.runs import budgets, journal, meters, moves, slots
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
-from runbell.core.runs.journal import Journal
+from runbell.core.runs.journal import Contents, Journal, JournalState
 from runbell.core.runs.memory import Memory
 from runbell.core.store import blobs, catalog, keys, records, run_items, secrets
+from runbell.core.store.durable_records import Step
 from runbell.core.store.leases import LeaseLost
 from runbell.errors import BudgetExceeded, Fail
-from runbell.jobs.claims import Claims
-from runbell.jobs.outgoing import Outgoing
-from runbell.jobs.steps import Steps, answering
+from runbell.jobs.claims import Claims, ClaimsState
+from runbell.jobs.outgoing import Outgoing, OutgoingState
+from runbell.jobs.shelf import Shelf
+from runbell.jobs.steps import Steps, StepsState, answering
 from runbell.parsing import transcripts
 from runbell.parsing.transcripts import Entry
 from runbell.runtime.link import Shed
@@ -42,20 +44,61 @@ from runbell.runtime.redactor import Redactor
 if TYPE_CHECKING:
     from runbell.jobs.waits import Waits
 
+MAX_ERROR = 1000
+
+
+@dataclass
+class State:
+    """All that an attempt knows between two operations, as plain data. A runner's is stored in between."""
+
+    meter: meters.MeterState = field(default_factory=meters.MeterState)
+    claims: ClaimsState = field(default_factory=ClaimsState)
+    journal: JournalState = field(default_factory=JournalState)
+    outgoing: OutgoingState = field(default_factory=OutgoingState)
+    steps: StepsState = field(default_factory=StepsState)
+    memory: str | None = None
+    """The shelf's handle for what the job last read of it."""
+    shortfalls: dict[str, tuple[keys.Definition, budgets.Window, str, int, int, bool]] = field(
+        default_factory=dict
+    )
+    """By the words in which the job was told of each."""
+    awaited: dict[str, Any] | None = None
+    """Enough of the wait that the attempt was left for."""
+
 
 class Attempt(RunOperations):
-    def __init__(self, facts: Facts, redact: Redactor) -> None:
-        self.facts, self._engine, self._redact = facts, facts.engine, redact
-        self._meter = meters.Meter(facts.engine, facts.run, facts.scopes, budgets.run_caps(facts.trigger))
-        self._claims = Claims(facts, self._meter, redact)
-        self._journal = Journal(facts.engine, facts.run)
-        self._outgoing = Outgoing(facts, self._journal, redact)
-        self._steps = Steps(facts, self._journal, self._outgoing, redact)
+    def __init__(
+        self, facts: Facts, redact: Redactor, state: State, shelf: Shelf, contents: Contents
+    ) -> None:
+        engine, run = facts.engine, facts.run
+        self.facts, self._engine, self._redact, self._state, self._shelf = facts, engine, redact, state, shelf
+        self._meter = meters.Meter(engine, run, facts.scopes, budgets.run_caps(facts.trigger), state.meter)
+        self._claims = Claims(facts, self._meter, redact, state.claims)
+        self._journal = Journal(engine, run, state.journal, contents)
+        self._outgoing = Outgoing(facts, self._journal, redact, state.outgoing, shelf)
+        self._steps = Steps(facts, self._journal, self._outgoing, redact, state.steps)
         self._memory: Memory | None = None
-        self._reservations: dict[int, ExitStack] = {}
-        self._numbers = itertools.count()
-        self._shortfalls: dict[str, budgets.Shortfall] = {}
-        """By the words in which the job was told of each."""
+
+    def state(self) -> State:
+        if self._memory:
+            self._state.memory = self._shelf.put(json.dumps(self._memory.seen))
+        return self._state
+
+    def _memory_with(self, use: MemoryUse | None) -> Memory | None:
+        if not use:
+            return None
+        if self._memory is None and self._state.memory:
+            seen = json.loads(*self._shelf.get([self._state.memory]))
+            self._memory = Memory(self._engine, self.facts.workspace, self.facts.job["name"], seen)
+        if self._memory:
+            self._memory.note(**use)
+        return self._memory
+
+    def secrets(self) -> dict[str, str]:
+        values = secrets.read(self._engine, self.facts.workspace, self.facts.job["connections"])
+        for name, value in values.items():
+            self._redact.add(name, value)
+        return values
 
     def brief(self) -> RunBrief:
         facts, spec = self.facts, None
@@ -88,7 +131,7 @@ class Attempt(RunOperations):
 
     def terms(self) -> Terms:
         return {
-            "ends_at": run_items.attempt_at(self.facts.run) + self.facts.trigger["timeout"],
+            "ends_at": run_items.attempt_at(self.facts.run) + self.facts.timeout,
             "debounced": self.facts.trigger["debounce"] is not None,
             "caps_cost": self._caps_cost(),
         }
@@ -99,12 +142,10 @@ class Attempt(RunOperations):
 
     def outcome(self, ending: Ending) -> Outcome:
         entries = self._redact.value(ending.get("transcript", []), short_too=True)
-        if owed := self._meter.owed:  # Its process died in a model call.
+        if owed := self._state.meter.owed:  # Its process died in a model call.
             entries.append(transcripts.unanswered(owed))
             with suppress(BudgetExceeded):
                 self._meter.spend(owed)
-        for number in list(self._reservations):
-            self.release(number)
         self._meter.close()
         try:
             outcome = self._judged(ending)
@@ -114,29 +155,35 @@ class Attempt(RunOperations):
             outcome = Outcome("failed", str(error))
         except LeaseLost:
             outcome = Outcome("error", "the lease was lost")
-        outcome.spent, outcome.unsure = self._meter.has_spent, self._claims.unsure
+        outcome.spent, outcome.unsure = self._state.meter.has_spent, self._claims.unsure
         outcome.progress = self._journal.progress()
         outcome.transcript = entries
+        outcome.error = outcome.error and self._redact(outcome.error)[:MAX_ERROR]
         return outcome
 
     def _judged(self, ending: Ending) -> Outcome:
         kind, error = ending["kind"], ending.get("error")
         outcome = Outcome(kind, error, after=ending.get("after"), to=ending.get("to"))
         if kind == "waiting":
-            outcome.step = self._waits.awaited
+            outcome.step = cast(Step | None, self._state.awaited)
         if kind in ("error", "postponed", "shed", "waiting", "handed_over"):
             self._meter.check({})  # The job may have caught `BudgetExceeded` and raised something else.
         if kind == "shed":
-            outcome.shortfall = self._shortfalls.get(error or "")
+            outcome.shortfall = self._shortfall(error or "")
             outcome.kind = "shed" if outcome.shortfall else "error"  # It kept one from an earlier attempt.
         if kind in ("succeeded", "postponed"):
-            if self._memory and "memory" in ending:
-                self._memory.note(**ending["memory"])
+            memory = self._memory_with(ending.get("memory"))
             if "case" in self.facts.run:  # Its map would be given the result with a part hidden.
                 self._outgoing.refuse_secrets("give a map its result", ending.get("result"))
             outcome.result = self._redact.value(ending.get("result"))
-            outcome.kept = replace(self._outgoing.keep(last=kind == "succeeded"), memory=self._memory)
+            outcome.kept = replace(self._outgoing.keep(last=kind == "succeeded"), memory=memory)
         return outcome
+
+    def _shortfall(self, words: str) -> budgets.Shortfall | None:
+        if noted := self._state.shortfalls.get(words):
+            scopes = (each for each in self.facts.scopes if each.kind == noted[0])
+            return budgets.Shortfall(next(scopes), *noted[1:])
+        return None
 
     def now(self) -> int:
         return self._engine.now()
@@ -194,22 +241,20 @@ class Attempt(RunOperations):
         self._meter.check(amounts)
 
     def reserve(self, amounts: Amounts, owed: bool) -> int:
-        with self._noting_shortfalls(), ExitStack() as held:
-            held.enter_context(self._meter.reserve(amounts))
-            if owed:
-                held.enter_context(self._meter.owing(amounts))
-            self._reservations[number := next(self._numbers)] = held.pop_all()
-        return number
+        with self._noting_shortfalls():
+            return self._meter.reserve(amounts, owed=owed)
 
     def release(self, reservation: int) -> None:
-        self._reservations.pop(reservation).close()
+        self._meter.release(reservation)
 
     @contextmanager
     def _noting_shortfalls(self) -> Iterator[None]:
         try:
             yield
         except meters.Shed as shed:
-            self._shortfalls[str(shed)] = shed.shortfall
+            short = shed.shortfall
+            noted = short.scope.kind, short.window, short.unit, short.cap, short.at, short.passing
+            self._state.shortfalls[str(shed)] = noted
             error = Shed(str(shed))
             error.cap = shed.cap
             raise error from None
@@ -243,15 +288,7 @@ class Attempt(RunOperations):
     def keep_step(
         self, call: Call, result: Any, awaited: bool, memory: MemoryUse | None, entries: list[Entry]
     ) -> Reply:
-        if self._memory and memory:
-            self._memory.note(**memory)
-        try:
-            return answering(
-                self._steps.keep, call, result, awaited, self._memory if memory else None, entries
-            )
-        finally:
-            if self._memory:
-                self._memory.note((), False, {})
+        return answering(self._steps.keep, call, result, awaited, self._memory_with(memory), entries)
 
     def drop_step(self, call: Call) -> None:
         self._steps.drop(call)
@@ -260,7 +297,10 @@ class Attempt(RunOperations):
     def _waits(self) -> "Waits":
         from runbell.jobs.waits import Waits  # Most jobs never wait, and need not load it.
 
-        return Waits(self._steps)
+        return Waits(self._steps, self._leave_for)
+
+    def _leave_for(self, step: Step) -> None:
+        self._state.awaited = {name: step.get(name) for name in ("pk", "sk", "kind", "note", "until")}
 
     def sleep(self, call: Call, duration: int, until: int | None) -> Reply:
         return answering(self._waits.sleep, call, duration, until)

@@ -1,5 +1,6 @@
 """The actions that one attempt begins, over the claims in `core.runs.actions`."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 from runbell.aws.writes import Key, key_of
@@ -15,12 +16,18 @@ from runbell.runtime.protocol import Claim
 from runbell.runtime.redactor import Redactor
 
 
+@dataclass
+class ClaimsState:
+    begun: dict[str, tuple[str, Key]] = field(default_factory=dict)
+    """By its token, the name and the item of each action whose function has yet to end."""
+    unsure: list[str] = field(default_factory=list)
+
+
 class Claims:
-    def __init__(self, facts: Facts, meter: Meter, redact: Redactor) -> None:
+    def __init__(self, facts: Facts, meter: Meter, redact: Redactor, state: ClaimsState) -> None:
         self._engine, self._run, self._job = facts.engine, facts.run, facts.job_item
         self._meter, self._redact = meter, redact
-        self._begun: dict[str, tuple[str, Key]] = {}
-        self.unsure: list[str] = []
+        self._begun, self.unsure = state.begun, state.unsure
 
     def begin(self, name: str, repeatable: bool, arguments: str) -> Claim:
         if self._redact.finds(name):

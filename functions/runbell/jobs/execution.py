@@ -2,19 +2,19 @@
 
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
+from runbell.core.runs.journal import Contents
 from runbell.core.runs.shifts import Shift
-from runbell.core.store import run_items, secrets, telemetry
+from runbell.core.store import run_items, telemetry
 from runbell.core.store.engine import Engine
 from runbell.core.store.hints import RunHint
 from runbell.errors import TimedOut
 from runbell.jobs import commands, hosts
-from runbell.jobs.attempt import Attempt
+from runbell.jobs.attempt import Attempt, State
 from runbell.jobs.logs import Log
+from runbell.jobs.shelf import Shelf
 from runbell.runtime import endings, timeouts
 from runbell.runtime.protocol import Ending
 from runbell.runtime.redactor import Redactor
-
-MAX_ERROR = 1000
 
 
 def work(engine: Engine, hint: RunHint) -> None:
@@ -25,27 +25,23 @@ def work(engine: Engine, hint: RunHint) -> None:
 
 def _attempt(facts: Facts) -> Outcome:
     redact = Redactor()
-    log, attempt = Log(redact), Attempt(facts, redact)
+    log, attempt = Log(redact), Attempt(facts, redact, State(), Shelf(), Contents())
     try:
-        ending = _call(attempt, log, redact)
+        ending = _call(attempt, log)
     except (Exception, endings.Leaving, TimedOut) as error:
         ending = endings.of_run(error, log.write)
     outcome = attempt.outcome(ending)
-    outcome.error = outcome.error and redact(outcome.error)[:MAX_ERROR]
     outcome.log = log.text()
     if outcome.log:
         telemetry.log("job_log", run=facts.run["sk"], attempt=facts.run["attempts"], log=outcome.log)
     return outcome
 
 
-def _call(attempt: Attempt, log: Log, redact: Redactor) -> Ending:
+def _call(attempt: Attempt, log: Log) -> Ending:
     facts, job = attempt.facts, attempt.facts.job
-    values = secrets.read(facts.engine, facts.workspace, job["connections"])
-    for name, value in values.items():
-        redact.add(name, value)
     # The lease was counted from the claim, and so is the timeout.
     order = hosts.order(
-        facts.engine, job["handler"], facts.trigger["timeout"], run_items.attempt_at(facts.run), values
+        facts.engine, job["handler"], facts.timeout, run_items.attempt_at(facts.run), attempt.secrets()
     )
     if job["lambda"]:
         from runbell.jobs import remote  # Most apps have no such job, and need not load it.

@@ -7,6 +7,7 @@ of each step are counted apart, since a step that is kept makes none the next ti
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ from runbell.core.store import blobs, keys, sources
 from runbell.core.store.errors import NotFound
 from runbell.core.store.records import Effect, Run
 from runbell.errors import Fail
+from runbell.jobs.shelf import Shelf
 from runbell.parsing.draft import MAX_BODY
 from runbell.runtime.redactor import Redactor
 
@@ -29,22 +31,32 @@ MAX_PROPOSALS = 50
 
 class _Pending(NamedTuple):
     within: list[str]
-    request: tuple[str, ...]
+    request: str
+    """The shelf's handle for it as JSON."""
+    size: int = 0
     way: str | None = None
     """If it has been carried past a call, the mark of the way by which the function came to that."""
 
 
+@dataclass
+class OutgoingState:
+    asked: dict[str, Counter[str]] = field(default_factory=dict)
+    """For the function, and each step that has not been kept: how often it has made each request."""
+    emits: dict[str, _Pending] = field(default_factory=dict)
+    proposals: dict[str, _Pending] = field(default_factory=dict)
+    repeats: Counter[str] = field(default_factory=Counter)
+    """The digests of those since the last call that were taken for repeats."""
+    borrowed: Counter[str] = field(default_factory=Counter)
+    """Those of them that were on a new way. The one that was kept is still to come, in their stead."""
+
+
 class Outgoing:
-    def __init__(self, facts: Facts, journal: Journal, redact: Redactor) -> None:
-        self._facts, self._journal, self._redact = facts, journal, redact
-        self._asked: Counter[str] = Counter()
-        self._emits: dict[str, _Pending] = {}
-        self._proposals: dict[str, _Pending] = {}
-        self._size = 0
-        self._repeats: Counter[str] = Counter()
-        """The digests of those since the last call that were taken for repeats."""
-        self._borrowed: Counter[str] = Counter()
-        """Those of them that were on a new way. The one that was kept is still to come, in their stead."""
+    def __init__(
+        self, facts: Facts, journal: Journal, redact: Redactor, state: OutgoingState, shelf: Shelf
+    ) -> None:
+        self._facts, self._journal, self._redact, self._shelf = facts, journal, redact, shelf
+        self._asked, self._repeats, self._borrowed = state.asked, state.repeats, state.borrowed
+        self._emits, self._proposals = state.emits, state.proposals
 
     def emit(
         self, within: list[str], source: str, type: str, body: str, entity: str | None, *, inward: bool
@@ -57,20 +69,27 @@ class Outgoing:
             raise Fail("cannot emit: the type must be text of 1 to 512 characters")
         self.refuse_secrets("emit", [type, entity, json.loads(body)])
         size, request = len(body.encode()), (found.name, type, body, *filter(None, [entity]))
-        if mark := self._new(within, request, self._asked):
-            if len(self._emits) >= MAX_EMITS or self._size + size > MAX_BODY:
+        if mark := self._new(within, request, self._asked_in(within)):
+            others = sum(each.size for each in self._emits.values())
+            if len(self._emits) >= MAX_EMITS or others + size > MAX_BODY:
                 raise Fail(f"cannot emit: an attempt or a step may emit {MAX_EMITS:,} events, of 4 MB in all")
-            self._size += size
-            self._emits[mark] = _Pending(within, request)
+            self._emits[mark] = _Pending(within, self._shelf.put(json.dumps(request)), size)
 
     def propose(self, within: list[str], endpoint: str, body: str) -> None:
         payload = json.loads(body)
         request = (endpoint, self._proposal(endpoint, payload, 0)["body"])
         self.refuse_secrets("propose", payload)
-        if mark := self._new(within, request, self._asked):
+        if mark := self._new(within, request, self._asked_in(within)):
             if len(self._proposals) >= MAX_PROPOSALS:
                 raise Fail(f"cannot propose: an attempt or a step may make {MAX_PROPOSALS} proposals")
-            self._proposals[mark] = _Pending(within, request)
+            self._proposals[mark] = _Pending(within, self._shelf.put(json.dumps(request)))
+
+    def _asked_in(self, within: list[str]) -> Counter[str]:
+        return self._asked.setdefault(json.dumps(within), Counter())
+
+    def _requests(self, pending: dict[str, _Pending]) -> dict[str, tuple[str, ...]]:
+        texts = self._shelf.get([each.request for each in pending.values()])
+        return {mark: tuple(json.loads(text)) for mark, text in zip(pending, texts, strict=True)}
 
     def pass_by(self, way: str, *, is_known: bool = False) -> None:
         """At a call. If the function has come by this way before, what it asked for has taken effect.
@@ -98,11 +117,9 @@ class Outgoing:
         self._sift(lambda _, each: each.within[: len(within)] != list(within))
 
     def _sift(self, stays: Callable[[str, _Pending], bool]) -> None:
-        self._emits, self._proposals = (
-            {mark: each for mark, each in pending.items() if stays(mark, each)}
-            for pending in (self._emits, self._proposals)
-        )
-        self._size = sum(len(each.request[2].encode()) for each in self._emits.values())
+        for pending in (self._emits, self._proposals):
+            for mark in [mark for mark, each in pending.items() if not stays(mark, each)]:
+                del pending[mark]
 
     def keep(self, *, last: bool) -> Kept:
         """At the attempt's end. `last` says that the run ends here, and so need not remember them."""
@@ -121,6 +138,7 @@ class Outgoing:
         """
         self._borrowed += self._repeats
         self._repeats.clear()
+        self._asked.pop(json.dumps(path), None)
         own = {mark for mark, each in (self._emits | self._proposals).items() if each.within == path}
         kept, requests = self._keep(last=False)
         kept.changes |= self._noting([(mark, id) for mark, id in requests if id and mark not in own])
@@ -129,8 +147,8 @@ class Outgoing:
     def _keep(self, *, last: bool) -> tuple[Kept, list[replays.Request]]:
         engine, run, event = self._facts.engine, self._facts.run, self._facts.event
         emitted, proposed = run.get("emitted", 0), run.get("proposed", 0)
-        sending = self._carried("emits") | {mark: each.request for mark, each in self._emits.items()}
-        asking = self._carried("proposals") | {mark: each.request for mark, each in self._proposals.items()}
+        sending = self._carried("emits") | self._requests(self._emits)
+        asking = self._carried("proposals") | self._requests(self._proposals)
         numbered = enumerate(asking.items(), proposed + 1)
         proposals = {mark: self._proposal(to, json.loads(body), n) for n, (mark, (to, body)) in numbered}
         kept = Kept({"carried": ABSENT} if "carried" in run else {}, list(proposals.values()))

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -45,37 +46,52 @@ def answering(operation: Callable[..., Reply], *arguments: Any) -> Reply:
         return {"leave": {"kind": "error", "error": f"the engine failed: {raised.describe(error)}"}}
 
 
+def _path(call: Call) -> str:
+    return json.dumps([*call["within"], call["name"]])
+
+
 def _unkept(call: Call) -> int:
     """Stands for the position of a step that has none."""
     return -2 - int(keys.digest([call["within"], call["name"]], 12), 16)
 
 
+@dataclass
+class StepsState:
+    begun: dict[str, tuple[int, int]] = field(default_factory=dict)
+    """The `prior` and `started_at` of each step whose function has yet to end."""
+    latest: int = -1
+    """The position of the last call that the function has come past,"""
+    prior: int = -1
+    """and of the last before this one."""
+
+
 class Steps:
-    def __init__(self, facts: Facts, journal: Journal, outgoing: Outgoing, redact: Redactor) -> None:
+    def __init__(
+        self, facts: Facts, journal: Journal, outgoing: Outgoing, redact: Redactor, state: StepsState
+    ) -> None:
         self.facts, self.journal, self.outgoing, self._redact = facts, journal, outgoing, redact
-        self._engine, self._began = facts.engine, time.monotonic()
-        self._begun: dict[tuple[str, ...], Step] = {}
+        self._engine, self._began, self._state = facts.engine, time.monotonic(), state
         self._fetched: dict[str, bytes] = {}
-        self._latest = self._prior = -1
-        """The positions of the last call that the function has come past, and of the last before this one."""
 
     def find(self, kind: CallKind, call: Call) -> Step | None:
-        self._prior = self._latest
+        self._state.prior = self._state.latest
         if step := self.journal.steps.get((kind, *call["within"], call["name"])):
-            self._latest = int(step["sk"])
-            self.outgoing.pass_by(f"{self._prior}>{self._latest}", is_known=step["prior"] == self._prior)
+            self._state.latest = int(step["sk"])
+            self.outgoing.pass_by(
+                f"{self._state.prior}>{self._state.latest}", is_known=step["prior"] == self._state.prior
+            )
         return step
 
     def new(self, kind: CallKind, call: Call) -> Step:
         self.outgoing.refuse_secrets(f"name a {kind}", call["name"])
-        if self.journal.calls >= MAX_CALLS:
+        if self.journal.state.calls >= MAX_CALLS:
             raise Fail(f"a run may make {MAX_CALLS:,} durable calls: do more in each step, or use run.map")
         self._check_size(0)
-        step = Step(kind=kind, name=call["name"], within=call["within"] or ABSENT, prior=self._prior)
+        step = Step(kind=kind, name=call["name"], within=call["within"] or ABSENT, prior=self._state.prior)
         return step | {"started_at": self._engine.now()}
 
     def _check_size(self, more: int) -> None:
-        if self.journal.size + more > MAX_SIZE:
+        if self.journal.state.size + more > MAX_SIZE:
             raise Fail(
                 f"a run's steps may keep {MAX_SIZE >> 20} MB: store large results elsewhere, and keep keys"
             )
@@ -90,7 +106,7 @@ class Steps:
             step, Kept(kept.changes, [*kept.effects, *more.effects], [*writes], memory)
         )
         self.outgoing.drop()
-        self._latest = int(step["sk"])
+        self._state.latest = int(step["sk"])
         return step
 
     def begin(self, call: Call) -> Reply:
@@ -102,22 +118,25 @@ class Steps:
         begun = self.new("step", call)
         started = begun["started_at"]
         # It may have raised before, and a later call have kept what came before it.
-        self.outgoing.pass_by(f"{self._prior}>{_unkept(call)}")
+        self.outgoing.pass_by(f"{self._state.prior}>{_unkept(call)}")
         # The harness's clock stands still, and a job's timeout is real.
         used = max(started - run_items.attempt_at(self.facts.run), (time.monotonic() - self._began) * SECOND)
-        if self.journal.has_kept and used > self.facts.trigger["timeout"] / 2:
+        if self.journal.state.has_kept and used > self.facts.timeout / 2:
             return {"leave": {"kind": "handed_over"}}
-        self._begun[*call["within"], call["name"]] = begun
+        self._state.begun[_path(call)] = begun["prior"], started
         return {}
 
     def drop(self, call: Call) -> None:
         """Its function raised."""
         self.outgoing.drop([*call["within"], call["name"]])
-        self._latest = _unkept(call)
+        self._state.latest = _unkept(call)
+        self._state.begun.pop(_path(call), None)
 
     def _result(self, step: Step) -> Any:
         """Those in S3 are fetched several at a time, as a run may have a thousand."""
         if not isinstance(name := step.get("result"), str):
+            return blobs.unpack_json(self._engine, name)
+        if "claim" in self.facts.run:  # Nothing here lasts until a runner's next call.
             return blobs.unpack_json(self._engine, name)
         if name not in self._fetched:
             later = (each.get("result") for each in self.journal.steps.values() if each["sk"] >= step["sk"])
@@ -130,7 +149,8 @@ class Steps:
     ) -> Reply:
         engine, at, raw = self._engine, self.journal.next_key(), bodies.encode(result)
         self._check_size(len(raw))
-        step = self.new("step", call) | self._begun.pop((*call["within"], call["name"]))
+        prior, started = self._state.begun.pop(_path(call))
+        step = self.new("step", call) | {"prior": prior, "started_at": started}
         step |= {"status": "done", "ended_at": engine.now(), "awaited": awaited or ABSENT}
         if result is not None:
             step |= {"result": blobs.pack(engine, at, raw), "size": len(raw)}
@@ -140,7 +160,7 @@ class Steps:
             step["holds"] = blobs.pack_json(engine, at, self._redact.held_in(result))
         if entries:
             step["entries"] = blobs.pack_json(engine, at, self._redact.value(entries, short_too=True))
-            step |= {"entered": self.journal.entered, "entry_count": len(entries)}
+            step |= {"entered": self.journal.state.entered, "entry_count": len(entries)}
         self.append(step, memory=memory)
         if memory:
             memory.committed()

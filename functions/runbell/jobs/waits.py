@@ -1,5 +1,6 @@
 """The waits that one attempt comes to: each is begun, found to be over, or left to be waited for."""
 
+from collections.abc import Callable
 from typing import Any
 
 from runbell.aws.writes import ABSENT, key_of, present
@@ -20,11 +21,10 @@ _ASKED_AGAIN = "is asked again, as its question, data or choices changed: a step
 
 
 class Waits:
-    def __init__(self, steps: Steps) -> None:
+    def __init__(self, steps: Steps, leave_for: Callable[[Step], None]) -> None:
         self._steps, self._journal, self._facts = steps, steps.journal, steps.facts
         self._engine, self._run = steps.facts.engine, steps.facts.run
-        self.awaited: Step | None = None
-        """The one that the attempt was left for."""
+        self._leave_for = leave_for
 
     def _find(self, kind: CallKind, call: Call) -> Step | None:
         """A replay does not take over what its run left waiting, and begins that again."""
@@ -60,7 +60,7 @@ class Waits:
     def _reply(self, step: Step) -> Reply:
         step = self._journal.note(waiting.look(self._engine, step))
         if step["status"] in ("waiting", "cancelled"):
-            self.awaited = step
+            self._leave_for(step)
             return {"leave": {"kind": "waiting"}}
         if "event" in step and "result" not in step:
             raise Fail(

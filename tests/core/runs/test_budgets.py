@@ -62,15 +62,13 @@ def test_other_runs_reservations_count_until_their_leases_end(app):
     send(h, 1, 2)
     scope = Scope("default", "trigger", {"name": "t", "budget": {"daily": {"tokens": 100}}})
     dead, other = (Meter(h.engine, run, [scope], None) for run in start(h))
-    held = dead.reserve({"tokens": 70})
-    held.__enter__()
-    with pytest.raises(Shed), other.reserve({"tokens": 31}):
-        pass
-    with other.reserve({"tokens": 30}):
-        h.advance("2m", outage=True)
-    with other.reserve({"tokens": 100}):
-        other.spend({"tokens": 100})
-    held.__exit__(None, None, None)
+    dead.reserve({"tokens": 70})
+    with pytest.raises(Shed):
+        other.reserve({"tokens": 31})
+    other.release(other.reserve({"tokens": 30}))
+    h.advance("2m", outage=True)
+    other.reserve({"tokens": 100})
+    other.spend({"tokens": 100})
 
 
 def test_a_run_that_only_a_reservation_crowded_out_does_not_wait_for_the_next_day(app):

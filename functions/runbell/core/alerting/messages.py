@@ -33,6 +33,7 @@ _KINDS = {
     "dead_delivery": ("{} has dead deliveries", ["proposals --status dead"]),
     "engine": ("the engine of {} is behind", ["doctor"]),
     "unreachable": ("{} cannot be reached", ["doctor"]),
+    "no_runner": ("{} has work and no runner", ["runners", "runs --status waiting --reason runner"]),
     "drill": ("this is only a test", []),
 }
 
@@ -129,7 +130,7 @@ def subject_kind(kind: str, workspace: str, subject: str) -> names.Kind | None:
     """What an alert's subject is, if it is something that can be renamed."""
     if kind in ("silence", "drift", "source_error", "rejections"):
         return "source"
-    fixed = kind in ("dead_delivery", "engine", "unreachable", "drill")
+    fixed = kind in ("dead_delivery", "engine", "unreachable", "no_runner", "drill")
     return None if fixed or (kind, subject) == ("budget", workspace) else "trigger"
 
 

@@ -21,6 +21,7 @@ ALERTS: dict[str, Kind] = {
     "result": "missing_result",
     "monitor": "missing_result",
     "rejections": "rejections",
+    "pool": "no_runner",
 }
 """The kind of alert that each kind of watch opens."""
 
@@ -34,6 +35,8 @@ class Verdict:
     """Nothing is pending, so the next look matters only if something is written before it."""
     remember: Watch | None = None
     commands: list[str] | None = None
+    owners: set[str] | None = None
+    """Whose work the problem holds up. They are told in place of the rule's owner."""
     grounds: standing.Grounds | None = None
     """What else could end the problem, beside a write to the watch. If None, it is judged each minute."""
 

@@ -11,7 +11,6 @@ from runbell.core.runs import pauses, schedules, waits
 from runbell.core.store import catalog, due, keys, names, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Run, Trigger, Watch
-from runbell.core.store.states import Reason
 from runbell.parsing.times import MINUTE, format_duration, format_time
 
 _UNSEEN = run_items.HINT_GRACE + 2 * MINUTE
@@ -129,16 +128,16 @@ def _is_paused_by_a_person(item: Trigger) -> bool:
 def _longest_wait(engine: Engine, watch: Watch, overdue: int) -> Run | None:
     """The run that has been ready for longest, or any that has been so since `overdue`."""
     longest: Run | None = None
-    for reason in states.BLOCKED:
-        for run in _waiting(engine, watch, reason):
+    for label in dict.fromkeys(states.label("waiting", each, unresolved=False) for each in states.BLOCKED):
+        for run in _waiting(engine, watch, label or ""):
             if longest and (waits.ready_at(longest) <= max(overdue, run["created_at"])):
                 break  # They come in the order in which they were made, and none was ready before that.
             longest = min(longest or run, run, key=waits.ready_at)
     return longest
 
 
-def _waiting(engine: Engine, watch: Watch, reason: Reason) -> Iterator[Run]:
-    workspace, label = keys.workspace_of(watch), states.label("waiting", reason, unresolved=False) or ""
+def _waiting(engine: Engine, watch: Watch, label: str) -> Iterator[Run]:
+    workspace = keys.workspace_of(watch)
     entries = engine.table.query(
         keys.state_partition(workspace, label, watch["sk"]), index="trigger_state", page=10
     )

@@ -6,7 +6,7 @@ from typing import Any
 from runbell.aws.writes import ABSENT, EXISTS, Key, Update, key_of
 from runbell.core.alerting import alerts, standing, watches
 from runbell.core.alerting.watches import Verdict
-from runbell.core.checks import expect_within, heartbeat, monitors
+from runbell.core.checks import expect_within, heartbeat, monitors, runners
 from runbell.core.intake import rejections
 from runbell.core.store import catalog, due, feeds, keys
 from runbell.core.store.engine import Engine
@@ -17,6 +17,7 @@ _JUDGES: dict[str, Callable[[Engine, Any, Any], Verdict]] = {
     "result": expect_within.judge,
     "monitor": monitors.judge,
     "rejections": rejections.judge,
+    "pool": runners.judge,
 }
 
 
@@ -25,18 +26,24 @@ def on_due(engine: Engine, item: Watch) -> None:
     kind = watches.ALERTS[keys.name_of(item)]
     before = feeds.settled(engine)
     verdict = _JUDGES[keys.name_of(item)](engine, item, rule)
-    if verdict.problem and item.get("alerting") != "open":
+    told = item.get("owners", set())
+    untold = sorted((verdict.owners or set()) - told)
+    if verdict.problem and (untold or item.get("alerting") != "open"):
         # Marked first, so that whatever happens next, a later look that finds no problem clears the alert.
         if not engine.table.attempt(Update(at, {"alerting": "opening"}, when=EXISTS)):
             return
-        options: dict[str, Any] = {"owner": rule["owner"], "commands": verdict.commands}
-        alerts.open_(engine, workspace, kind, at.sk, verdict.problem, **options)
+        for owner in untold or [rule["owner"]]:
+            alerts.open_(
+                engine, workspace, kind, at.sk, verdict.problem, owner=owner, commands=verdict.commands
+            )
         alerts.flush(engine, workspace, kind, at.sk)
     elif "alerting" in item and not verdict.problem:
         engine.table.attempt(Update(at, {"alerting": "opening"}, when=EXISTS))
         alerts.clear(engine, workspace, kind, at.sk)
         alerts.flush(engine, workspace, kind, at.sk)
     state: Watch = {"alerting": "open" if verdict.problem else ABSENT}
+    if told or untold:
+        state["owners"] = {*told, *untold} if verdict.problem else ABSENT
     unchanged = {"due_at": item["due_at"], "definition": item["definition"], "seq": item.get("seq")}
     changes = state | (verdict.remember or {}) | _next_look(engine, at, verdict)
     noted = [standing.noting(at, verdict.grounds, before)] if verdict.problem or "alerting" in item else []

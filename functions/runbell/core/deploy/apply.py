@@ -8,7 +8,7 @@ from typing import Final
 from runbell.aws.writes import ConditionCheck, Delete, Put, Update, Write, key_of
 from runbell.config.compiled import JobDefinition, SourceDefinition, WorkspaceDefinition
 from runbell.core.alerting import alerts, watches
-from runbell.core.checks import monitors
+from runbell.core.checks import monitors, runners
 from runbell.core.deploy import renames, safeguards, triggers, waits_on
 from runbell.core.intake import passes
 from runbell.core.runs import pauses, recalls
@@ -100,6 +100,7 @@ def _apply(engine: Engine, plan: renames.Plan) -> None:
     engine.each(lambda each: triggers.archive(engine, each, by=_FILE), plan.dropped("trigger").values())
     passes.keep(engine, workspace)
     monitors.keep(engine, workspace)
+    runners.keep(engine, workspace)
     for job in plan.dropped("job").values():
         engine.table.write(Update(key_of(job), {"archived": True}))
     waits_on.stop(engine, plan)
@@ -136,7 +137,7 @@ def _route(engine: Engine, plan: renames.Plan) -> None:
 
 
 def _reroute(engine: Engine, plan: renames.Plan, stored: Trigger) -> None:
-    """The route of a trigger that was made through the API has its job's key, which the file may change."""
+    """The route of a trigger that was made through the API has its job's key and pool, which may change."""
     trigger, workspace = catalog.definition(stored), plan.wanted["name"]
     if (
         stored["managed_by"] == "api"
@@ -144,7 +145,8 @@ def _reroute(engine: Engine, plan: renames.Plan, stored: Trigger) -> None:
         and (job := plan.wanted["jobs"].get(trigger["job"]))
     ):
         before = plan.stored["job"].get(trigger["job"])
-        if places.ordering(trigger, job) or (before and places.ordering(trigger, catalog.definition(before))):
+        versions = [job, *([catalog.definition(before)] if before else [])]
+        if any(each["runner"] or places.ordering(trigger, each) for each in versions):
             unchanged = ConditionCheck(key_of(stored), expect={"edit": stored["edit"]})
             engine.table.attempt(unchanged, *sources.routing(workspace, trigger, job))
 

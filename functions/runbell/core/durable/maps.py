@@ -155,7 +155,7 @@ def _go_on(engine: Engine, item: Map, number: int, earlier: Case, consumers: set
             return False
         if run["status"] not in states.ENDED:
             if engine.table.attempt(
-                Update(key_of(run), run_items.DURABLE | {"case": own}, expect={"rev": run["rev"]})
+                Update(key_of(run), run_items.durable(run) | {"case": own}, expect={"rev": run["rev"]})
             ):
                 return True
         elif run["status"] == "succeeded" or run.get("case") == own:

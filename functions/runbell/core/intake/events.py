@@ -187,8 +187,10 @@ def match(route: Route, event: Document) -> Run | None:
 
 
 def placed(route: Route, event: Document) -> Run:
-    wanted = places.wanted(route["ordering"], event)
-    return {"places": wanted} if wanted else {}
+    """Where a new run is to wait: its places, and its pool."""
+    return present(
+        {"places": places.wanted(route["ordering"], event) or ABSENT, "pool": route["pool"] or ABSENT}
+    )
 
 
 def accept(

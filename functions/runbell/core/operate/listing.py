@@ -100,7 +100,7 @@ def _labels(filters: Filters) -> list[str] | None:
         and (filters.reason in (None, reason) or _may_become(status, reason, filters))
         if filters.unresolved in (None, unresolved)
     ]
-    return None if None in labels else [label for label in labels if label]
+    return None if None in labels else [label for label in dict.fromkeys(labels) if label]
 
 
 def _may_become(status: Status, reason: Reason | None, filters: Filters) -> bool:

@@ -50,8 +50,7 @@ def _make(engine: Engine, family: Family, run: Run, event: Event, fields: Run) -
         if (matched := events.match(sources.route_of(trigger), events.document(engine, event))) is None:
             raise Conflict(f"the trigger no longer matches the event of run {run['sk']}: dismiss it instead")
         fields |= matched
-    if route["ordering"]:
-        fields |= events.placed(route, events.document(engine, event))
+    fields |= events.placed(route, events.document(engine, event) if route["ordering"] else {})
     fields |= {"replay_of": run["sk"], "retention": run["retention"], "earlier_jobs": _jobs(family) or ABSENT}
     fields |= {"scheduled_for": run.get("scheduled_for", ABSENT), "absorbed": run.get("absorbed", ABSENT)}
     new, listing = _later_run(engine, event, trigger, fields)
@@ -60,7 +59,7 @@ def _make(engine: Engine, family: Family, run: Run, event: Event, fields: Run) -
         new |= present(replays.going_on(engine, key_of(new), family.round(run), withdrawn))
         # A debounce's leader may be in the round, and its steps were for another event.
         if taken := journal.inherited(each for each in family.round(run) if each["event"] == run["event"]):
-            new |= run_items.DURABLE | {"journal": taken}
+            new |= run_items.durable(new) | {"journal": taken}
     *others, on_event = family.unchanged(run)
     listing.expect = on_event.expect  # A transaction may name the event only once.
     writes = [*events.storing(new), listing, *others, *family.joining(new["sk"])]

@@ -11,6 +11,7 @@ from runbell.core.alerting import alerts
 from runbell.core.runs import (
     budgets,
     cases,
+    claims,
     gates,
     limits,
     lines,
@@ -18,11 +19,13 @@ from runbell.core.runs import (
     moves,
     parking,
     pauses,
+    pools,
     screening,
     slots,
     waits,
 )
 from runbell.core.runs import facts as facts_
+from runbell.core.runs.claims import Taker
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.gates import Limit, Look
 from runbell.core.runs.limits import Hold, Limits
@@ -39,11 +42,17 @@ from runbell.parsing.times import SECOND
 LEASE_GRACE = 10 * SECOND
 """After the timeout: time to stop the job and to record its end, before anyone else may."""
 
-Refusal = Literal["gone", "moved", "stopped", "behind", "unattended"]
+Refusal = Literal["gone", "moved", "stopped", "behind", "unattended", "elsewhere"]
 """Why a worker has no attempt to make.
 
 The run is `gone` if another has seen to it, and `moved` if it has ended or waits at a gate. Otherwise it is
 in its trigger's line, which has `stopped`, or has others that it is `behind`, or may have room `unattended`.
+One that is for a Lambda worker is `elsewhere` to any other caller.
+"""
+Caller = Literal["worker", "usher"] | Taker
+"""A worker starts the runs of Lambda's jobs, and a runner those of its pool. An usher starts none.
+
+Whoever may not start a pool's run still takes it through its screens and limits, as far as its line.
 """
 
 
@@ -53,7 +62,7 @@ class Admission:
 
     engine: Engine
     at: Key
-    """The claim names it, so that the attempt can be ended as soon as that process is known to be dead."""
+    caller: Caller = "worker"
     turn: Literal["first", "early"] | None = None
     """Set if the run was picked from its line."""
     called: bool = False
@@ -73,6 +82,8 @@ class Admission:
             if (facts := facts_.read(self.engine, self.at, with_line=with_line)) is None:
                 return "gone"
             self._give_back(facts.run)
+            if self.caller != "worker" and not facts.job["runner"]:
+                return "elsewhere"
             try:
                 if has_caught_up or not (behind := screening.arrivals(facts.run)):
                     return self._by_limits(facts)
@@ -81,6 +92,11 @@ class Admission:
                     return "gone"
                 has_caught_up = True
             except ConditionFailed as failure:
+                if (
+                    isinstance(self.caller, Taker)
+                    and claims.key(workspace, self.caller.claim) in failure.failed
+                ):
+                    raise claims.Repeated from None
                 if run := failure.failed.get(self.at):
                     self._give_back(run)
                     if not facts_.is_admissible(run):
@@ -120,6 +136,8 @@ class Admission:
             looks.append(gates.look(self.engine, facts.run, limit))
             if not looks[-1].is_turn:
                 return self._wait_for_rate(facts, needed, looks[-1])
+        if pool := facts.job["runner"]:
+            return self._by_pool(facts, needed, looks, pool)
         return self._by_slots(facts, needed, looks)
 
     def _lacks_a_place(self, facts: Facts, needed: Limits) -> bool:
@@ -160,6 +178,37 @@ class Admission:
         if needed.job.overflow == "queue" and not self._will_be_called(facts, needed.job, tried=may_try):
             gates.wake(self.engine, facts.workspace, gate)
         return "moved"
+
+    def _by_pool(self, facts: Facts, needed: Limits, looks: list[Look], pool: str) -> Facts | Refusal:
+        """Its job's slots stop its line too, as a run that a gate called would only go back there."""
+        may_start = isinstance(self.caller, Taker) and self.caller.takes(facts.job, facts.names)
+        ring = partial(
+            pools.ring, self.engine, facts.workspace, pool, facts.trigger["name"], facts.job["name"]
+        )
+        # A newcomer behind others that wait for a runner need not count the slots again.
+        is_behind = not self.turn and lines.stop_of(facts.line) == limits.no_runner(facts)
+        held = []
+        for limit in filter(None, (needed.trigger, needed.job)):
+            if may_start and (slot := self._slot(facts, limit)):
+                held.append(slot)
+            elif not may_start and is_behind and limit.overflow == "queue":
+                continue
+            elif may_start or slots.is_full(self.engine, facts.workspace, limit.gate, limit.size):
+                if limit.overflow == "skip":
+                    return self._move(facts, limits.refusal(facts, limit))
+                self._join(facts, needed, limits.stop(facts, limit))
+                if limit is needed.job:
+                    ring(resting=True)
+                if self._is_full(facts, limit):
+                    return "stopped"
+                if may_start:
+                    ring()
+                return "unattended"
+        if may_start:
+            return self._start(facts, needed, looks, held)
+        self._join(facts, needed, limits.no_runner(facts))
+        ring()
+        return "stopped"
 
     def _slot(self, facts: Facts, limit: Limit) -> GateId | None:
         had = (*slots.held_by(facts.run), *self._taken)
@@ -220,6 +269,8 @@ class Admission:
             own = (each for each in needed.keyed_rates if each.gate.scope == "trigger")
             move.places = {*places.of(run)} & {each.gate for each in (*needed.keys, *own)}
         stays = "in_line" in run and not self._must_move(facts)
+        if run.get("pool") != facts.job["runner"]:
+            run, stays = run | {"pool": facts.job["runner"] or ABSENT}, False
         parking.join(self.engine, run, facts.line, found, None if stays else move, partial(self._make, facts))
 
     def _wait_for_turn(self, facts: Facts, needed: Limits, look: Look) -> Refusal:
@@ -273,12 +324,20 @@ class Admission:
             "attempts": run.get("failures", 0) + 1,
             "started_at": run.get("started_at", now),
             "attempt_at": now if facts.started else ABSENT,
-            "lease_until": now + facts.trigger["timeout"] + LEASE_GRACE,
+            "lease_until": now + facts.timeout + LEASE_GRACE,
             "note": ABSENT,
         }
         if wanted or line or "in_line" in run:
             changes["wanted"] = True
         counters: list[Write] = [gates.taking(run, each, now) for each in looks]
+        if isinstance(self.caller, Taker):
+            # Its report may have to wait out a cut in the network.
+            changes["lease_until"] += claims.LEASE
+            changes |= {"alive_until": now + claims.LEASE, "claim": self.caller.claim}
+            changes["runner"] = self.caller.name
+            counters += claims.taking(engine, self.caller, run)
+        elif "runner" in run:
+            changes["runner"] = ABSENT
         chain = [] if facts.started else loops.counting_chain(facts)
         # A map's thousands of claims would collide on their one counter, and need it only under a cap.
         apart = [each for each in chain if "case" in run and not each.when]

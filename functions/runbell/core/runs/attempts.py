@@ -8,6 +8,7 @@ from runbell.aws.writes import ABSENT, ConditionCheck, Update, key_of, present
 from runbell.config.compiled import Retry, TriggerDefinition
 from runbell.core.runs import (
     actions,
+    claims,
     escalations,
     facts,
     journal,
@@ -230,20 +231,20 @@ def _history(engine: Engine, run: Run, outcome: Outcome) -> list[Blob]:
 def on_due(engine: Engine, run: Run) -> None:
     """A wait is over, a lease has run out, or a hint has not been answered."""
     at, now = key_of(run), engine.now()
-    later = run.get("lease_until") or run.get("wake_at") or 0
+    later = run_items.held_until(run) if "lease_until" in run else run.get("wake_at", 0)
     if later > now:
         lane = due.TIMER if "wake_at" in run else due.WORK
-        moved = engine.table.attempt(Update(at, due.at(lane, at, later), expect={"rev": run["rev"]}))
-        return due.set_timer(engine, at, later if moved and lane == due.TIMER else None)
-    if "lease_until" in run:
-        error = "the worker died, or was ended at the timeout, before it could report"
-        outcome = Outcome(
-            "crash", error, unsure=run.get("acting", []), progress=journal.progress(engine, run)
-        )
-        if "owes" in run:
-            meters.charge_owed(engine, run, facts.of(engine, run).scopes)
-            outcome.transcript = [transcripts.unanswered(run["owes"])]
-        (finish if run["status"] == "running" else _let_go)(engine, run, outcome)
+        unchanged = {"rev": run["rev"], "due_at": run.get("due_at")}
+        moved = engine.table.attempt(Update(at, due.at(lane, at, later), expect=unchanged))
+        return due.set_timer(engine, at, later if moved and (lane == due.TIMER or "claim" in run) else None)
+    if "claim" in run:
+        if claims.revoke(engine, run):
+            error = f"the runner {run['runner']} stopped renewing its lease: it died, or was cut off"
+            give_up(engine, run, error, claims.log_of(engine, run))
+        else:
+            due.set_timer(engine, at, now)
+    elif "lease_until" in run:
+        give_up(engine, run, "the worker died, or was ended at the timeout, before it could report")
     elif "wake_at" not in run:
         # Hinting again could pile up messages behind busy workers. A line asks for one at a time.
         parking.send_back(engine, run)
@@ -252,6 +253,18 @@ def on_due(engine: Engine, run: Run) -> None:
     else:
         due.set_timer(engine, at, now + SECOND)
     return None
+
+
+def give_up(engine: Engine, run: Run, error: str, log: str = "") -> None:
+    """End an attempt that cannot say what it did, by what it wrote as it went."""
+    outcome = Outcome("crash", error, unsure=run.get("acting", []), log=log)
+    outcome.progress = journal.progress(engine, run)
+    if "owes" in run:
+        meters.charge_owed(engine, run, facts.of(engine, run).scopes)
+        outcome.transcript = [transcripts.unanswered(run["owes"])]
+    if "claim" in run:
+        meters.free(engine, run, facts.as_claimed(engine, run).scopes)
+    (finish if run["status"] == "running" else _let_go)(engine, run, outcome)
 
 
 def waking(engine: Engine, run: Run) -> Move:

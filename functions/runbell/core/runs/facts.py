@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import Any, Literal, cast
 
 from runbell.aws.table import is_newer
-from runbell.aws.writes import Item, Key, key_of
-from runbell.config.compiled import JobDefinition, Keyed, TriggerDefinition
+from runbell.aws.writes import ABSENT, Item, Key, key_of
+from runbell.config.compiled import WORKER_MARGIN, JobDefinition, Keyed, TriggerDefinition
 from runbell.core.intake import events
 from runbell.core.runs import lines
 from runbell.core.runs.budgets import Scope
@@ -62,6 +62,12 @@ class Facts:
         # A job's spending is counted only while it has a budget, as each scope costs a write.
         shared = [Scope(self.workspace, "job", self.job, self.shown("job"))] if self.job["budget"] else []
         return [own, *shared, Scope(self.workspace, "workspace", whole, self.workspace)]
+
+    @property
+    def timeout(self) -> int:
+        """A run may outlive its job's `runner`, under an archived trigger whose timeout no worker has."""
+        longest = self.engine.worker_timeout - WORKER_MARGIN
+        return self.trigger["timeout"] if self.job["runner"] else min(self.trigger["timeout"], longest)
 
     @cached_property
     def line_key(self) -> Key:
@@ -135,6 +141,19 @@ def gather(engine: Engine, run: Run, items: dict[Key, Any]) -> Facts:
     meters = _meters(facts) if wanted[0] in items else []
     items |= engine.table.get_many(key for key in [*wanted, *meters] if key not in items)
     items |= engine.table.get_many(key for key in _meters(facts) if key not in meters)
+    run_items.note_pool(engine, run | {"pool": facts.job["runner"] or ABSENT})
+    return facts
+
+
+def as_claimed(engine: Engine, run: Run) -> Facts:
+    """For an attempt that is under way, which goes by the job and the trigger that it began under."""
+    workspace, versions = keys.workspace_of(run), run["versions"].split()
+    job, trigger = (catalog.version(engine, workspace, each) for each in versions)
+    own = [catalog.workspace_key(workspace), catalog.key(workspace, "job", job["name"])]
+    items = engine.table.get_many([*own, events.key(workspace, run["event"])])
+    facts = Facts(engine, run, items, engine.now())
+    facts.job, facts.trigger = job, trigger
+    facts.job_item |= {"version": versions[0]}
     return facts
 
 

@@ -170,6 +170,8 @@ def _call(engine: Engine, gate: GateId, runs: list[Run], spare: Spare | None = N
         called = run_items.hint(keys.workspace_of(run), run["sk"]) | {"called": str(gate)}
         return called | {"spare": spare} if spare else called
 
+    for each in runs:
+        run_items.note_pool(engine, each)
     run_items.post(engine, map(hint, runs))
     run_items.post_express(engine, (hint(run) for run in runs if run_items.is_express(run)))
 

@@ -8,8 +8,7 @@ journal gets an item of its own, which keeps all that is in it for as long as an
 """
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import Any, Final
 
@@ -101,48 +100,97 @@ class Progress:
     """The next free position, by which a transcript's entries are told from the next attempt's."""
 
 
+@dataclass
+class JournalState:
+    is_open: bool = False
+    """The attempt has taken the journal over, and the rest is known."""
+    next: int = 0
+    calls: int = 0
+    size: int = 0
+    entered: int = 0
+    has_kept: bool = False
+    is_unsure: bool = False
+
+
+@dataclass
+class Contents:
+    """A journal's first items. Only a wait ever changes, so they can be held between a runner's calls."""
+
+    length: int = 0
+    steps: dict[Name, Step] = field(default_factory=dict)
+    requests: list[Blob] = field(default_factory=list)
+    waiting: set[Name] = field(default_factory=set)
+    weight: int = 0
+    """Roughly the bytes of memory that it takes."""
+
+    def add(self, step: Step) -> None:
+        self.length += 1
+        self.weight += 2000 + sum(len(each) for each in step.values() if isinstance(each, bytes))
+        self.requests += [step["requests"]] if "requests" in step else []
+        if "kind" in step:
+            self.note(step)
+
+    def note(self, step: Step) -> None:
+        self.steps[name := name_of(step)] = step
+        (self.waiting.add if step["status"] == "waiting" else self.waiting.discard)(name)
+
+
 class Journal:
     """As one attempt has it. It brings `run` up to date with what it writes there."""
 
-    def __init__(self, engine: Engine, run: Run) -> None:
-        self._engine, self._run = engine, run
-        self._next = self.calls = self.size = self.entered = 0
-        self.has_kept = self._is_unsure = False
-        self._requests: list[Blob] = []
+    def __init__(self, engine: Engine, run: Run, state: JournalState, contents: Contents) -> None:
+        self._engine, self._run, self.state, self._contents = engine, run, state, contents
+        self._is_read = False
 
-    @cached_property
+    @property
     def steps(self) -> dict[Name, Step]:
         """The latest of each name. Reading them takes the journal over."""
-        found: dict[Name, Step] = {}
-        self._next = self.calls = self.size = self.entered = 0
+        if not self._is_read:
+            self._catch_up() if self.state.is_open else self._take_over()
+            self._is_read = True
+        return self._contents.steps
+
+    def _take_over(self) -> None:
+        state, contents = self.state, self._contents
+        state.next = state.calls = state.size = state.entered = 0
+        vars(contents).update(vars(Contents()))
         while "journal" in self._run or "history" in self._run:
-            for step in self._engine.table.query(partition(self._run), low=position(self._next)):
-                if step["sk"] != position(self._next):
+            for step in self._engine.table.query(partition(self._run), low=position(state.next)):
+                if step["sk"] != position(state.next):
                     raise Fail("some of this run's steps have expired: replay it with --fresh")
                 self._count(step)
-                found |= {name_of(step): step} if "kind" in step else {}
             if self._write(Step(), Kept(self._lasting())):
                 break
-        return found
+        state.is_open = True
+
+    def _catch_up(self) -> None:
+        """With what this attempt has done through other processes."""
+        table, contents = self._engine.table, self._contents
+        for step in table.get_many(key_of(contents.steps[name]) for name in contents.waiting).values():
+            contents.note(step)
+        if contents.length < self.state.next:
+            low, high = position(contents.length), position(self.state.next - 1)
+            for step in table.query(partition(self._run), low=low, high=high):
+                contents.add(step)
 
     def _count(self, step: Step) -> None:
-        self._next += 1
-        self.calls += "kind" in step
-        self.size += step.get("size", 0)
-        self.entered += step.get("entry_count", 0)
-        self._requests += [step["requests"]] if "requests" in step else []
+        self.state.next += 1
+        self.state.calls += "kind" in step
+        self.state.size += step.get("size", 0)
+        self.state.entered += step.get("entry_count", 0)
+        self._contents.add(step)
 
     def _lasting(self) -> Run:
-        return run_items.DURABLE | {"journal": id_of(self._run)}
+        return run_items.durable(self._run) | {"journal": id_of(self._run)}
 
     def next_key(self) -> Key:
         self.steps  # noqa: B018 - They say where it is.
-        return Key(partition(self._run), position(self._next))
+        return Key(partition(self._run), position(self.state.next))
 
     def requests(self) -> Iterator[str]:
         """The marks of the emits that have taken effect with its steps."""
         if "journal" in self._run and self.steps:
-            yield from blobs.entries(self._engine, self._requests)
+            yield from blobs.entries(self._engine, self._contents.requests)
 
     def last(self) -> None:
         """Before writing anything but a step into it, as nothing else expires by itself."""
@@ -158,18 +206,18 @@ class Journal:
             kept.changes |= self._lasting() | {"open_waits": [*self._open_waits(), at.sk]}
         if not self._write(step, kept):
             raise LeaseLost
-        self.steps[name_of(step)], self.has_kept = step, True
+        self.state.has_kept = True
         return step
 
     def note(self, step: Step) -> Step:
         """A wait as it now is, which others may end."""
-        self.size += step.get("size", 0) - self.steps[name_of(step)].get("size", 0)
-        self.steps[name_of(step)] = step
+        self.state.size += step.get("size", 0) - self.steps[name_of(step)].get("size", 0)
+        self._contents.note(step)
         return step
 
     def _write(self, step: Step, kept: Kept) -> bool:
         """False if the position is taken."""
-        engine, run, at = self._engine, self._run, Key(partition(self._run), position(self._next))
+        engine, run, at = self._engine, self._run, Key(partition(self._run), position(self.state.next))
         if engine.now() >= run["lease_until"]:
             raise LeaseLost
         put = creating({**step, **at._asdict(), **_life(engine, run | kept.changes)})
@@ -191,7 +239,7 @@ class Journal:
                 pause(tries)
                 continue
             except Exception:
-                self._is_unsure = True
+                self.state.is_unsure = True
                 raise
             self._count(step)
             _bring_up_to_date(run, kept.changes)
@@ -204,13 +252,13 @@ class Journal:
         return [step["sk"] for step in self.steps.values() if step["status"] == "waiting"]
 
     def progress(self) -> Progress | None:
-        if self._is_unsure:  # A write may apply though it raises.
+        if (state := self.state).is_unsure:  # A write may apply though it raises.
             stored: Run = self._engine.table.get(key_of(self._run)) or Run()
             self._run.update(stored if stored.get("rev") == self._run["rev"] else Run())
             return progress(self._engine, self._run)
-        if not vars(self).get("steps"):
+        if not state.calls:
             return None
-        return Progress(self.has_kept, self._open_waits(), self._next if self.entered else None)
+        return Progress(state.has_kept, self._open_waits(), state.next if state.entered else None)
 
 
 def _bring_up_to_date(run: Any, changes: Run) -> None:

@@ -97,6 +97,10 @@ def stop(facts: Facts, limit: Limit, until: int = due.NEVER) -> Stop:
     return Stop("capacity", f"{owner} is at its concurrency limit")
 
 
+def no_runner(facts: Facts) -> Stop:
+    return Stop("runner", f"no runner of the pool {facts.job['runner']} has taken it yet")
+
+
 def refusal(facts: Facts, limit: Limit) -> Move:
     """What becomes of a run that finds no room."""
     why = stop(facts, limit)

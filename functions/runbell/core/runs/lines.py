@@ -10,9 +10,11 @@ over runs that were read after `front` had passed them, and the item lasts until
 """
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
+from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, EXISTS, Key, Update, Write, key_of
 from runbell.core.runs import slots
 from runbell.core.store import due, keys, run_items, states
@@ -78,6 +80,8 @@ def joining(engine: Engine, run: Run, line: Line, stop: Stop | None) -> Update |
         changes["tickets"] = True
     elif standing(run, line) == "fresh" and run["sk"] < line.get("front", "~"):
         changes |= {"front": run["sk"], "checked": min(run["sk"], line.get("checked", "~"))}
+    if run.get("pool") != line.get("pool"):
+        changes["pool"] = run.get("pool") or ABSENT
     return _updating(engine, key(keys.workspace_of(run), keys.name_of(run)), line, changes, stop)
 
 
@@ -140,6 +144,7 @@ def nobody(at: Key) -> str:
 def call_if_open(engine: Engine, at: Key) -> None:
     line, *tickets = list(islice(engine.table.query(at.pk, page=2), 2)) or [Line()]
     if is_open(line):
+        run_items.note_pool(engine, line)
         call(engine, at)
     _hurry(engine, at, tickets)
 
@@ -157,7 +162,9 @@ def _hurry(engine: Engine, at: Key, tickets: Iterable[Row]) -> None:
 
 def reopen(engine: Engine, at: Key) -> None:
     """Let a stopped line move. If the cause still stands, the first in line finds it again."""
-    if engine.table.attempt(Update(at, _stopping(at, None) | {"seq": engine.stamp()}, when=EXISTS)):
+    with suppress(ConditionFailed):
+        line = engine.table.write(Update(at, _stopping(at, None) | {"seq": engine.stamp()}, when=EXISTS))
+        run_items.note_pool(engine, line)
         call(engine, at, Baton(at=engine.now()))
 
 

@@ -14,10 +14,11 @@ class Overtaken(Exception):
 
 
 class Memory:
-    def __init__(self, engine: Engine, workspace: str, job: str) -> None:
+    def __init__(self, engine: Engine, workspace: str, job: str, seen: dict[str, str] | None = None) -> None:
+        """`seen` is what the attempt read earlier, if it is not to read it now."""
         self._engine, self._key = engine, _key(workspace, job)
-        self._latest: tuple[Row, dict[str, str]] | None = self._load()
-        self.seen = self._latest[1]
+        self._latest: tuple[Row, dict[str, str]] | None = self._load() if seen is None else None
+        self.seen = self._latest[1] if self._latest else seen or {}
         """Each value as JSON text."""
         self.note((), False, {})
 

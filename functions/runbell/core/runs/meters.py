@@ -6,9 +6,8 @@ The number is what keeps a repeated `ADD` from counting twice. The entry lapses 
 
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Final
 
 from runbell.aws.table import ConditionFailed
@@ -35,24 +34,43 @@ class Shed(BudgetExceeded):
         self.cap = shortfall.window
 
 
-@dataclass(eq=False)
+@dataclass
 class _Reservation:
     left: Counter[str]
     at: int
     """What draws on it is counted in the window in which it was granted."""
+    is_owed: bool = False
+
+
+@dataclass
+class MeterState:
+    entry: str = ""
+    used: Counter[str] = field(default_factory=Counter)
+    has_spent: bool = False
+    open: dict[int, _Reservation] = field(default_factory=dict)
+    reservations: int = 0
+    writes: int = 0
+    touched: dict[str, list[str]] = field(default_factory=dict)
+    """For the key of each counter that has its entry, the entries that dead attempts have left there."""
+    owed: dict[str, int] = field(default_factory=dict)
 
 
 class Meter:
-    def __init__(self, engine: Engine, run: Run, scopes: Sequence[Scope], caps: Caps | None) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        run: Run,
+        scopes: Sequence[Scope],
+        caps: Caps | None,
+        state: MeterState | None = None,
+    ) -> None:
         self._engine, self._run, self._scopes, self._caps = engine, run, scopes, caps or {}
-        self.used: Counter[str] = Counter({unit: run.get(unit, 0) for unit in USAGE})
-        self._before = self.used.copy()
-        self._open: list[_Reservation] = []
-        self._entry = f"attempt:{engine.stamp()[-12:]}"
-        self._writes = 0
-        self._touched: dict[Key, Counters] = {}
+        self.state = state = state or MeterState()
+        if not state.entry:
+            state.entry = _entry(run.get("claim") or engine.stamp())
+            state.used.update({unit: run.get(unit, 0) for unit in USAGE})
+        self.used = state.used
         self._lock = threading.RLock()
-        self.owed: dict[str, int] = {}
 
     def spend(self, amounts: Mapping[str, int]) -> None:
         """Record it whatever the caps and the lease say, as it has been spent. Then check the caps."""
@@ -60,17 +78,13 @@ class Meter:
         with self._lock:
             if amounts:
                 self._record(amounts)
-            at = self._open[-1].at if self._open else self._engine.now()
+            at = next((each.at for each in reversed(self.state.open.values())), self._engine.now())
             self._draw(amounts)
             shared: dict[str, int] = {unit: amounts[unit] for unit in _SHARED if unit in amounts}
             items = [(scope, self._post(scope, shared, at)) for scope in self._scopes] if shared else []
             self.check({})
             for scope, item in items:
                 self._check_scope(scope, item, at, Counter())
-
-    @property
-    def has_spent(self) -> bool:
-        return any(self.used[unit] > self._before[unit] for unit in _SHARED)
 
     def check(self, more: Mapping[str, int]) -> None:
         """Raise if so much more would pass one of the run's own caps."""
@@ -83,53 +97,54 @@ class Meter:
         cap = self._caps.get(unit)
         return None if cap is None else int(cap - self.used[unit] - self._reserved()[unit])
 
-    @contextmanager
-    def reserve(self, amounts: Mapping[str, int]) -> Iterator[None]:
-        reservation = _Reservation(Counter(amounts), self._engine.now())
+    def reserve(self, amounts: Mapping[str, int], *, owed: bool = False) -> int:
+        """Returns a number for `release`.
+
+        What is `owed` is for a call that is billed even if nobody reads its answer. The next `spend` says
+        what it cost.
+        """
+        state, reservation = self.state, _Reservation(Counter(amounts), self._engine.now(), owed)
         with self._lock:
             self.check(self._reserved() + reservation.left)
             self._check_can_fit(self._reserved() + reservation.left)
-            self._open.append(reservation)
-        try:
-            with self._lock:
+            number = state.reservations = state.reservations + 1
+            state.open[number] = reservation
+            try:
                 # Written first and judged after: of two that race for the last room, the second sees both.
                 for scope in self._capped():
                     item = self._post(scope, {}, reservation.at)
                     self._check_scope(scope, item, reservation.at, self._all_reserved(item))
-            yield
-        finally:
-            with self._lock, recoverable("freeing a reservation"):
-                self._open.remove(reservation)
-                for scope in self._capped() if +reservation.left else ():
-                    if scope.key(reservation.at) in self._touched:
-                        self._post(scope, {}, reservation.at)
+                if owed and not self._note_owed({unit: amounts.get(unit, 0) for unit in _SHARED}):
+                    raise LeaseLost("the run was cancelled, or its lease was lost")
+            except Exception:
+                self.release(number)
+                raise
+        return number
 
-    @contextmanager
-    def owing(self, amounts: Mapping[str, int]) -> Iterator[None]:
-        """For a call that is billed even if nobody reads its answer. The next `spend` says what it cost."""
-        owes = {unit: amounts.get(unit, 0) for unit in _SHARED}
-        if not self._note_owed(owes):
-            raise LeaseLost("the run was cancelled, or its lease was lost")
-        try:
-            yield
-        finally:
-            if self.owed:
+    def release(self, number: int) -> None:
+        with self._lock:
+            reservation = self.state.open.pop(number)
+            if reservation.is_owed and self.state.owed:
                 with recoverable("freeing a reservation"):
                     self._note_owed({})
+            with recoverable("freeing a reservation"):
+                for scope in self._capped() if +reservation.left else ():
+                    if " ".join(scope.key(reservation.at)) in self.state.touched:
+                        self._post(scope, {}, reservation.at)
 
     def _note_owed(self, owes: dict[str, int]) -> bool:
         noting = Update(key_of(self._run), {"owes": owes or ABSENT}, expect={"rev": self._run["rev"]})
         is_held = bool(self._engine.table.attempt(noting))
-        self.owed = owes if is_held else {}
+        self.state.owed = owes if is_held else {}
         return is_held
 
     def close(self) -> None:
         """Take this attempt's entries off the counters, with any that dead attempts left."""
-        now = self._engine.now()
-        for at, item in self._touched.items():
-            lapsed = [name for name, entry in _entries(item).items() if entry["until"] <= now]
+        for number in list(self.state.open):
+            self.release(number)
+        for at, lapsed in self.state.touched.items():
             with recoverable("closing a meter"):
-                self._engine.table.write(Update(at, dict.fromkeys([self._entry, *lapsed[:40]])))
+                self._engine.table.write(Update(Key(*at.split()), dict.fromkeys([self.state.entry, *lapsed])))
 
     def _check_can_fit(self, wanted: Counter[str]) -> None:
         """What is more than a whole window allows would wait for the next one for ever."""
@@ -147,7 +162,7 @@ class Meter:
         return [scope for scope in self._scopes if any(unit in _SHARED for _, unit, _ in scope.caps())]
 
     def _reserved(self) -> Counter[str]:
-        return sum((each.left for each in self._open), Counter())
+        return sum((each.left for each in self.state.open.values()), Counter())
 
     def _all_reserved(self, item: Counters) -> Counter[str]:
         live = [entry for entry in _entries(item).values() if entry["until"] > self._engine.now()]
@@ -155,34 +170,36 @@ class Meter:
 
     def _draw(self, amounts: Mapping[str, int]) -> None:
         owed = Counter(amounts)
-        for reservation in reversed(self._open):
+        for reservation in reversed(self.state.open.values()):
             drawn = reservation.left & owed
             reservation.left -= drawn
             owed -= drawn
 
     def _record(self, amounts: Mapping[str, int]) -> None:
-        self._writes += 1
-        mark = f"{self._entry}/{self._writes}"
+        self.state.writes += 1
+        mark = f"{self.state.entry}/{self.state.writes}"
         fresh = f"{EXISTS} AND (attribute_not_exists(#spent) OR #spent <> :mark)"
-        changes: Run = {"spent": mark, "owes": ABSENT} if self.owed else {"spent": mark}
+        changes: Run = {"spent": mark, "owes": ABSENT} if self.state.owed else {"spent": mark}
         self._engine.table.attempt(
             Update(key_of(self._run), changes, add=amounts, when=fresh, values={"mark": mark})
         )
         self.used.update(amounts)
-        self.owed = {}
+        self.state.has_spent |= any(unit in amounts for unit in _SHARED)
+        self.state.owed = {}
 
     def _post(self, scope: Scope, amounts: Mapping[str, int], at: int) -> Counters:
-        self._writes += 1
+        self.state.writes += 1
         update = budgets.adding(scope, amounts, at)
-        entry = {"n": self._writes, "until": self._run["lease_until"], **self._reserved()}
-        update.set = {**update.set, self._entry: entry}
+        entry = {"n": self.state.writes, "until": self._run["lease_until"], **self._reserved()}
+        update.set = {**update.set, self.state.entry: entry}
         update.when = "attribute_not_exists($entry) OR $entry.#n < :n"
-        update.values = {"entry": self._entry, "n": self._writes}
+        update.values = {"entry": self.state.entry, "n": self.state.writes}
         try:
             item: Counters = self._engine.table.write(update)
         except ConditionFailed as failure:
             item = failure.old
-        self._touched[update.key] = item
+        lapsed = [name for name, each in _entries(item).items() if each["until"] <= self._engine.now()]
+        self.state.touched[" ".join(update.key)] = lapsed[:40]
         return item
 
     def _check_scope(self, scope: Scope, item: Counters, at: int, reserved: Counter[str]) -> None:
@@ -200,6 +217,16 @@ def charge_owed(engine: Engine, run: Run, scopes: Sequence[Scope]) -> None:
         key_of(run), {"owes": ABSENT}, add=owed, expect={"rev": run["rev"]}, when="attribute_exists(#owes)"
     )
     engine.table.attempt(own, *(budgets.adding(scope, owed, engine.now()) for scope in scopes))
+
+
+def free(engine: Engine, run: Run, scopes: Sequence[Scope]) -> None:
+    """For an attempt whose runner died. Its entries would hold their reservations until its timeout."""
+    for scope in filter(Scope.caps, scopes):
+        engine.table.attempt(Update(scope.key(engine.now()), {_entry(run["claim"]): ABSENT}, when=EXISTS))
+
+
+def _entry(unique: str) -> str:
+    return f"attempt:{unique[-12:]}"
 
 
 def _entries(item: Counters) -> dict[str, dict[str, int]]:

@@ -10,7 +10,7 @@ from typing import Any, cast
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, Delete, Key, Put, Update, Write, key_of, present
 from runbell.core.intake import events
-from runbell.core.runs import gates, journal, lines, slots
+from runbell.core.runs import gates, journal, lines, pools, slots
 from runbell.core.store import due, keys, names, outbox, places, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.keys import GateId
@@ -150,7 +150,10 @@ def _changes(engine: Engine, run: Run, to: Move) -> Run:
         changes |= {"waits_for": ABSENT, "waits_since": ABSENT, "waited": max(waited, 0), "note": ABSENT}
     changes |= to.changes | run_items.state_keys(key, to.status, to.reason, bool(unresolved))
     changes["unresolved"] = unresolved or ABSENT
-    changes |= run_items.DURABLE if changes.get("journal") else {}
+    changes |= run_items.durable(run) if changes.get("journal") else {}
+    changes |= run_items.POOLED if changes.get("pool") else {}
+    if "claim" in run and "lease_until" in changes:
+        changes |= {"claim": ABSENT, "alive_until": ABSENT}
     if to.status in states.ENDED:
         # A cooldown reads the run that started it, so the record must last as long.
         kept = max(now + run["retention"], (run | changes).get("cooldown_until") or 0)
@@ -172,6 +175,8 @@ def _due(engine: Engine, run: Run, to: Move) -> Any:
     key, now = key_of(run), engine.now()
     if to.wake_at is not None:
         return due.at(due.TIMER, key, to.wake_at)
+    if run.get("alive_until"):
+        return due.at(due.WORK, key, run_items.held_until(run))
     if to.status == "running":
         # Moving a due time costs two index writes, and most runs end before the one they have.
         if run.get("due_lane", "").startswith(due.WORK) and run["due_at"] <= run["lease_until"]:
@@ -231,6 +236,7 @@ def announce(engine: Engine, run: Run) -> None:
 
 def _follow_up(engine: Engine, run: Run, moved: Run, to: Move, stirred: set[GateId]) -> None:
     key, workspace = key_of(run), keys.workspace_of(run)
+    run_items.note_pool(engine, moved)
     given_up = {gate for gate in (*slots.held_by(run), *to.taken) if gate.kind == "slots"} - {*to.holds}
     for shard in sorted(given_up):
         slots.keep_spare(engine, workspace, slots.spare_of(moved, shard))
@@ -244,9 +250,11 @@ def _follow_up(engine: Engine, run: Run, moved: Run, to: Move, stirred: set[Gate
     for gate in sorted((stirred | wanted) - quiet):
         if (gate.scope, gate.kind) != ("trigger", "slots"):
             gates.wake(engine, workspace, gate)
+            if "pool" in moved and gate.kind == "slots":
+                pools.stir(engine, workspace, moved["pool"], gate.owner)
         elif not to.goes_on:
             lines.call_if_open(engine, lines.key(workspace, gate.owner))
-    due.set_timer(engine, key, to.wake_at)
+    due.set_timer(engine, key, to.wake_at or moved.get("alive_until"))
     if run.get("pinned") and not moved.get("pinned"):
         engine.each(
             lambda each: events.unpin(engine, workspace, each, key.sk, run["retention"]), references(run)

@@ -9,7 +9,7 @@ from runbell.aws.writes import ABSENT, Delete, Update, key_of
 from runbell.core.runs import lines, moves, slots, waits
 from runbell.core.runs.lines import Stop
 from runbell.core.runs.moves import Move
-from runbell.core.store import catalog, due, keys
+from runbell.core.store import catalog, due, keys, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.hints import Baton
 from runbell.core.store.keys import GateId
@@ -41,6 +41,7 @@ def send_back(engine: Engine, run: Run, places: Collection[GateId] | None = None
     """Put a run in line without trying it, unless it moves meanwhile. A worker will say why it waits."""
     workspace, name = keys.workspace_of(run), keys.name_of(run)
     at = lines.key(workspace, name)
+    run_items.note_pool(engine, run)
     for tries in range(10):
         trigger: Trigger = engine.cached(
             ("parking", at), SECOND, partial(catalog.get, engine, workspace, "trigger", name)
@@ -65,6 +66,7 @@ def send_back(engine: Engine, run: Run, places: Collection[GateId] | None = None
 def on_due(engine: Engine, line: Line) -> None:
     """Find what `front` has passed, make good a lost hint, and have a stopped line tried again."""
     at, now = key_of(line), engine.now()
+    run_items.note_pool(engine, line)
     runs = lines.scan(engine, line, line["checked"], 20) if "checked" in line else ()
     first = next(filter(lines.is_fresh, runs), Run())
     if not first and not lines.is_open(line):

@@ -22,12 +22,11 @@ _SETTLED = 5 * SECOND
 
 
 def _limits(definition: Mapping[str, Any]) -> dict[str, Any]:
-    """By the kind of gate, or `budget`. A trigger's job brings limits of every kind."""
+    """By the kind of gate, `budget` or `runner`. A trigger's job brings limits of every kind."""
     rule = definition.get("concurrency") or {}
     own = {"key": rule.get("key"), "slots": rule.get("limit"), "rate": definition.get("rate")}
-    return {
-        kind: (each, definition.get("job")) for kind, each in (own | {"budget": definition["budget"]}).items()
-    }
+    own |= {"budget": definition["budget"], "runner": definition.get("runner")}
+    return {kind: (each, definition.get("job")) for kind, each in own.items()}
 
 
 def storing(

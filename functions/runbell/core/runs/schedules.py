@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runbell.aws.writes import Key, Put, Update, key_of
+from runbell.aws.writes import ABSENT, Key, Put, Update, key_of
 from runbell.config.compiled import Timing, TriggerDefinition
 from runbell.core.intake import events
 from runbell.core.runs import moves
@@ -41,7 +41,8 @@ def on_due(engine: Engine, item: Trigger) -> None:
     workspace, at, now = keys.workspace_of(item), key_of(item), engine.now()
     trigger = catalog.definition(item)
     last = [run_items.run_key(workspace, item["last_real"])] if "last_real" in item else []
-    own, *previous = engine.table.get_many([catalog.workspace_key(workspace), *last]).values()
+    named = [catalog.workspace_key(workspace), catalog.key(workspace, "job", trigger["job"])]
+    own, job, *previous = engine.table.get_many([*named, *last]).values()
     names.prime(engine, own)
     retention = catalog.definition(own)["retention"]
 
@@ -66,7 +67,7 @@ def on_due(engine: Engine, item: Trigger) -> None:
             note = f"run {item['last_real']} had not ended"
             occurrence(latest, {"reason": "overlap", "note": note, "related": item["last_real"]})
         else:
-            occurrence(latest, {})
+            occurrence(latest, {"pool": catalog.definition(job)["runner"] or ABSENT})
             changes["last_real"] = made[-1]["sk"]
     if changes.get("next_at") is None:
         changes |= {"status": "disabled", "fired_at": item["next_at"]}

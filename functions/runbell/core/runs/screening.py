@@ -4,7 +4,7 @@ The last two go by arrivals, so their runs are screened in the order of their pl
 """
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import key_of
+from runbell.aws.writes import ABSENT, key_of
 from runbell.core.runs import cooldown, debounce, gates, loops, moves, schedules, slots
 from runbell.core.runs import facts as facts_
 from runbell.core.runs.facts import Facts
@@ -74,6 +74,8 @@ def record(facts: Facts, move: Move) -> Run:
     """Make a move that was decided on these facts, and note them on the run."""
     run, trigger = facts.run, facts.trigger
     move.changes |= {"screened": True, "job": trigger["job"]}
+    if facts.job["runner"] or "pool" in run:
+        move.changes["pool"] = facts.job["runner"] or ABSENT
     if facts.started and run["job"] != trigger["job"]:
         move.changes["earlier_jobs"] = {run["job"], *run.get("earlier_jobs", ())}
     if move.status == "running" or "versions" not in run:

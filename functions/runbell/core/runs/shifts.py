@@ -6,7 +6,7 @@ a baton looks for further room, so a line has about as many hints abroad as ther
 
 from runbell.aws.writes import ABSENT, EXISTS, Update, Write
 from runbell.core.runs import attempts, gates, lines, slots
-from runbell.core.runs.admission import Admission
+from runbell.core.runs.admission import Admission, Caller
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
 from runbell.core.store import keys, run_items
@@ -24,12 +24,16 @@ _WIDEST = 100
 
 
 class Shift:
-    def __init__(self, engine: Engine, hint: RunHint) -> None:
-        self._engine, self._hint = engine, hint
+    def __init__(self, engine: Engine, hint: RunHint, caller: Caller = "worker") -> None:
+        self._engine, self._hint, self._caller = engine, hint, caller
+        self.was_cut_short = False
+        """Its moment was over before the line stopped or was empty."""
         self._workspace = hint["workspace"]
         self._line = lines.key(self._workspace, keys.trigger_of(hint["run"]))
         self._ends, self._tries = engine.now() + MOMENT, 0
         self._serving, self._has_baton, self._picked = "line" in hint, "baton" in hint, False
+        if "pooled" in hint:
+            run_items.note_pool(engine, Line(pk=self._line.pk, pool="any"))
         if "spare" in hint:
             slots.keep_spare(engine, self._workspace, hint["spare"])
 
@@ -41,6 +45,7 @@ class Shift:
             self._serving = lines.look_back(self._engine, self._line, self._hint["run"])
         while self._serving:
             if self._is_over():
+                self.was_cut_short = True
                 self._hand_over()
                 break
             if facts := self._from_line():
@@ -52,7 +57,7 @@ class Shift:
         self._serving = ended is not None and "wanted" in ended
 
     def _admission(self, run_id: str) -> Admission:
-        return Admission(self._engine, run_items.run_key(self._workspace, run_id))
+        return Admission(self._engine, run_items.run_key(self._workspace, run_id), self._caller)
 
     def _named(self) -> Facts | None:
         admission, called = self._admission(self._hint["run"]), self._hint.get("called")
@@ -60,6 +65,8 @@ class Shift:
         result = admission.decide()
         if isinstance(result, Facts):
             return result
+        if result == "elsewhere":
+            run_items.post(self._engine, [self._hint])
         if (
             result == "gone"
             and called
@@ -101,7 +108,9 @@ class Shift:
         result = admission.decide()
         if not isinstance(result, Facts):
             self._spread = {"gone": min(spread * 2, _WIDEST), "behind": 1}.get(result, spread)
-            self._serving = result != "stopped"
+            self._serving = result not in ("stopped", "elsewhere")
+            if result == "elsewhere":
+                lines.call(engine, self._line, Baton(at=engine.now()), ids[pick])
             return None
         self._spread = max(1, min(spread * 0.97, 2 * result.trigger["concurrency"]["limit"] - 1))
         if self._has_baton:

@@ -75,4 +75,4 @@ def _reason(run: Run, line: Line, pause: str | None) -> Run:
     stop = lines.stop_of(line)
     if stop and stop.reason != "paused" and not (stop.reason == "rate" and "started_at" in run):
         return {"reason": stop.reason, "note": stop.note}
-    return {"reason": "capacity", "note": "it is in line"}
+    return {"reason": "runner" if "pool" in line else "capacity", "note": "it is in line"}

@@ -18,7 +18,7 @@ SECTIONS: dict[str, dict[str, Any]] = {
     "trigger": _none("owner source cron at types when prompt cooldown debounce budget renamed_from")
     | {"timezone": "UTC", "late": 600_000, "timeout": 300_000, "retry": {}, "on_crash": "retry", "rate": []}
     | {"concurrency": {}, "max_depth": 5, "max_runs_per_chain": 50, "approval": "required", "report_to": []},
-    "route": _none("types when called", ordering={}),
+    "route": _none("types when called pool", ordering={}),
     "job": _none(
         "owner handler lambda agent spec spec_path role concurrency budget examples renamed_from"
         " command runner",

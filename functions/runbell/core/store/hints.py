@@ -26,6 +26,7 @@ class RunHint(TypedDict):
     workspace: str
     run: str
     express: NotRequired[bool]  # It came by the express queue.
+    pooled: NotRequired[bool]  # It came by the timers queue, as its trigger was thought to be a pool's.
     called: NotRequired[str]  # The gate at which it is this run's turn.
     line: NotRequired[bool]  # It is for whichever run is first in this one's line.
     baton: NotRequired[Baton]

@@ -23,6 +23,7 @@ Kind = Literal[
     "event", "seen", "body", "rejection", "pass", "matched", "awaited",  # Intake.
     "run", "dead", "escalated", "meter", "chain", "cooldown", "debounce", "action", "memory",  # Runs.
     "line", "gate", "recall",  # Where they wait.
+    "bell", "runner", "claim", "part",  # Pools.
     "journal", "step", "pointer", "waiter", "question", "asked", "map", "batch", "tally", "case",  # Durable.
     "proposal", "proposed", "undelivered", "withdrawn", "hold", "endpoint", "endpoint-name",  # Delivery.
     "alert", "watch", "notice", "standing", "recipient", "letter", "rung",  # Alerting.

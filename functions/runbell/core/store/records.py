@@ -1,7 +1,8 @@
 """The shape of each kind of stored item, and of the effects in it. Ingest imports this only for types.
 
 Times are milliseconds since the epoch. A field that does not apply is absent, so the same shape also
-describes a change to an item, in which `ABSENT` removes a field. See also `durable_records`.
+describes a change to an item, in which `ABSENT` removes a field. See also `durable_records` and
+`runner_records`.
 """
 
 from typing import Any, Literal
@@ -76,6 +77,10 @@ class Run(Row, Listed, total=False, closed=True):
     ticket: str  # This and the next are how formats 1 and 2 parked it: see `recalls`.
     held_until: int
     lease_until: int  # While an attempt may be running.
+    pool: str  # Its job's `runner`, when it was last looked at.
+    runner: str  # The name of the one that made its latest attempt.
+    claim: str  # While a runner has it: see `claims`. The runner renews `alive_until`.
+    alive_until: int
     worker: str  # How formats 1 and 2 named the process that made that attempt.
     attempts: int  # The number of the latest attempt.
     failures: int  # How many attempts are used up.
@@ -196,6 +201,7 @@ class Line(Row, total=False, closed=True):
     until: int
     timer: int  # When a baton that has been sent will arrive.
     unanswered: int  # Visits since a worker last came for a baton.
+    pool: str  # That of the last run to write this.
     list: str
 
 
@@ -339,6 +345,7 @@ class Watch(Defined, total=False, closed=True):
 
     since: int
     alerting: Literal["opening", "open"]
+    owners: set[str]  # Those whom its open alert covers, if its judge names them.
     seq: int  # Counts pings or rejections, of which the judge has `seen` so many.
     seen: int
     last: str  # A heartbeat's latest event.
@@ -488,6 +495,7 @@ class Token(Row, total=False, closed=True):
     workspace: str
     name: str
     scopes: list[str]
+    pool: str  # Whose runs the scope `run` takes.
     created_at: int
     digest: str  # Of its value, on the copy that is found by name.
 

@@ -17,13 +17,18 @@ from runbell.parsing.times import HOUR, MINUTE, SECOND
 if TYPE_CHECKING:
     from runbell.config.compiled import Matching
     from runbell.core.store.hints import DueHint, RunHint
-    from runbell.core.store.records import Event, Row, Run
+    from runbell.core.store.records import Event, Line, Row, Run
 
 
-DURABLE: Run = {"v": 4}
-"""Marks a run with a `journal` or a `case`: earlier code would repeat its steps, or not tell its map."""
+POOLED: Run = {"v": 5}
+"""Marks a run of a pool: earlier code would make its attempts on Lambda."""
 HINT_GRACE = MINUTE
 """A run that no worker has taken by then joins its line, which paces further hints."""
+
+
+def durable(run: Run) -> Run:
+    """Marks a run with a `journal` or a `case`: earlier code would repeat its steps, or not tell its map."""
+    return {"v": max(run.get("v", 0), 4)}
 
 
 def runs_partition(workspace: str, trigger: str) -> str:
@@ -77,7 +82,8 @@ def new(engine: Engine, event: Event, route: Matching, stamp: str, fields: Run |
         "created_at": now,
     }
     run |= fields or {}
-    run |= DURABLE if run["case"] else {}
+    run |= POOLED if run.get("pool") else durable(run) if run["case"] else {}
+    note_pool(engine, run)
     if skip := run.get("reason"):
         run |= {"status": "skipped", "ended_at": now, "ttl": keys.ttl(now + event["retention"])}
         return present(run | state_keys(key, "skipped", skip))
@@ -88,6 +94,11 @@ def new(engine: Engine, event: Event, route: Matching, stamp: str, fields: Run |
 def attempt_at(run: Run) -> int:
     """When the latest attempt began."""
     return run.get("attempt_at") or run["started_at"]
+
+
+def held_until(run: Run) -> int:
+    """When the attempt under way is given up for dead."""
+    return min(run["lease_until"], run.get("alive_until", due.NEVER))
 
 
 def is_occurrence(run: Run) -> bool:
@@ -107,8 +118,30 @@ def due_hint(at: Key) -> DueHint:
     return {"workspace": keys.workspace_of(at._asdict()), "due": list(at)}
 
 
+def note_pool(engine: Engine, item: Run | Line) -> None:
+    """Remember where the hints of this run's or line's trigger had best go."""
+    at = "pooled", keys.workspace_of(item), keys.name_of(item)
+    if item.get("pool"):
+        engine.cache[at] = (engine.now(), True)
+    else:
+        engine.cache.pop(at, None)
+
+
+def _is_pooled(engine: Engine, hint: Message) -> bool:
+    return "run" in hint and ("pooled", hint["workspace"], keys.trigger_of(hint["run"])) in engine.cache
+
+
 def post(engine: Engine, hints: Iterable[RunHint | DueHint], after: int = 0) -> None:
-    engine.queue("runs").send(*hints, tenant=_tenant, delay=-(-after // SECOND))
+    """A pool's go to the tick function, so that they never wait for a worker. Either can pass one on."""
+    queues: dict[str, list[Message]] = {"runs": [], "timers": []}
+    for each in hints:
+        if _is_pooled(engine, each):
+            queues["timers"].append({**each, "pooled": True})
+        else:
+            queues["runs"].append({name: value for name, value in each.items() if name != "pooled"})
+    for name, messages in queues.items():
+        if messages:
+            engine.queue(name).send(*messages, tenant=_tenant, delay=-(-after // SECOND))
 
 
 def _tenant(hint: Message) -> str:
@@ -121,7 +154,8 @@ def _tenant(hint: Message) -> str:
 
 def post_express(engine: Engine, hints: Iterable[RunHint]) -> None:
     """To the workers that no flood of events can keep busy. It is sent besides, and the first claim wins."""
-    engine.queue("express").send(*(each | {"express": True} for each in hints), tenant=_tenant)
+    sent = (each | {"express": True} for each in hints if not _is_pooled(engine, each))
+    engine.queue("express").send(*sent, tenant=_tenant)
 
 
 def is_express(run: Run) -> bool:

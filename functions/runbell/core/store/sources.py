@@ -50,6 +50,7 @@ def route_of(trigger: TriggerDefinition, job: JobDefinition | None = None) -> Ro
         "types": trigger["types"],
         "when": trigger["when"],
         "called": called and str(called),
+        "pool": job["runner"] if job else None,
         "ordering": places.ordering(trigger, job) if job else {},
     }
 

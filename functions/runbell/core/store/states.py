@@ -13,11 +13,11 @@ Status = Literal["queued", "running", "waiting", "succeeded", "skipped", "cancel
 Reason = Literal[
     "budget", "capacity", "chain", "connection", "cooldown", "crash", "debounce", "depth", "dry_run", "error",
     "expression", "failed", "job", "missed", "outcome_unknown", "overlap", "paused", "postponed", "rate",
-    "retry", "self_origin", "timeout", "sleep", "event", "answer", "cases",
+    "retry", "self_origin", "timeout", "sleep", "event", "answer", "cases", "runner",
 ]  # fmt: skip
 AlertKind = Literal[
     "silence", "missing_result", "drift", "source_error", "rejections", "dead_run", "escalated", "budget",
-    "loop", "auto_paused", "approval", "dead_delivery", "engine", "unreachable", "question",
+    "loop", "auto_paused", "approval", "dead_delivery", "engine", "unreachable", "question", "no_runner",
 ]  # fmt: skip
 CallKind = Literal["step", "sleep", "wait", "ask", "map"]
 
@@ -30,7 +30,7 @@ REASONS: dict[Status, tuple[Reason | None, ...]] = {
     "succeeded": (None,),
     "cancelled": (None,),
     "waiting": (
-        *("capacity", "rate", "debounce", "retry", "postponed", "paused", "budget", "connection"),
+        *("capacity", "rate", "debounce", "retry", "postponed", "paused", "budget", "connection", "runner"),
         *WAITS_FOR.values(),
     ),
     "skipped": (
@@ -55,7 +55,7 @@ _NEXT: dict[Status, set[Status]] = {
 
 HOLDS: tuple[Reason, ...] = ("paused", "connection", "budget")
 """The reasons that stop all the runs of a trigger, whatever room there is."""
-BLOCKED: tuple[Reason, ...] = ("capacity", "rate", *HOLDS)
+BLOCKED: tuple[Reason, ...] = ("capacity", "rate", "runner", *HOLDS)
 """Those of a run that is ready. The others are waits that the run or its trigger asked for."""
 
 ENDED = frozenset({"succeeded", "skipped", "cancelled", "dead", "escalated"})
@@ -72,6 +72,8 @@ def label(status: str, reason: str | None, unresolved: bool) -> str | None:
     """The run's partition in the state indexes, which leave out the path that most runs take."""
     if status in ("queued", "running", "succeeded"):
         return None
+    if reason == "runner":  # A runner is a kind of room, and each partition is one more for a watch to read.
+        reason = "capacity"
     return f"{status}.{reason or ''}{'.unresolved' if unresolved else ''}"
 
 

@@ -1,0 +1,109 @@
+"""A runner's hold on one attempt: the item that names it, its short lease, and what lies beside it.
+
+The run's `lease_until` is set once, as on Lambda, and is the latest that the attempt can end. `alive_until`
+is what the runner renews. The claim's item is written with the run's move, so that a runner whose reply was
+lost finds the same run when it asks again.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from runbell.aws.table import ConditionFailed
+from runbell.aws.writes import NEW, Key, Put, Update, Write, key_of
+from runbell.config.compiled import JobDefinition
+from runbell.core.store import blobs, keys, runners
+from runbell.core.store.engine import Engine
+from runbell.core.store.names import Names
+from runbell.core.store.records import Run
+from runbell.core.store.runner_records import Claim, Part
+from runbell.parsing.times import DAY, SECOND
+
+LEASE = 75 * SECOND
+_LOG = "log"
+_INLINE_LOG = 300 * 1024
+"""It is written again and again, so it stays out of S3."""
+_KEPT = 2 * DAY
+"""Longer than any attempt."""
+
+
+@dataclass(frozen=True)
+class Taker:
+    """A runner that asks for a run."""
+
+    workspace: str
+    pool: str
+    token: str
+    runner: str
+    name: str
+    claim: str
+    jobs: Mapping[str, str]
+    """The version of each that its copy of the app has for this pool."""
+    holding: list[str] = field(default_factory=list)
+
+    def name_for(self, job: str, called: Names) -> str | None:
+        return runners.name_in(self.jobs, job, called)
+
+    def takes(self, job: JobDefinition, called: Names) -> bool:
+        return job["runner"] == self.pool and self.name_for(job["name"], called) is not None
+
+
+class Repeated(Exception):
+    """The runner's claim has a run already."""
+
+
+def key(workspace: str, claim: str) -> Key:
+    return Key(keys.partition(workspace, "claim", claim), "claim")
+
+
+def taking(engine: Engine, taker: Taker, run: Run) -> list[Write]:
+    """Joins the move that starts the run."""
+    claim: Claim = {"run": run["sk"], "rev": run["rev"] + 1, "pool": taker.pool, "token": taker.token}
+    claim |= {"done": 0, "ttl": keys.ttl(engine.now() + _KEPT)}
+    held = runners.seeing(engine, taker.workspace, taker.pool, taker.runner, [*taker.holding, run["sk"]])
+    return [Put(key(taker.workspace, taker.claim), claim, expect=NEW), held]
+
+
+def renew(engine: Engine, run_at: Key, claim: str) -> Run | None:
+    """The run, or None if the claim is over. One that is cancelled gets no more time."""
+    now = engine.now()
+    renewing = Update(run_at, {"alive_until": now + LEASE}, expect={"claim": claim, "status": "running"})
+    renewing.when, renewing.values = "#alive_until > :now", {"now": now}
+    try:
+        run: Run = engine.table.write(renewing)
+    except ConditionFailed as failure:
+        run = failure.old
+    return run if is_held(run, claim, now) else None
+
+
+def is_held(run: Run, claim: str, now: int) -> bool:
+    return run.get("claim") == claim and now < min(run["alive_until"], run["lease_until"])
+
+
+def revoke(engine: Engine, run: Run) -> bool:
+    """End a lease that has run out, unless it has just been renewed. No renewal can follow this."""
+    unchanged = {"rev": run["rev"], "alive_until": run["alive_until"]}
+    return engine.table.attempt(Update(key_of(run), {"alive_until": 0}, expect=unchanged))
+
+
+def _beside(workspace: str, claim: str, name: str) -> Key:
+    return Key(keys.partition(workspace, "part", claim, name), "part")
+
+
+def put_part(engine: Engine, workspace: str, claim: str, name: str, text: str) -> None:
+    at, raw = _beside(workspace, claim, name), text.encode("utf-8", "surrogatepass")
+    packed = blobs.pack(engine, at, raw, inline=_INLINE_LOG if name == _LOG else blobs.INLINE)
+    engine.table.write(Put(at, {"text": packed, "ttl": keys.ttl(engine.now() + _KEPT)}))
+
+
+def get_part(engine: Engine, workspace: str, claim: str, name: str) -> str | None:
+    part: Part | None = engine.table.get(_beside(workspace, claim, name))
+    return None if part is None else blobs.unpack(engine, part["text"]).decode("utf-8", "surrogatepass")
+
+
+def put_log(engine: Engine, run: Run, text: str) -> None:
+    put_part(engine, keys.workspace_of(run), run["claim"], _LOG, text)
+
+
+def log_of(engine: Engine, run: Run) -> str:
+    """What a runner has sent of the attempt that is under way."""
+    return ("claim" in run and get_part(engine, keys.workspace_of(run), run["claim"], _LOG)) or ""
