@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from runbell.testing import Harness
 from tests import shortcuts
+from tests.support import on_runners
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -40,8 +41,23 @@ def failures():
     assert not seen, seen[0]
 
 
+def pytest_generate_tests(metafunc):
+    if "host" in metafunc.fixturenames and (both := metafunc.definition.get_closest_marker("on_both_hosts")):
+        marks = [] if both.kwargs.get("quick") else [pytest.mark.faults]
+        if not metafunc.definition.get_closest_marker("on_lambda"):
+            metafunc.parametrize("host", ["lambda", pytest.param("runner", marks=marks)], indirect=True)
+
+
 @pytest.fixture
-def app(tmp_path, failures):
+def host(request):
+    """Where jobs run. In a test that is marked `on_both_hosts`, the second time each is given a runner."""
+    where = getattr(request, "param", "lambda")
+    with on_runners() if where == "runner" else nullcontext():
+        yield where
+
+
+@pytest.fixture
+def app(tmp_path, failures, host):
     """`app(yaml, code, **options)` writes runbell.yaml and jobs.py, and answers a running harness."""
     with ExitStack() as stack:
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from unittest.mock import patch
 
 from runbell.aws.writes import ABSENT, Put, creating, present
+from runbell.config import loader
 from runbell.core.intake import events
 from runbell.core.runs import attempts
 from runbell.core.runs.shifts import Shift
@@ -22,6 +23,19 @@ def config(trigger="", job="", source="", top=""):
         f"{top}\nsources:\n  s: {{{source}}}\njobs:\n  j: {{handler: 'jobs:job', {job}}}\n"
         f"triggers:\n  t: {{{joined}job: j, {trigger}}}\n"
     )
+
+
+@contextmanager
+def on_runners(pool="box"):
+    """Every job that can have a runner is compiled as if its file named this pool."""
+
+    def compile_job(name, job, *rest):
+        movable = not (job.lambda_ or job.role or job.runner)
+        return compile_as_written(name, job.model_copy(update={"runner": pool}) if movable else job, *rest)
+
+    compile_as_written = loader.compile_job
+    with patch.object(loader, "compile_job", compile_job):
+        yield
 
 
 def states(h, trigger=None):

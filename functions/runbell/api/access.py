@@ -23,6 +23,7 @@ class Caller:
     """The token's name."""
     scopes: list[str]
     headers: dict[str, str] = field(repr=False)
+    pool: str | None = None
 
     @property
     def names(self) -> Names:
@@ -62,7 +63,7 @@ def authenticate(event: APIGatewayProxyEventV2) -> Caller:
     token = tokens.find(engine, value.strip())
     if token is None:
         raise Unauthorized("this token is unknown or revoked")
-    return Caller(engine, token["workspace"], token["name"], token["scopes"], headers)
+    return Caller(engine, token["workspace"], token["name"], token["scopes"], headers, token.get("pool"))
 
 
 def authorize(app: APIGatewayHttpResolver, proceed: NextMiddleware) -> Response[Any]:

@@ -16,6 +16,7 @@ from runbell.api.routes import (
     jobs,
     proposals,
     questions,
+    runners,
     runs,
     sources,
     triggers,
@@ -23,13 +24,15 @@ from runbell.api.routes import (
 )
 from runbell.core.store.errors import NotFound
 
+_MODULES = (runs, triggers, events, sources, jobs, workspace, endpoints, proposals, questions, runners)
+
 
 class Api(APIGatewayHttpResolver):
     """`enable_validation` is off, as it would validate a request before its token is checked."""
 
     def __init__(self) -> None:
         super().__init__()
-        for module in (runs, triggers, events, sources, jobs, workspace, endpoints, proposals, questions):
+        for module in _MODULES:
             self.include_router(module.router)
         self.context.clear()  # A router brings the context of the last resolver, which may be in use.
         self.get("/v1/openapi.json", tags=["workspace"])(get_openapi)

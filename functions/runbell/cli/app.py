@@ -15,6 +15,7 @@ from runbell.cli import (
     mcp,
     operations,
     questions,
+    runners,
     runs,
     send,
     steps,
@@ -31,7 +32,7 @@ _COMMANDS: tuple[Function, ...] = (
     *(questions.questions, questions.answer),
     *(operations.pause, operations.resume, operations.process),
     *(lists.jobs, lists.cases, lists.monitors, lists.usage, lists.templates, lists.whoami, lists.openapi),
-    mcp.mcp,
+    *(runners.runner, runners.runners, mcp.mcp),
 )
 _GROUPS: dict[str, tuple[str, tuple[Function, ...]]] = {
     "triggers": ("List, show, make, change, run and test triggers.", triggers.COMMANDS),

@@ -6,7 +6,7 @@ from typer import Context, Option
 
 from runbell.cli import options
 from runbell.cli.errors import NotFound, UsageError
-from runbell.cli.output import Output, time_or
+from runbell.cli.output import Item, Output, time_or, words
 from runbell.cli.target import Target
 from runbell.core.store import secrets
 from runbell.parsing.times import format_time, from_datetime
@@ -14,8 +14,9 @@ from runbell.parsing.times import format_time, from_datetime
 if TYPE_CHECKING:
     from runbell.cli.account import Account
 
-_SCOPES = "Out of read, emit, operate, approve. Default: read."
+_SCOPES = "Out of read, emit, operate, approve; or run, with --pool. Default: read."
 Scopes = Annotated[list[str] | None, Option("--scope", "--scopes", metavar="S,S", help=_SCOPES)]
+Pool = Annotated[str | None, Option(metavar="NAME", help="Whose runs the scope run takes.")]
 _STANDARD_PARAMETER = 4096
 
 
@@ -84,15 +85,21 @@ def delete_secret(out: Output, target: Target, name: options.Name) -> None:
     out.result({"name": name, "parameter": parameter}, f"Deleted {parameter}.")
 
 
-def create_token(out: Output, target: Target, name: options.Name, scope: Scopes = None) -> None:
+def create_token(
+    out: Output, target: Target, name: options.Name, scope: Scopes = None, pool: Pool = None
+) -> None:
     """Make a token and print it, once."""
-    from runbell.core.store import tokens
+    from runbell.core.store import keys, tokens
 
+    if pool is not None and not keys.is_name(pool):
+        raise UsageError("A pool's name has only lower-case letters, digits, - and _.")
     scopes = sorted({each.strip() for listed in scope or ["read"] for each in listed.split(",")})
     with target.aws() as account:
-        value = tokens.create(account.engine, account.workspace, name, scopes)
-    out.result({"name": name, "workspace": account.workspace, "scopes": scopes, "token": value}, value)
-    out.note(f"It may {', '.join(scopes)} in {account.workspace}. Keep it: it cannot be shown again.")
+        value = tokens.create(account.engine, account.workspace, name, scopes, pool=pool)
+    made = {"name": name, "workspace": account.workspace, "scopes": scopes, "pool": pool, "token": value}
+    out.result(made, value)
+    may = f"take the runs of the pool {pool}" if pool else ", ".join(scopes)
+    out.note(f"It may {may} in {account.workspace}. Keep it: it cannot be shown again.")
 
 
 def list_tokens(out: Output, target: Target) -> None:
@@ -102,7 +109,11 @@ def list_tokens(out: Output, target: Target) -> None:
     with target.aws() as account:
         stored = tokens.every(account.engine, account.workspace)
     items = [each | {"created_at": format_time(each["created_at"])} for each in stored]
-    out.listing({"items": items, "next": None}, "tokens", name="name", created="created_at", scopes="scopes")
+    out.listing({"items": items, "next": None}, "tokens", name="name", created="created_at", scopes=_scopes)
+
+
+def _scopes(token: Item) -> str:
+    return words(token["scopes"]) + (f" (pool {token['pool']})" if token["pool"] else "")
 
 
 def revoke_token(out: Output, target: Target, name: options.Name) -> None:

@@ -11,7 +11,9 @@ import httpx2
 
 from runbell.cli.errors import Failure, Forbidden, NotFound, Unauthorized, Unreachable, UsageError
 
-_TIMEOUT = httpx2.Timeout(40, connect=5)  # API Gateway gives up after 30 s.
+START_ONE = " Start `runbell dev`, or aim with --stack or RUNBELL_URL."
+MAY_BE_DONE = " It may have done the work: look first."
+_TIMEOUT = 40  # API Gateway gives up after 30 s.
 _BUSY = (429, 502, 503, 504)
 _RETRY_SECONDS = (0, 0.5, 1)
 _ERRORS = {401: Unauthorized, 403: Forbidden, 404: NotFound, 429: Unreachable}
@@ -41,30 +43,38 @@ def _client(scheme: str, host: str) -> httpx2.Client:
     proxy = None if _is_loopback(host) or proxy_bypass(host) else getproxies().get("https")
     # Loading the certificate authorities is slow, and plain http has no use for them.
     transport = httpx2.HTTPTransport(proxy=proxy, verify=scheme != "http")
-    return httpx2.Client(transport=transport, timeout=_TIMEOUT)
+    return httpx2.Client(transport=transport)
 
 
 def request(
-    method: str, url: str, headers: Mapping[str, str], body: bytes | None, repeatable: bool = False
+    method: str,
+    url: str,
+    headers: Mapping[str, str],
+    body: bytes | None,
+    repeatable: bool = False,
+    timeout: float = _TIMEOUT,
 ) -> httpx2.Response:
     """Returns a successful reply. A `repeatable` request is tried again while the server is busy."""
     to, fields = httpx2.URL(url), httpx2.Headers(headers, encoding="latin-1")
+    patience = httpx2.Timeout(timeout, connect=min(timeout, 5))
     server = f"{to.scheme}://{to.netloc.decode()}"
     try:
         for wait in (*_RETRY_SECONDS, None):
-            reply = _client(to.scheme, to.host).request(method, to, headers=fields, content=body)
+            reply = _client(to.scheme, to.host).request(
+                method, to, headers=fields, content=body, timeout=patience
+            )
             if wait is None or not repeatable or reply.status_code not in _BUSY:
                 break
             time.sleep(wait)
     except (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError) as error:
         cause = str(error).split("] ", 1)[-1]  # Less its `[Errno 111]`.
-        fix = " Start `runbell dev`, or aim with --stack or RUNBELL_URL." if to.scheme == "http" else ""
+        fix = START_ONE if to.scheme == "http" else ""
         raise Unreachable(f"Cannot reach {server}: {cause}.{fix}") from None
     except (ValueError, ImportError, httpx2.InvalidURL):
         raise Unreachable(f"Cannot reach {server}: HTTPS_PROXY is not an http or https URL.") from None
     except httpx2.HTTPError:
-        fix = "Try again." if repeatable else "It may have done the work: look first."
-        raise Unreachable(f"{server} did not answer. {fix}") from None
+        fix = " Try again." if repeatable else MAY_BE_DONE
+        raise Unreachable(f"{server} did not answer.{fix}") from None
     if not reply.is_success:
         raise _failure(server, reply)
     return reply

@@ -94,7 +94,7 @@ def _show(out: Output, target: Target, run: Item, logs: bool) -> None:
     head = {"run": run["id"], "status": state(run) + (" (unresolved)" if run["unresolved"] else "")}
     version = (run["snapshot"] or {}).get("job_version")
     tail = {"usage": used, "result": shorten(run["result"], 2000), "job_version": version}
-    fields = {name: run[name] for name in _FIELDS}
+    fields = {name: run[name] for name in _FIELDS} | {name: run.get(name) for name in ("pool", "runner")}
     if step := run.get("waits_for"):  # An earlier release's API lacks it.
         head |= {"waits": fields.pop("note"), **steps.awaited(step)}
         del fields["wake_at"]

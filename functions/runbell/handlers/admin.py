@@ -3,6 +3,7 @@
 from typing import Any
 
 from runbell.api import app
+from runbell.core.store.engine import current
 
 
 def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
@@ -11,4 +12,9 @@ def handler(event: dict[str, Any], context: Any) -> dict[str, Any]:
         from runbell import console
 
         return console.serve(path)
-    return app.handle(event, context)
+    reply = app.handle(event, context)
+    if path.startswith("/v1/runners/") and current().counts:  # A runner's runs end here.
+        from runbell.handlers import batches
+
+        batches.publish_metrics(current())
+    return reply

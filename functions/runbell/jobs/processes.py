@@ -6,8 +6,8 @@ import selectors
 import socket
 import threading
 import time
-from collections.abc import Hashable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
 
 from runbell.jobs.logs import Log
 from runbell.jobs.supervisor import Supervised, python
@@ -29,6 +29,35 @@ MOST_IDLE = 32
 IDLE_SHARE = 4
 """Idle processes may together hold the worker's memory divided by this."""
 _GLANCE = 0.2
+
+
+class Switch:
+    """Stops an attempt from another thread, with all that it began."""
+
+    def __init__(self) -> None:
+        self.ending: Ending | None = None
+        """What the attempt comes to, once this is thrown."""
+        self._kill: Callable[[], None] | None = None
+        self._lock = threading.Lock()
+
+    def throw(self, ending: Ending) -> None:
+        with self._lock:
+            if self.ending is None:
+                self.ending = ending
+                if self._kill:
+                    self._kill()
+
+    @contextmanager
+    def wired_to(self, kill: Callable[[], None]) -> Iterator[None]:
+        with self._lock:
+            self._kill = kill
+            if self.ending:
+                kill()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._kill = None
 
 
 class _Process:
@@ -123,6 +152,7 @@ def _parse(line: bytearray) -> object:
 
 _idle: dict[Hashable, _Process] = {}
 """The longest idle first."""
+_idling = threading.Lock()
 
 
 def make(
@@ -131,18 +161,26 @@ def make(
     order: Order,
     operations: RunOperations | PassOperations,
     log: Log,
+    switch: Switch | None = None,
 ) -> Ending:
-    """When this returns after a timeout or a crash, nothing that the job began is running."""
+    """When this returns after a timeout or a crash, nothing that the job began is running.
+
+    With a `switch`, as on a runner, no child outlives any attempt: nothing there freezes it as Lambda would.
+    """
     process, is_fit = _take(owner, env, order["folder"]), False
     try:
-        report = process.obey(order, operations, log)
+        with switch.wired_to(process.supervised.kill) if switch else nullcontext():
+            report = process.obey(order, operations, log)
         is_fit = report is not None and _is_fit(process, report)
+        if is_fit and switch:
+            is_fit = switch.ending is None and not process.supervised.has_children()
         if report is None:
             with suppress(Exception):  # Its socket closes a moment before it can say how it ended.
                 process.supervised.process.wait(_GLANCE)
     finally:
         if is_fit:
-            _idle[owner] = process
+            with _idling:
+                _idle[owner] = process
         else:
             log.take(process.close())
     if process.has_overrun:
@@ -164,7 +202,8 @@ def _is_fit(process: _Process, report: Message) -> bool:
 
 
 def _take(owner: Hashable, env: Mapping[str, str], folder: str) -> _Process:
-    process = _idle.pop(owner, None)
+    with _idling:
+        process = _idle.pop(owner, None)
     _make_room(int(os.environ.get("AWS_LAMBDA_FUNCTION_MEMORY_SIZE", 1024)) * 1024**2 // IDLE_SHARE)
     if process and process.supervised.process.poll() is None:
         return process
@@ -174,5 +213,10 @@ def _take(owner: Hashable, env: Mapping[str, str], folder: str) -> _Process:
 
 
 def _make_room(most: int) -> None:
-    while len(_idle) > MOST_IDLE or sum(each.size for each in _idle.values()) > most:
-        _idle.pop(next(iter(_idle))).close()
+    with _idling:
+        while len(_idle) > MOST_IDLE or sum(each.size for each in _idle.values()) > most:
+            _idle.pop(next(iter(_idle))).close()
+
+
+def close_idle() -> None:
+    _make_room(0)

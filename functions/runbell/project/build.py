@@ -25,7 +25,7 @@ PLATFORM = "aarch64-manylinux_2_34"  # Amazon Linux 2023
 ENGINE_SERVICES = ("dynamodb", "sqs", "s3", "ssm")
 _ON_COLD_START = ("dynamodb", "sqs", "ssm")
 """Not S3, for which botocore makes calls of its own."""
-_LOCAL_ONLY = ("cli", "dev", "project", "testing")
+_LOCAL_ONLY = ("cli", "dev", "project", "runner", "testing")
 _LISTED = 20
 
 
@@ -44,7 +44,7 @@ ARTIFACTS = {
     "Tick": Artifact((*_SCHEDULES, _POWERTOOLS)),
     "Heartbeat": Artifact((*_SCHEDULES, _POWERTOOLS), ("sns",)),
     "Deliver": Artifact((_POWERTOOLS, "standardwebhooks"), ("kms",)),
-    "Admin": Artifact((*_SCHEDULES, *_COMPILER, _POWERTOOLS, "standardwebhooks"), ("kms",)),
+    "Admin": Artifact((*_SCHEDULES, *_COMPILER, _POWERTOOLS, "standardwebhooks", "webencodings"), ("kms",)),
     "Apply": Artifact((*_SCHEDULES, "typing-extensions"), ("events", "sns")),
 }
 

@@ -49,22 +49,35 @@ class Link:
             if not self._is_open:
                 raise Fail("this run's attempt is over: do not keep a run for a later one to use")
             reply = self._exchange({"do": operation, "with": arguments})
-        if "error" not in reply:
-            return reply["answer"]
-        error = _CARRIED.get(reply["error"], EngineError)(reply["message"])
-        if isinstance(error, BudgetExceeded):
-            error.cap = reply["cap"]
-        if "trace" in reply:
-            error.add_note(reply["trace"])
-        raise error
+        return outcome(reply)
+
+
+def outcome(reply: Message) -> Any:
+    """Returns its answer, or raises its exception."""
+    if "error" not in reply:
+        return reply["answer"]
+    error = _CARRIED.get(reply["error"], EngineError)(reply["message"])
+    if isinstance(error, BudgetExceeded):
+        error.cap = reply["cap"]
+    if "trace" in reply:
+        error.add_note(reply["trace"])
+    raise error
 
 
 def answer(operations: RunOperations | PassOperations, request: Message) -> Message:
     """The engine's end."""
-    try:
+
+    def operate() -> Any:
         if request["do"] not in _OPERATIONS:
             raise EngineError("there is no such operation")
-        return {"answer": getattr(operations, request["do"])(*request["with"])}
+        return getattr(operations, request["do"])(*request["with"])
+
+    return answering(operate)
+
+
+def answering(operate: Callable[[], Any]) -> Message:
+    try:
+        return {"answer": operate()}
     except (Fail, BudgetExceeded) as error:
         return {"error": type(error).__name__, "message": str(error), "cap": getattr(error, "cap", None)}
     except Exception as error:

@@ -4,7 +4,9 @@ The engine gives an order. The job's process asks for operations as it works, an
 """
 
 import signal
-from typing import Any, Literal, NotRequired, Protocol, TypedDict
+from typing import Any, Literal, NotRequired, Protocol
+
+from typing_extensions import TypedDict
 
 from runbell.parsing import bodies
 from runbell.parsing.transcripts import Entry

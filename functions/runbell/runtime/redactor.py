@@ -34,7 +34,7 @@ class Redactor:
         """Also hides it as JSON, `repr` and a URL would spell it."""
         spelled = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
         forms = {secret, secret.strip(), quote(secret, safe=""), *(each[1:-1] for each in spelled)}
-        self._forms |= {form for form in forms if len(form) >= 4}
+        self._forms = self._forms | {form for form in forms if len(form) >= 4}
         if len(secret.strip()) >= TELLING:
             self._telling |= dict.fromkeys(forms, name)
             self._secrets.add((name, secret))
@@ -43,6 +43,11 @@ class Redactor:
         for form in sorted(self._forms if short_too else self._telling, key=len, reverse=True):
             text = text.replace(form, "[redacted]")
         return text
+
+    def settled(self, text: str) -> str:
+        """Text that is still being written, less any end of it that may be the start of a secret."""
+        begun = (n for form in self._forms for n in range(len(form) - 1, 0, -1) if text.endswith(form[:n]))
+        return text[: len(text) - max(begun, default=0)]
 
     def finds(self, value: Any) -> str | None:
         """The name of a secret that this JSON value holds."""

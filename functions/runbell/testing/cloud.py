@@ -131,7 +131,9 @@ def has_messages(url: str) -> bool:
     return bool(queue.messages)
 
 
-def delayed_until(url: str) -> list[int]:
+def delayed_until(url: str, holding: str = "") -> list[int]:
     """When each message that is yet to appear will."""
     queue = sqs_backends[DEFAULT_ACCOUNT_ID][REGION].get_queue(url.rpartition("/")[2])
-    return [int(each.delayed_until) for each in queue._messages if each.delayed]
+    return [
+        int(each.delayed_until) for each in queue._messages if each.delayed and holding in each.original_body
+    ]

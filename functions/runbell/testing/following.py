@@ -47,6 +47,8 @@ class Follower:
         for left in reversed(range(MAX_ATTEMPTS)):
             execution.work(self._engine, run_items.hint(keys.workspace_of(run), run["sk"]))
             run = self._read(run)
+            while run.get("reason") == "runner" and self._harness.runners.work():
+                run = self._read(run)
             if run["status"] == "queued":  # It was handed over.
                 continue
             if run["status"] != "waiting" or "wake_at" not in run:

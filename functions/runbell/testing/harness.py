@@ -25,6 +25,7 @@ from runbell.dev.provision import provision
 from runbell.dev.queues import AlertInbox
 from runbell.parsing.times import MINUTE, parse_time, to_duration
 from runbell.testing import cloud, modules, network
+from runbell.testing.runners import Runners
 
 URL = "https://runbell.test"
 _CONSUMERS = {"timers": "tick", "express": "worker", "runs": "worker", "deliveries": "deliver"}
@@ -88,6 +89,7 @@ class Harness:
             stack.callback(setattr, self, "_engine", None)
             stack.callback(engines.use, engines.use(self._engine))
             self._inbox = AlertInbox(clients, settings["RUNBELL_TOPIC"])
+            self.runners = Runners(self)
             self._apply(loaded)
             for workspace in self.workspaces:
                 for name, value in self._secrets.items():
@@ -162,6 +164,7 @@ class Harness:
             before = cloud.due_items(self.engine.table.name)
             stops = {key: self._stop(key, *times) for key, times in before.items()}
             delayed = cloud.delayed_until(self.engine.queue("runs").url)
+            delayed += cloud.delayed_until(self.engine.queue("timers").url, holding='"pooled"')
             stop = min(max(min([*stops.values(), *delayed], default=end), self.now + 1), end)
             if stop - self.now > MINUTE:  # The idle heartbeats between are taken as made.
                 self._mark_heartbeat(stop - MINUTE)
@@ -236,12 +239,13 @@ class Harness:
 
     def _apply(self, loaded: loader.Config) -> None:
         apply.definitions(self.engine, loaded.workspaces)
+        self.runners.load(loaded)
         self.workspaces: list[str] = [workspace["name"] for workspace in loaded.workspaces]
 
     def _drain(self) -> None:
         for _ in range(_MAX_ROUNDS):
             self.invoke("tick")
-            while any([self.deliver(queue) for queue in _CONSUMERS]):  # noqa: C419 - each gets its turn
+            while any([self.deliver(queue) for queue in _CONSUMERS]) or self.runners.work():  # noqa: C419
                 pass
             self.invoke("heartbeat")
             self.alerts()  # Read them now, before the clock moves past the queue's retention.

@@ -188,9 +188,8 @@ def match(route: Route, event: Document) -> Run | None:
 
 def placed(route: Route, event: Document) -> Run:
     """Where a new run is to wait: its places, and its pool."""
-    return present(
-        {"places": places.wanted(route["ordering"], event) or ABSENT, "pool": route["pool"] or ABSENT}
-    )
+    fields: Run = {"places": places.wanted(route["ordering"], event) or ABSENT}
+    return present(fields | {"pool": route["pool"] or ABSENT})
 
 
 def accept(

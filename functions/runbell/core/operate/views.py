@@ -10,7 +10,7 @@ from runbell.aws.writes import key_of
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
 from runbell.core.operate import transcripts
-from runbell.core.runs import actions, moves
+from runbell.core.runs import actions, claims, moves
 from runbell.core.store import blobs, catalog, keys, names, records, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.states import Reason, Status
@@ -90,6 +90,8 @@ class Run(Bulky, RunBrief):
     by: str | None = Field(None, description="The token that started it, if one did.")
     cancelled_by: str | None = None
     dismissed_by: str | None = None
+    pool: str | None = optional("Its job's `runner`.")
+    runner: str | None = optional("The name of the runner that made its latest attempt.")
 
     @classmethod
     def of(cls, engine: Engine, run: records.Run, **more: Any) -> Self:
@@ -218,8 +220,8 @@ def _history(engine: Engine, run: records.Run) -> list[Attempt]:
     past = [Attempt.build(entry, transcript=part or None) for entry, part in zip(stored, told, strict=True)]
     if run["status"] != "running":
         return past
-    started = format_time(run_items.attempt_at(run))
-    return [*past, Attempt(attempt=run["attempts"], started_at=started, outcome="running")]
+    started, log = format_time(run_items.attempt_at(run)), claims.log_of(engine, run)
+    return [*past, Attempt(attempt=run["attempts"], started_at=started, outcome="running", log=log)]
 
 
 def _actions(engine: Engine, run: records.Run) -> list[Action]:

@@ -6,7 +6,7 @@ lost finds the same run when it asks again.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import NEW, Key, Put, Update, Write, key_of
@@ -15,7 +15,7 @@ from runbell.core.store import blobs, keys, runners
 from runbell.core.store.engine import Engine
 from runbell.core.store.names import Names
 from runbell.core.store.records import Run
-from runbell.core.store.runner_records import Claim, Part
+from runbell.core.store.runner_records import Claim, Part, Runner
 from runbell.parsing.times import DAY, SECOND
 
 LEASE = 75 * SECOND
@@ -38,7 +38,7 @@ class Taker:
     claim: str
     jobs: Mapping[str, str]
     """The version of each that its copy of the app has for this pool."""
-    holding: list[str] = field(default_factory=list)
+    holding: list[str]
 
     def name_for(self, job: str, called: Names) -> str | None:
         return runners.name_in(self.jobs, job, called)
@@ -59,7 +59,8 @@ def taking(engine: Engine, taker: Taker, run: Run) -> list[Write]:
     """Joins the move that starts the run."""
     claim: Claim = {"run": run["sk"], "rev": run["rev"] + 1, "pool": taker.pool, "token": taker.token}
     claim |= {"done": 0, "ttl": keys.ttl(engine.now() + _KEPT)}
-    held = runners.seeing(engine, taker.workspace, taker.pool, taker.runner, [*taker.holding, run["sk"]])
+    said: Runner = {"name": taker.name, "token": taker.token, "runs": [*taker.holding, run["sk"]]}
+    held = runners.seeing(engine, taker.workspace, taker.pool, taker.runner, said)
     return [Put(key(taker.workspace, taker.claim), claim, expect=NEW), held]
 
 

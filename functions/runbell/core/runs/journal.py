@@ -256,7 +256,7 @@ class Journal:
             stored: Run = self._engine.table.get(key_of(self._run)) or Run()
             self._run.update(stored if stored.get("rev") == self._run["rev"] else Run())
             return progress(self._engine, self._run)
-        if not state.calls:
+        if not (state.is_open and state.calls):
             return None
         return Progress(state.has_kept, self._open_waits(), state.next if state.entered else None)
 

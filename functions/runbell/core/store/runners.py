@@ -9,8 +9,9 @@ from runbell.core.store.names import Names
 from runbell.core.store.runner_records import Runner
 from runbell.parsing.times import DAY, MINUTE, SECOND
 
-REPORT_EVERY = MINUTE
-_GONE = 2 * REPORT_EVERY + 30 * SECOND
+MOST_SLOTS = 100
+_GONE = 2 * MINUTE + 30 * SECOND
+"""A runner reports each minute."""
 _LISTED = DAY
 
 
@@ -18,12 +19,10 @@ def _key(workspace: str, pool: str, id: str) -> Key:
     return Key(keys.partition(workspace, "runner"), f"{pool}#{id}")
 
 
-def seeing(
-    engine: Engine, workspace: str, pool: str, id: str, runs: list[str], said: Runner | None = None
-) -> Update:
+def seeing(engine: Engine, workspace: str, pool: str, id: str, said: Runner) -> Update:
     now = engine.now()
-    changes: Runner = {"seen_at": now, "runs": runs, "ttl": keys.ttl(now + _LISTED)}
-    return Update(_key(workspace, pool, id), changes | (said or {}), default={"started_at": now})
+    changes: Runner = {"seen_at": now, "ttl": keys.ttl(now + _LISTED)}
+    return Update(_key(workspace, pool, id), changes | said, default={"started_at": now})
 
 
 def forget(engine: Engine, workspace: str, pool: str, id: str) -> None:
