@@ -1,4 +1,4 @@
-# An accounts-payable worker, a pull-request job and a small agent. It deploys as it is, with no key.
+# An accounts-payable worker, a pull-request job, a small agent and a command. It deploys as it is, with no key.
 # Until a webhook's secret is set (`runbell secret set invoices`), that webhook takes nothing in.
 
 # A deploy subscribes every address in this file to email. Put your own addresses here.
@@ -17,6 +17,7 @@ sources:
       active: {days: mon-fri, hours: 09:00-17:00, timezone: Europe/London}
   github: {provider: github, secret: github}
   supplier-questions: {queue: {}}
+  releases: {}
 
 jobs:
   payables:
@@ -37,6 +38,11 @@ jobs:
       model: bedrock:global.anthropic.claude-haiku-4-5-20251001-v1:0
       tools: ["books:purchase_order", memory, escalate]
       max_tokens: 1024
+  release-notes:
+    # Runs only when a release is sent. Start `runbell runner build-box` on a machine with git first.
+    command: [./release_notes.py]
+    runner: build-box
+    env: {REPOSITORY: /srv/git/shop.git} # or any URL that the machine can clone
 
 triggers:
   invoice:
@@ -66,3 +72,7 @@ triggers:
     timeout: 2m
     budget:
       run: {tokens: 50000, cost_usd: 0.10, actions: 10}
+  describe-release:
+    source: releases # with data such as {"tag": "v1.1"}
+    job: release-notes
+    timeout: 1h

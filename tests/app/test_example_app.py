@@ -2,6 +2,8 @@
 
 import hmac
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -133,3 +135,24 @@ def test_the_agent_answers_from_the_books_within_its_budget(h, monkeypatch):
     assert run["result"] == "It is for 96.50."
     assert run["usage"]["cost_microusd"] > 0
     assert "Coffee beans" in json.dumps(requests[1].body)
+
+
+def test_release_notes_come_from_a_checkout_and_a_tag_is_only_ever_a_tag(tmp_path, failures):
+    def git(*arguments):
+        author = ("-c", "user.name=Test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+        subprocess.run(["git", *author, *arguments], cwd=tmp_path, check=True, capture_output=True)
+
+    config = shutil.copytree(CONFIG.parent, tmp_path / "app") / CONFIG.name
+    config.write_text(config.read_text().replace("/srv/git/shop.git", str(tmp_path)))
+    git("init")
+    for subject, tag in (("Open", "v1.0"), ("Add a café", None), ("Mend the till", "v1.1"), ("Later", None)):
+        git("commit", "--allow-empty", "-m", subject)
+        if tag:
+            git("tag", "--no-sign", tag)
+    with Harness(config) as h:
+        for tag in ("v1.1", "--help"):
+            h.send("releases", "published", {"tag": tag})
+            h.drain()
+        good, bad = h.runs("describe-release")
+    assert good["result"] == {"tag": "v1.1", "commits": 2, "changes": ["Mend the till", "Add a café"]}
+    assert (bad["reason"], bad["error"]) == ("failed", "the repository has no tag '--help'")

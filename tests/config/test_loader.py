@@ -94,6 +94,7 @@ def test_jobs(acme):
         "agent": None,
         "command": None,
         "protocol": "json",
+        "price": None,
         "runner": None,
         "secret_env": {},
         "spec": "Review it.\nDone when it is reviewed.\n",

@@ -102,7 +102,8 @@ def jobs(out: Output, target: Target, limit: options.Limit = 0) -> None:
 
 
 def _runs(job: Item) -> str:
-    return ", ".join(filter(None, (job["target"], paused(job["pause"]))))
+    pool = job.get("runner") and f"on the pool {job['runner']}"  # An earlier release's API lacks it.
+    return ", ".join(filter(None, (job["target"], pool, paused(job["pause"]))))
 
 
 def usage(out: Output, target: Target, limit: options.Limit = 0) -> None:

@@ -16,6 +16,9 @@ _FLAGS = {
 
 
 def check(job: Job, folder: Path, place: Place) -> None:
+    if not job.command or job.protocol == "json":
+        fix = "move it under agent" if job.agent else "remove it"
+        refuse(job, ["price"], place, "applies only to a command whose protocol is claude or codex", fix)
     if not job.command:
         refuse(job, ["protocol"], place, "applies only to a command")
         return

@@ -8,6 +8,9 @@ from typing import Any, Literal
 
 from typing_extensions import TypedDict
 
+WORKER_MARGIN = 30_000
+"""What the worker needs around an attempt, to claim the run and to record its end."""
+
 Overflow = Literal["queue", "skip"]
 Caps = dict[str, int | None]  # By unit: runs, tokens, cost_microusd, actions or external_calls.
 
@@ -104,6 +107,7 @@ class _Job(Named):
     agent: Any  # The keys of `models.Agent`, or None.
     command: list[str] | None
     protocol: Literal["json", "claude", "codex"]
+    price: dict[str, int | None] | None  # A command's, with the keys of `models.CommandPrice`.
     runner: str | None  # A pool's name.
     spec: str | None  # The text. It is kept only in the stored version, as every run reads the job.
     spec_path: str | None

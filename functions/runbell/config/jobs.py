@@ -45,7 +45,10 @@ def compile_job(
     secret_env = {} if job.lambda_ else commands.secret_env(job, place)
     given = {} if job.lambda_ else env | job.env
     env = {name: value for name, value in given.items() if isinstance(value, str)}
-    later = job.model_dump(include={"command", "protocol", "runner"}) | {"env": env, "secret_env": secret_env}
+    later = job.model_dump(include={"command", "protocol", "price", "runner"}) | {
+        "env": env,
+        "secret_env": secret_env,
+    }
     # A key counts only if it is set, so a job that uses none of these keeps its version.
     counted = compiled | {key: value for key, value in later.items() if value and value != "json"}
     version = hashlib.sha256(json.dumps(counted, sort_keys=True).encode())

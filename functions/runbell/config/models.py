@@ -210,6 +210,13 @@ class Price(Model):
     output_microusd_per_mtok: v.Money = about("Dollars per million output tokens.", ..., alias="output")
 
 
+class CommandPrice(Price):
+    cached_input_microusd_per_mtok: v.Money | None = about(
+        "Dollars per million input tokens that are read from a cache. Default: as input.",
+        alias="cached_input",
+    )
+
+
 class Server(Model):
     url: v.Url = about("The server's Streamable HTTP address.", ...)
     connection: v.SecretName | None = about("The secret that is sent to it as a bearer token.")
@@ -243,6 +250,7 @@ class Job(Model):
     agent: Agent | None = about("A model with tools.")
     command: v.Command | None = about("A program and its arguments, run with no shell.")
     protocol: Literal["json", "claude", "codex"] = about("How a command is spoken to.", "json")
+    price: CommandPrice | None = about("The price of a claude or codex command's model, if not the list's.")
     runner: v.Name | None = about("The pool of your own machines that runs it, in place of Lambda.")
     owner: v.Address | None = about("Who is alerted. Default: the workspace's owner.")
     spec: v.Text | None = about("A text file of standing instructions, up to 64 KB.")

@@ -6,15 +6,13 @@ from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from runbell.config import prices
-from runbell.config.compiled import TriggerDefinition, addresses_outside
+from runbell.config.compiled import WORKER_MARGIN, TriggerDefinition, addresses_outside
 from runbell.config.models import Budget, Trigger
 from runbell.config.problems import ConfigError, Place, show, suggest
 from runbell.config.validation import check_name, exactly_one, refuse, validate
 from runbell.parsing import cron
-from runbell.parsing.times import HOUR, MINUTE, SECOND, format_duration, from_datetime
+from runbell.parsing.times import HOUR, MINUTE, format_duration, from_datetime
 
-# What the worker needs around an attempt, to claim the run and to record its end.
-WORKER_MARGIN = 30 * SECOND
 LONGEST_ON_RUNNER = 24 * HOUR
 
 
@@ -65,7 +63,7 @@ def build_trigger(
     }
     if trigger.debounce and not trigger.debounce.max_wait:
         compiled["debounce"]["max_wait"] = 10 * trigger.debounce.period
-    if job.get("agent") and any(_caps_cost(each["budget"]) for each in (compiled, job, workspace)):
+    if job and any(_caps_cost(each["budget"]) for each in (compiled, job, workspace)):
         _check_price(job, place.at("job"))
     return compiled
 
@@ -155,8 +153,12 @@ def _caps_cost(budget: dict[str, Any] | None) -> bool:
 
 def _check_price(job: dict[str, Any], place: Place) -> None:
     fix = f"give the agent of {job['name']!r} `price: {{input, output}}`, in dollars per million tokens"
-    if not prices.is_known(job["agent"]):
+    if job["agent"] and not prices.is_known(job["agent"]):
         place.error(f"{job['agent']['model']} has no known price, so a cost cap cannot hold", fix)
+    is_codex = job["command"] and job["protocol"] == "codex"
+    if is_codex and not prices.is_known(prices.of_codex(job["command"], job["price"])):
+        fix = f"give the command of {job['name']!r} a --model whose price is known, or give the job a `price`"
+        place.error("codex reports no dollars, so a cost cap cannot hold", fix)
 
 
 def _instant(text: str, timezone: str) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from watchfiles import Change, DefaultFilter, watch
 
+from runbell.config import commands
 from runbell.config.problems import ConfigError
 from runbell.dev.screen import Screen
 from runbell.dev.stack import DevError, Entry, Stack
@@ -32,6 +33,7 @@ def _follow(stack: Stack, screen: Screen) -> None:
         # Not the files that jobs write as they run.
         jobs = [job for workspace in stack.config.workspaces for job in workspace["jobs"].values()]
         named = {(folder / job["spec_path"]).resolve() for job in jobs if job["spec_path"]}
+        named |= {each.resolve() for job in jobs for each in commands.scripts(job["command"] or [], folder)}
         relative = os.path.relpath(path, folder)
         wanted = path.endswith((".py", ".md")) or Path(path) in named or relative == stack.path.name
         return wanted and not relative.startswith(".") and ordinary(change, relative)

@@ -141,6 +141,10 @@ class Attempt(RunOperations):
     def now(self) -> int:
         return self._engine.now()
 
+    def is_held(self) -> bool:
+        run = run_items.find(self._engine, self.facts.workspace, self.facts.run["sk"])
+        return run is not None and run["rev"] == self.facts.run["rev"]
+
     def events(self) -> list[Shown | None]:
         others = [events.key(self.facts.workspace, each) for each in moves.references(self.facts.run)[1:]]
         stored = self._engine.table.get_many(others)

@@ -11,6 +11,7 @@ def brief(job: JobDefinition) -> CommandBrief:
         "protocol": job["protocol"],
         "env": job["env"],
         "secret_env": job["secret_env"],
+        "price": job["price"],
         "has_role": job["role"] is not None,
         "on_runner": job["runner"] is not None,
     }

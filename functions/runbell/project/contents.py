@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from runbell.config import commands
 from runbell.config.code import App
 from runbell.config.loader import Config
 from runbell.project.app import ProjectError
@@ -43,7 +44,18 @@ def select(config: Config) -> Contents:
             f"The app needs {names}, which git ignores, so the build would leave it out. "
             f"Stop ignoring it, or add this to runbell.yaml: include: [{names}]"
         )
+    if names := ", ".join(sorted(each.relative_to(folder).as_posix() for each in _scripts(config) - kept)):
+        raise ProjectError(
+            f"A command runs {names}, which the build would leave out, as it is hidden or git ignores it. "
+            f"Move it, or add this to runbell.yaml: include: [{names}]"
+        )
     return found
+
+
+def _scripts(config: Config) -> set[Path]:
+    """Those of the commands that the worker runs. A runner has its own copy of the app."""
+    jobs = (job for each in config.workspaces for job in each["jobs"].values() if not job["runner"])
+    return {path for job in jobs for path in commands.scripts(job["command"] or [], config.folder)}
 
 
 def _included(config: Config) -> Iterator[Path]:

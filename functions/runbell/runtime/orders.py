@@ -32,15 +32,20 @@ def obey(order: Order, link: Any, imported: Callable[[], None]) -> Ending:
     try:
         ending = timeouts.call(work, order["timeout"], order["deadline"])
     except TimedOut as error:
-        ending = failed(error)
+        # Where this process was waiting says nothing about a command.
+        ending = {"kind": "timeout", "error": str(error)} if "command" in order else failed(error)
     return run.end(ending) if run else ending
 
 
 def _load(order: Order) -> Callable[..., Any]:
-    if "command" in order:
+    if "command" in order and order["command"]["protocol"] == "json":
         from runbell.runtime.commands import plain  # Most jobs are not commands.
 
         return plain.call
+    if "command" in order:
+        from runbell.runtime.commands import coding
+
+        return coding.call
     return code.load(order["handler"]) if order["handler"] else agent.load(order["agent"])
 
 

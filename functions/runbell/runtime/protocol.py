@@ -52,6 +52,7 @@ class CommandBrief(TypedDict):
     protocol: Literal["json", "claude", "codex"]
     env: dict[str, str]
     secret_env: dict[str, str]  # The name of the secret that each of these variables holds.
+    price: dict[str, int | None] | None
     has_role: bool
     on_runner: bool
 
@@ -145,6 +146,7 @@ class Listed(TypedDict):
 
 class RunOperations(Protocol):
     def now(self) -> int: ...
+    def is_held(self) -> bool: ...  # False once the run is cancelled, or is another attempt's.
     def events(self) -> list[Shown | None]: ...  # None stands for the one in the order.
     def memory(self) -> dict[str, str]: ...  # As it is now.
     def last_success_at(self) -> int | None: ...

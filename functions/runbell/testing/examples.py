@@ -27,6 +27,12 @@ from runbell.testing.following import Follower
 from runbell.testing.harness import Harness
 
 _LOG_LINES = 15
+_KEYS = {
+    "json": (),
+    "claude": ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN"),
+    "codex": ("CODEX_API_KEY", "OPENAI_API_KEY"),
+}
+"""The variables in which a command's tool looks for its model's key."""
 _Chosen = list[tuple[WorkspaceDefinition, JobDefinition]]
 
 
@@ -152,8 +158,9 @@ def _with_consumers(workspace: WorkspaceDefinition, job: JobDefinition) -> list[
 
 
 def _model_key(job: JobDefinition, secret: str) -> str | None:
-    """An agent cannot work without its real key. No other secret is ever real."""
-    if job["agent"] and job["agent"]["connection"] == secret:
+    """A model cannot be called without its real key. No other secret is ever real."""
+    own = {name for variable, name in job["secret_env"].items() if variable in _KEYS[job["protocol"]]}
+    if secret in own or (job["agent"] and job["agent"]["connection"] == secret):
         return os.environ.get(secrets.variable(secret))
     return None
 

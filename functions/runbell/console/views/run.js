@@ -231,9 +231,9 @@ function setting(value, name) {
 const settings = (all) =>
   Object.fromEntries(Object.entries(all).map(([name, value]) => [sentence(words(name)), setting(value, name)]));
 
-const Snapshot = ({ job_version, handler, model, tools, spec, prompt, limits, policy }) => html`
+const Snapshot = ({ job_version, handler, command, runner, model, tools, spec, prompt, limits, policy }) => html`
   <${Section} title="Snapshot" aside=${html`<span class="soft small">As it was when it ran</span>`}>
-    <${Facts} of=${{ "Job version": html`<code>${job_version}</code>`, Handler: handler, Model: model, Tools: tools.join(", ") }} />
+    <${Facts} of=${{ "Job version": html`<code>${job_version}</code>`, Handler: handler, Command: command && html`<code>${reveal(JSON.stringify(command))}</code>`, Pool: runner, Model: model, Tools: tools.join(", ") }} />
     <div class="stack tight">
       ${prompt && html`<details><summary>Prompt</summary><${Text} label="Prompt">${prompt}<//></details>`}
       ${spec && html`<details><summary>Spec</summary><${Text} label="Spec">${spec}<//></details>`}

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
-from runbell.config.compiled import addresses_outside
+from runbell.config.compiled import WORKER_MARGIN, addresses_outside
 from runbell.core.deploy.renames import KINDS, Plan
 from runbell.core.runs.memory import is_in_use
 from runbell.core.store import catalog, due, keys, names, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Trigger
+from runbell.parsing.times import format_duration
 
 
 def problems(engine: Engine, plan: Plan) -> Iterator[str]:
@@ -21,6 +22,7 @@ def problems(engine: Engine, plan: Plan) -> Iterator[str]:
     for identity, problem in api_conflicts(plan):
         name = plan.before.shown("trigger", identity)
         yield f"{problem}. Archive it first, with `runbell triggers archive {name}`, or change one of them"
+    yield from _too_long(engine, plan)
     for monitor in plan.wanted["monitors"].keys() & plan.after.called["trigger"].keys():
         yield f"the monitor {monitor!r} has a trigger's first name, and would share its alert. Use another"
     for kind in KINDS:
@@ -39,6 +41,21 @@ def problems(engine: Engine, plan: Plan) -> Iterator[str]:
                     f"If that is a rename, say `renamed_from: {old}` on the new {kind}. "
                     f"If not, drop {old!r} in a deploy of its own"
                 )
+
+
+def _too_long(engine: Engine, plan: Plan) -> Iterator[str]:
+    """Triggers made through the API, whose timeout fitted only while their job had a runner."""
+    longest = engine.worker_timeout - WORKER_MARGIN
+    for identity, item in plan.live("trigger").items():
+        trigger = catalog.definition(item)
+        job, before = plan.wanted["jobs"].get(trigger["job"]), plan.stored["job"].get(trigger["job"])
+        is_moved = job and before and not job["runner"] and catalog.definition(before)["runner"]
+        if is_moved and item["managed_by"] != "file" and trigger["timeout"] > longest:
+            yield (
+                f"the trigger {plan.before.shown('trigger', identity)!r} was made through the API, and "
+                f"its timeout of {format_duration(trigger['timeout'])} needs its job to keep a runner. "
+                f"Lower it to {format_duration(longest)} first, or archive the trigger"
+            )
 
 
 def api_conflicts(plan: Plan) -> Iterator[tuple[str, str]]:

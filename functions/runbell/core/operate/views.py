@@ -242,6 +242,8 @@ def _snapshot(engine: Engine, run: records.Run) -> dict[str, Any]:
     return {
         "job_version": job["version"],
         "handler": job["handler"] or job["lambda"],
+        "command": job["command"],
+        "runner": job["runner"],
         "model": agent and agent["model"],
         "spec": job["spec"],
         "prompt": trigger["prompt"],

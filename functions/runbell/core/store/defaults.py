@@ -21,7 +21,7 @@ SECTIONS: dict[str, dict[str, Any]] = {
     "route": _none("types when called", ordering={}),
     "job": _none(
         "owner handler lambda agent spec spec_path role concurrency budget examples renamed_from"
-        " command runner",
+        " command price runner",
         protocol="json",
         rate=[],
         connections=[],

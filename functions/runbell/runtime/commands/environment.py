@@ -17,6 +17,8 @@ def make(run: Context, folder: Path) -> dict[str, str]:
     brief = run.order["command"]
     hidden = ("RUNBELL_",) if brief["on_runner"] else ("RUNBELL_", *_WORKERS_OWN)
     env = {name: value for name, value in os.environ.items() if name == _MARK or not name.startswith(hidden)}
+    if root := env.get("LAMBDA_TASK_ROOT"):  # Where the build puts the app's dependencies.
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, (root, env.get("PYTHONPATH"))))
     env |= brief["env"]
     for name, secret in brief["secret_env"].items():
         env[name] = run.secret(secret)

@@ -1,6 +1,7 @@
 """Starts a command's program, and passes on what it prints until it exits."""
 
 import errno
+import itertools
 import os
 import selectors
 import shutil
@@ -8,7 +9,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -18,6 +20,7 @@ from runbell.runtime import raised, scratch
 from runbell.runtime.commands import environment
 from runbell.runtime.context import Context
 from runbell.runtime.endings import Leaving
+from runbell.runtime.link import EngineError
 
 _CHUNK = 1024 * 1024
 """The most that a pipe can hold, so that one read empties it."""
@@ -25,6 +28,8 @@ _GLANCE = 0.05
 _TAIL = 32 * 1024
 """Bytes in which the last line is looked for. No secret is so long that it reaches from there to the end."""
 _LAST_LINE = 300
+_BETWEEN_LOOKS = (1, 2, 4, 8)
+"""Seconds before each look at whether the run was cancelled. The last repeats."""
 
 
 class Exited(NamedTuple):
@@ -47,16 +52,20 @@ class Program:
         self.env = environment.make(run, self.folder)
 
     def call(self, given: bytes, read: Callable[[bytes], None] | None = None) -> Exited:
-        """`read` is handed its standard output as it comes, and stops the program by raising."""
+        """`read` is handed its standard output as it comes."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, lambda *_: None)  # A script's `kill 0` reaches this process too.
-        process = self._start(given, subprocess.PIPE if read else subprocess.STDOUT)
+        process = self._process = self._start(given, subprocess.PIPE if read else subprocess.STDOUT)
         try:
             self._follow(process, read)
         finally:
             process.kill()
         lines = self._run.redact(self._tail.decode(errors="replace")).strip().splitlines()
         return Exited(process.wait(), lines[-1].strip()[-_LAST_LINE:] if lines else "")
+
+    def kill(self) -> None:
+        """Its children go with this process."""
+        self._process.kill()
 
     def _start(self, given: bytes, stderr: int) -> subprocess.Popen[bytes]:
         arguments, within = self._run.order["command"]["arguments"], self._run.order["folder"]
@@ -99,8 +108,12 @@ class Program:
             for pipe, take in ((process.stdout, read or self._note), (process.stderr, self._note)):
                 if pipe:
                     pipes.register(pipe, selectors.EVENT_READ, take)
-            has_exited = False
-            while pipes.get_map() and not has_exited:
+            has_exited, looks = False, self._looks()
+            while not has_exited:
+                next(looks)
+                if not pipes.get_map():
+                    with suppress(subprocess.TimeoutExpired):
+                        process.wait(_GLANCE)
                 has_exited = process.poll() is not None
                 for key, _ in pipes.select(0 if has_exited else _GLANCE):
                     if chunk := os.read(key.fd, _CHUNK):
@@ -109,7 +122,16 @@ class Program:
                         key.data(chunk)
                     else:
                         pipes.unregister(key.fileobj)
-        process.wait()
+
+    def _looks(self) -> Iterator[None]:
+        """Each turn may find that the run was cancelled. A runner finds that out as it renews its lease."""
+        for wait in itertools.chain(_BETWEEN_LOOKS, itertools.repeat(_BETWEEN_LOOKS[-1])):
+            until = time.monotonic() + wait
+            while time.monotonic() < until or self._run.order["command"]["on_runner"]:
+                yield
+            with suppress(EngineError):  # A failed read is no reason to stop the work.
+                if not self._run.engine.is_held():
+                    raise Leaving({"kind": "error", "error": "the run was cancelled, or its lease was lost"})
 
     def _note(self, chunk: bytes) -> None:
         self._tail = (self._tail + chunk)[-_TAIL:]
