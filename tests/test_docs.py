@@ -49,6 +49,15 @@ def test_the_example_test_passes(tmp_path):
     assert "1 passed" in done.stdout, done.stdout
 
 
+def test_the_example_command_works(app, tmp_path):
+    page = (ROOT / "docs/commands.md").read_text()
+    (tmp_path / "count.py").write_text(re.search(r"```python\n(.*?)```", page, re.S)[1])
+    h = app(re.search(r"```yaml\n(.*?)```", page, re.S)[1])
+    h.send("orders", "placed", {"items": ["tea", "milk"]})
+    h.drain()
+    assert [run["result"] for run in h.runs()] == [2]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_each_link_leads_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):

@@ -46,7 +46,7 @@ def command_jobs() -> Iterator[Row]:
     for size in (10, 100):
         yield _measure(f"{size} MB of output", ["sh", "-c", f"yes a line | head -c {size * MB}"])
     for messages in (1, 1000, 10_000):
-        what = f"A stand-in for `claude` that prints {messages:,} KB-long messages"
+        what = f"A stand-in for `claude`, messages of 1 KB: {messages:,}"
         yield _measure(what, ["cat", "printed"], printed=_claude(messages))
 
 

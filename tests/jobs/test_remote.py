@@ -69,6 +69,15 @@ def test_usage_adds_up_over_a_retry_that_the_function_timed(remote):
     assert h.runs()[0]["usage"] == {"tokens": 20, "cost_microusd": 200_000, "actions": 0, "external_calls": 2}
 
 
+def test_work_that_is_done_is_not_done_again_for_passing_a_daily_cap(remote):
+    h, requests = remote(Raw(200, {"usage": {"tokens": 51}}), data=[1, 2], budget={"daily": {"tokens": 50}})
+    assert [(run["status"], run["reason"]) for run in h.runs()] == [
+        ("succeeded", None),
+        ("waiting", "budget"),
+    ]
+    assert len(requests) == 1
+
+
 RETRY, FAILED, UNKNOWN = ("waiting", "retry"), ("dead", "failed"), ("escalated", "outcome_unknown")
 
 

@@ -1,5 +1,6 @@
 """What a `lambda` job or a `json` command is given, and how its reply ends the attempt."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -7,6 +8,7 @@ from runbell.errors import Fail, Retry
 from runbell.parsing import bodies
 from runbell.parsing.times import format_time
 from runbell.runtime.context import to_amounts, to_event
+from runbell.runtime.link import Shed
 from runbell.runtime.protocol import Amounts, RunBrief, RunOperations, Shown, Terms
 
 _REPORT = {"result", "usage", "retry", "retry_after", "fail"}
@@ -68,7 +70,8 @@ def read(reply: Any, who: str) -> Report:
 def follow(report: Report, engine: RunOperations) -> Any:
     """The result. Usage counts first, as it was spent however the attempt ends."""
     if report.usage:
-        engine.spend(report.usage)
+        with suppress(Shed):  # The work is over, and would be done again. A retry waits for the budget.
+            engine.spend(report.usage)
     if report.error:
         raise report.error
     return report.result

@@ -1,7 +1,9 @@
 """Command jobs as the stack and the tools see them, and what is true of them only in the worker."""
 
 import json
+from pathlib import Path
 
+import psutil
 import pytest
 
 from runbell.config import loader
@@ -10,8 +12,10 @@ from runbell.dev.server import Stack
 from runbell.project import build
 from runbell.project.app import ProjectError
 from runbell.testing.examples import run_examples
-from tests.dev.client import Client
+from tests.dev.client import Client, eventually
+from tests.jobs.test_processes import is_gone
 from tests.runtime.commands.printed import result, stand_in
+from tests.runtime.commands.test_jobs import CHILDREN
 from tests.support import redeploy
 
 POOL = """
@@ -108,11 +112,23 @@ def test_examples_run_it_with_only_its_models_key(tmp_path, monkeypatch, failure
 
 
 @pytest.mark.faults
-def test_runbell_dev_runs_it(tmp_path):
-    path = write(tmp_path, "{command: [./go]}", go='#!/bin/sh\necho hello; echo 7 > "$RUNBELL_REPLY"\n')
+def test_runbell_dev_runs_it_and_a_worker_that_is_killed_leaves_nothing(tmp_path):
+    script = (
+        f'#!/bin/sh\ngrep -q stay && {{ {CHILDREN} sleep 100; }}\necho hello; echo 7 > "$RUNBELL_REPLY"\n'
+    )
+    path = write(tmp_path, "{command: [./go]}", go=script)
     path.write_text(path.read_text() + "sources: {s: {}}\ntriggers: {t: {source: s, job: j}}\n")
     with Stack(path, 0, 1) as stack:
         client = Client(stack.url, stack.token)
         client.api("POST", "/v1/events", {"source": "s", "type": "asked"})
         run = client.run("t")
-    assert (run["result"], run["history"][0]["log"]) == (7, "hello\n")
+        assert (run["result"], run["history"][0]["log"]) == (7, "hello\n")
+
+        client.api("POST", "/v1/events", {"source": "s", "type": "stay"})
+        eventually((tmp_path / "ready").exists)
+        pids = [int(each) for each in (tmp_path / "pids").read_text().split()]
+        worker = psutil.Process(pids[0]).parent().parent()
+        assert worker in psutil.Process().children(recursive=True)
+        worker.kill()
+        scratch = Path((tmp_path / "scratch").read_text().strip())
+        eventually(lambda: all(map(is_gone, pids)) and not scratch.exists(), 10)
