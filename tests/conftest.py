@@ -42,22 +42,22 @@ def failures():
 
 
 def pytest_generate_tests(metafunc):
-    if "host" in metafunc.fixturenames and (both := metafunc.definition.get_closest_marker("on_both_hosts")):
+    if "where" in metafunc.fixturenames and (both := metafunc.definition.get_closest_marker("on_both_hosts")):
         marks = [] if both.kwargs.get("quick") else [pytest.mark.faults]
         if not metafunc.definition.get_closest_marker("on_lambda"):
-            metafunc.parametrize("host", ["lambda", pytest.param("runner", marks=marks)], indirect=True)
+            metafunc.parametrize("where", ["lambda", pytest.param("runner", marks=marks)], indirect=True)
 
 
 @pytest.fixture
-def host(request):
+def where(request):
     """Where jobs run. In a test that is marked `on_both_hosts`, the second time each is given a runner."""
-    where = getattr(request, "param", "lambda")
-    with on_runners() if where == "runner" else nullcontext():
-        yield where
+    chosen = getattr(request, "param", "lambda")
+    with on_runners() if chosen == "runner" else nullcontext():
+        yield chosen
 
 
 @pytest.fixture
-def app(tmp_path, failures, host):
+def app(tmp_path, failures, where):
     """`app(yaml, code, **options)` writes runbell.yaml and jobs.py, and answers a running harness."""
     with ExitStack() as stack:
 

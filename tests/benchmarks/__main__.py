@@ -5,7 +5,11 @@ import importlib
 import time
 
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
+<<<<<<< HEAD
 MODULES += ["assistant"]
+=======
+MODULES += ["command_jobs"]
+>>>>>>> w-C
 MODULES += [f"durable.{name}" for name in ("steps", "kills", "waits", "maps", "routes")]
 
 

@@ -2,6 +2,8 @@ import pytest
 
 from tests.support import config, full, send, states, told
 
+pytestmark = pytest.mark.on_both_hosts
+
 CODE = """
     from runbell import Fail
     from runbell import Retry

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import config, send, states
 
+pytestmark = pytest.mark.on_both_hosts
+
 
 def test_memory_is_kept_on_success_or_postpone_and_not_on_failure(app):
     code = """

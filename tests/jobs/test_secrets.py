@@ -5,6 +5,8 @@ import pytest
 from tests.core.delivery.support import listed, register
 from tests.support import config, emitted, full, send, states
 
+pytestmark = pytest.mark.on_both_hosts
+
 CODE = """
     def job(run):
         print(run.event.data)

@@ -108,6 +108,7 @@ class _Job(Named):
     agent: Any  # The keys of `models.Agent`, or None.
     command: list[str] | None
     protocol: Literal["json", "claude", "codex"]
+    price: dict[str, int | None] | None  # A command's, with the keys of `models.CommandPrice`.
     runner: str | None  # A pool's name.
     spec: str | None  # The text. It is kept only in the stored version, as every run reads the job.
     spec_path: str | None

@@ -94,7 +94,8 @@ class Hold:
         return self._stack.call(f"claims/{self._claim}/{path}", body, timeout)
 
     def _persist(self, path: str, body: dict[str, Any] | None) -> Any:
-        for tries in itertools.count():
+        pause = 0.1
+        while True:
             if self.switch.ending and not self._is_reporting:
                 raise Unanswered("the job has been stopped")
             try:
@@ -102,7 +103,8 @@ class Hold:
             except Unanswered:
                 if self._stack.now() >= self.renewed_at + self.lease:
                     raise
-            self._stack.sleep(min(0.1 * 2 ** min(tries, 10), _LONGEST_PAUSE) * random.uniform(0.5, 1))
+            self._stack.sleep(pause * random.uniform(0.5, 1))
+            pause = min(2 * pause, _LONGEST_PAUSE)
 
     def _sending(self, message: Message) -> dict[str, Any]:
         def put(pieces: list[str]) -> list[str]:

@@ -164,7 +164,7 @@ class Harness:
             before = cloud.due_items(self.engine.table.name)
             stops = {key: self._stop(key, *times) for key, times in before.items()}
             delayed = cloud.delayed_until(self.engine.queue("runs").url)
-            delayed += cloud.delayed_until(self.engine.queue("timers").url, holding='"pooled"')
+            delayed += cloud.delayed_until(self.engine.queue("timers").url, holding="pooled")
             stop = min(max(min([*stops.values(), *delayed], default=end), self.now + 1), end)
             if stop - self.now > MINUTE:  # The idle heartbeats between are taken as made.
                 self._mark_heartbeat(stop - MINUTE)

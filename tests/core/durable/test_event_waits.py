@@ -7,6 +7,8 @@ from runbell.config.problems import ConfigError
 from tests.core.durable.support import SECRET, begin, do, latest, pay, results, ship, timeline, unexplained
 from tests.support import counting, expire, hints, redeploy, send, states
 
+pytestmark = pytest.mark.on_both_hosts
+
 
 def paid(run, name="w", entity="x", timeout="1h", type=None, source="pay"):
     event = run.wait(name, source, entity=entity, timeout=timeout, type=type)

@@ -9,6 +9,8 @@ from runbell.runtime import waits
 from tests.core.durable.support import SECRET, begin, do, latest, results, ship, timeline, unexplained
 from tests.support import emitted, expire, full, hints, redeploy, send, states, told
 
+pytestmark = pytest.mark.on_both_hosts
+
 
 @pytest.fixture(autouse=True)
 def _small_batches(monkeypatch):

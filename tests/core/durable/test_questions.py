@@ -20,6 +20,8 @@ from tests.core.durable.support import (
 from tests.core.sending.support import HOOK
 from tests.support import expire, hints, redeploy, states, told
 
+pytestmark = pytest.mark.on_both_hosts
+
 
 def asks(question="Go on?", **given):
     def job(run):

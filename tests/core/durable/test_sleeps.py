@@ -8,6 +8,8 @@ from runbell.parsing.times import format_time
 from tests.core.durable.support import after, begin, do, latest, results, ship, timeline, unexplained
 from tests.support import counting, emitted, hints, send, states, told
 
+pytestmark = pytest.mark.on_both_hosts
+
 
 def naps(length):
     def job(run):

@@ -18,6 +18,8 @@ from tests.core.delivery.support import listed, register
 from tests.core.durable.support import SECRET, begin, do, latest, results, ship, timeline, unexplained
 from tests.support import counting, emitted, full, send, states
 
+pytestmark = pytest.mark.on_both_hosts
+
 
 def test_a_kept_step_answers_at_once_whatever_its_arguments_and_one_that_raised_is_called_again(app):
     calls = []

@@ -4,6 +4,8 @@ from runbell.core.runs.budgets import Scope
 from runbell.core.runs.meters import Meter, Shed
 from tests.support import config, send, start, states, told
 
+pytestmark = pytest.mark.on_both_hosts
+
 DONE = ["succeeded"]
 SPENDS = "def job(run):\n    run.spend(tokens=run.event.data)"
 

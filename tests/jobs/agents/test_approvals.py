@@ -9,6 +9,8 @@ from tests.jobs.agents.support import PRICES, ending, latest, names, story, told
 from tests.jobs.loopback import Raw, Say, call
 from tests.support import emitted, jobs, redeploy
 
+pytestmark = pytest.mark.on_both_hosts
+
 ASKING = {"tools": ["jobs:look", "jobs:refund"], "options": {"approve": ["refund"]}}
 REFUND = call("refund", order=7, dollars=12.25)
 

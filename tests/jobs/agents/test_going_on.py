@@ -12,6 +12,8 @@ from tests.jobs.agents.support import OPENAI, PRICES, ending, latest, names, rep
 from tests.jobs.loopback import Raw, Say, call
 from tests.support import emitted, jobs, redeploy
 
+pytestmark = pytest.mark.on_both_hosts
+
 TOOLS = ["jobs:look", "jobs:hooked"]
 BUSY = Raw(503, {"message": "busy"})
 

@@ -96,8 +96,8 @@ class Work(View):
 class Claimed(View):
     work: Work | None = None
     after: str
-    again: bool = Field(False, description="Ask again at once.")
-    spent: bool = Field(False, description="This `claim` is over: ask with another.")
+    again: bool = Field(default=False, description="Ask again at once.")
+    spent: bool = Field(default=False, description="This `claim` is over: ask with another.")
 
 
 class Renewal(Input):

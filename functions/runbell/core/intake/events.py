@@ -189,7 +189,8 @@ def match(route: Route, event: Document) -> Run | None:
 def placed(route: Route, event: Document) -> Run:
     """Where a new run is to wait: its places, and its pool."""
     fields: Run = {"places": places.wanted(route["ordering"], event) or ABSENT}
-    return present(fields | {"pool": route["pool"] or ABSENT})
+    fields["pool"] = route["pool"] or ABSENT
+    return present(fields)
 
 
 def accept(
