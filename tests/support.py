@@ -67,6 +67,14 @@ def hints(h, queue="runs", raw=False):
     return found
 
 
+def another_worker(h):
+    """Make the attempts that are waiting, from within one that is under way."""
+    h.deliver("runs")
+    if h.runners.claimers:
+        h.deliver("timers")
+        h.runners.work()
+
+
 def start(h):
     """Play a worker for each hint. It claims what it can, and is then in the middle of its job."""
     claimed = []

@@ -11,18 +11,21 @@ from runbell.core.store import tokens
 SCOPED = {"/v1/events": "emit", "/v1/triggers/preview": "read"}
 
 
-def bearer(h, name, scopes, workspace="default"):
-    return {"authorization": f"Bearer {tokens.create(h.engine, workspace, name, scopes)}"}
+def bearer(h, name, scopes, workspace="default", pool=None):
+    return {"authorization": f"Bearer {tokens.create(h.engine, workspace, name, scopes, pool=pool)}"}
 
 
 def test_every_route_needs_a_token_and_its_own_scope(h):
     without = {each: bearer(h, f"no-{each}", set(tokens.SCOPES) - {each}) for each in tokens.SCOPES}
     only = {each: bearer(h, each, [each]) for each in tokens.SCOPES}
+    without["run"], only["run"] = bearer(h, "no-run", tokens.SCOPES), bearer(h, "run", ["run"], pool="box")
     for route in app.Api().routes:
         path = re.sub("<.+?>", "x", route.path)
         scope = "read" if route.method == "GET" else SCOPED.get(path, "operate")
         scope = "approve" if path.endswith(("/approve", "/reject", "/answer")) else scope
+        scope = "run" if path.startswith("/v1/runners/") else scope
         assert h.request(route.method, path).status == 401, path
+        assert scope == "run" or h.request(route.method, path, headers=only["run"]).status == 403, path
         refused = h.request(route.method, path, headers=without[scope])
         assert (refused.status, scope in refused.text) == (403, True), path
         assert h.request(route.method, f"{path}?nope=1", headers=only[scope]).status == 422, path

@@ -5,11 +5,7 @@ import importlib
 import time
 
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
-<<<<<<< HEAD
-MODULES += ["assistant"]
-=======
-MODULES += ["command_jobs"]
->>>>>>> w-C
+MODULES += ["assistant", "command_jobs", "runners"]
 MODULES += [f"durable.{name}" for name in ("steps", "kills", "waits", "maps", "routes")]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support import config, full, send, states, told
+from tests.support import another_worker, config, full, send, states, told
 
 pytestmark = pytest.mark.on_both_hosts
 
@@ -90,7 +90,7 @@ def test_a_worker_that_dies_in_the_action_escalates_even_on_its_last_attempt(pay
     with pytest.raises(KeyboardInterrupt):
         h.drain()
     assert settle(h, happened=True) == 409  # For all anyone knows, it is still at work.
-    h.advance("1m")
+    h.advance("90s")
     assert (jobs.paid, states(h)) == ([5], ["escalated:outcome_unknown"])
     assert full(h)["actions"][0]["state"] == "unknown"
 
@@ -105,7 +105,7 @@ def test_idempotent_calls_again_instead(payer):
 
 
 def test_a_concurrent_caller_is_postponed_and_then_gets_the_result(payer):
-    h, jobs = payer(lambda: (send(h, 5, type="once"), h.deliver("runs")))
+    h, jobs = payer(lambda: (send(h, 5, type="once"), another_worker(h)))
     send(h, 5, type="once")
     h.drain()
     assert states(h) == ["succeeded", "waiting:postponed"]

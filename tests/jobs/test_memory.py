@@ -2,7 +2,7 @@ import sys
 
 import pytest
 
-from tests.support import config, send, states
+from tests.support import another_worker, config, send, states
 
 pytestmark = pytest.mark.on_both_hosts
 
@@ -39,7 +39,7 @@ def test_only_a_change_to_a_key_that_was_read_runs_the_attempt_again(app, inner,
     """
     h = app(config("retry: {attempts: 1}"), code)
     jobs = __import__("jobs")
-    jobs.meanwhile = lambda: (send(h, inner), h.deliver("runs"))
+    jobs.meanwhile = lambda: (send(h, inner), another_worker(h))
     send(h, "n")
     h.drain()
     assert (len(jobs.calls), h.runs()[0]["result"], h.runs()[0]["attempts"]) == (calls, calls - 1, 1)

@@ -6,14 +6,14 @@ from typing import get_args
 from pydantic import TypeAdapter
 
 from runbell.config import compiled
-from runbell.core.store import catalog, durable_records, keys, records
+from runbell.core.store import catalog, durable_records, keys, records, runner_records
 
 DEFINITIONS = {
     "trigger": compiled.TriggerDefinition,
     "job": compiled.JobDefinition,
     "source": compiled.SourceDefinition,
 }
-SHAPES = vars(records) | vars(durable_records)
+SHAPES = vars(records) | vars(durable_records) | vars(runner_records)
 adapter = cache(TypeAdapter)
 
 
