@@ -42,14 +42,16 @@ def failures():
 
 
 def pytest_generate_tests(metafunc):
-    if "where" in metafunc.fixturenames and (both := metafunc.definition.get_closest_marker("on_both_hosts")):
+    if "runs_on" in metafunc.fixturenames and (
+        both := metafunc.definition.get_closest_marker("on_both_hosts")
+    ):
         marks = [] if both.kwargs.get("quick") else [pytest.mark.faults]
         if not metafunc.definition.get_closest_marker("on_lambda"):
-            metafunc.parametrize("where", ["lambda", pytest.param("runner", marks=marks)], indirect=True)
+            metafunc.parametrize("runs_on", ["lambda", pytest.param("runner", marks=marks)], indirect=True)
 
 
 @pytest.fixture
-def where(request):
+def runs_on(request):
     """Where jobs run. In a test that is marked `on_both_hosts`, the second time each is given a runner."""
     chosen = getattr(request, "param", "lambda")
     with on_runners() if chosen == "runner" else nullcontext():
@@ -57,7 +59,7 @@ def where(request):
 
 
 @pytest.fixture
-def app(tmp_path, failures, where):
+def app(tmp_path, failures, runs_on):
     """`app(yaml, code, **options)` writes runbell.yaml and jobs.py, and answers a running harness."""
     with ExitStack() as stack:
 

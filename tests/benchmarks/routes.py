@@ -16,6 +16,8 @@ ROUNDS = (3, 1)
 FEW, MANY = 500, 50_000
 DURABLE = [each for each in api_tests.ROUTES if re.search("/(steps|wake|questions)", each.openapi_path)]
 """These are timed by `durable.routes`."""
+RUNNERS = [each for each in api_tests.ROUTES if "/runners/" in each.openapi_path]
+"""These are in the figures of `runners`."""
 
 
 def _requests(space: Workspace, round: int) -> Iterator[tuple]:
@@ -40,7 +42,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
             "/sources/orders/rejections",
         ),
         *("/monitors", "/usage", "/alerts", "/endpoints", "/proposals", f"/proposals/{ids['good']}"),
-        *("/templates", "/openapi.json"),
+        *("/templates", "/openapi.json", "/runners"),
     ):
         yield "GET", path
     yield "POST", "/events", {"source": "s0", **event}
@@ -96,7 +98,7 @@ def routes() -> Iterator[Row]:
             f"`{label}`", usage.cpu, "ms", note=f"{amount(large[label].cpu, 'ms')} at ten times; {calls}"
         )
     timed = {label.partition("?")[0] for label in usual}
-    yield Row("Routes timed", len(timed), exactly=len(api_tests.ROUTES) - len(DURABLE))
+    yield Row("Routes timed", len(timed), exactly=len(api_tests.ROUTES) - len(DURABLE) - len(RUNNERS))
 
 
 def pages() -> Iterator[Row]:

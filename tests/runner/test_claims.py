@@ -99,7 +99,9 @@ def test_a_pools_token_acts_only_in_its_pool_and_as_a_run_that_it_holds(app):
     send(h, 1, 2)
     h.drain()
     made = {"rack": "rack", "box": "box", "twin": "box"}
-    token = {name: tokens.create(h.engine, "default", name, ["run"], pool=pool) for name, pool in made.items()}
+    token = {
+        name: tokens.create(h.engine, "default", name, ["run"], pool=pool) for name, pool in made.items()
+    }
 
     def post(name, path, body):
         return h.post(f"/v1/runners/{path}", json.dumps(body), {"authorization": f"Bearer {token[name]}"})
@@ -115,7 +117,9 @@ def test_a_pools_token_acts_only_in_its_pool_and_as_a_run_that_it_holds(app):
     assert post("box", "claim", asking).json()["work"]["secrets"] == {"crm": SECRET}
     assert "crm" in secret("box", "crm").text and "may not read" in secret("box", "other").text
     assert [secret(name, "crm").status for name in ("twin", "rack")] == [403, 403]
-    assert post("twin", "claim", asking).status == post("twin", "claim", asking | {"again": False}).status == 403
+    assert (
+        post("twin", "claim", asking).status == post("twin", "claim", asking | {"again": False}).status == 403
+    )
     assert secret("box", "crm", "b" * 32).status == 404
     ending = {"parcel": ["=" + json.dumps({"ending": DONE, "log": ""})], "secrets": []}
     assert post("box", f"claims/{'a' * 32}/finish", ending).status == 200
@@ -232,6 +236,8 @@ def test_a_copy_that_lacks_a_job_leaves_its_runs_and_one_that_differs_says_so(ap
     assert told(h, "no_runner") == ["ALARM no_runner box"]
     assert "no runner's copy of the app has that job" in h.alerts()[0]["NewStateReason"]
     h.advance("2m")
-    assert [(each["state"], each["runs"]) for each in h.api("GET", "/v1/runners").json()["items"]] == [("gone", [])]
+    assert [(each["state"], each["runs"]) for each in h.api("GET", "/v1/runners").json()["items"]] == [
+        ("gone", [])
+    ]
     runner.report("stopped", ())
     assert h.api("GET", "/v1/runners").json()["items"] == []

@@ -99,7 +99,7 @@ def test_a_pause_a_missing_connection_and_a_budget_stop_runs_that_were_already_o
 
 @pytest.mark.faults
 def test_screens_and_schedules_do_not_wait_for_a_runner(app):
-    h = app(pooled("cooldown: 1h") + "  n: {cron: '*/5 * * * *', job: j, late: 1m}\n")
+    h = app(pooled("cooldown: {period: 1h}") + "  n: {cron: '*/5 * * * *', job: j, late: 1m}\n")
     runner = by_hand(h)
     send(h, 1, 2)
     h.advance("5m")
@@ -209,7 +209,11 @@ def test_a_runner_that_dies_is_a_crash_within_90_s_with_its_log_and_frees_what_i
     h.now += 75_000
     h.deliver("timers"), h.deliver("timers")  # No tick runs.
     (first,) = full(h)["history"]
-    assert (first["outcome"], first["log"], "the runner one stopped" in first["error"]) == ("crash", "so far", True)
+    assert (first["outcome"], first["log"], "the runner one stopped" in first["error"]) == (
+        "crash",
+        "so far",
+        True,
+    )
     h.advance("1s")
     (again,) = take(h, runner)
     assert "answer" in again._exchange({"do": "reserve", "with": [{"tokens": 100}, False]})

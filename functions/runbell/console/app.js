@@ -11,6 +11,7 @@ import { Cases } from "./views/cases.js";
 import { Approvals, awaiting, QuestionsPage } from "./views/decisions.js";
 import { PauseButton, PauseNote } from "./views/pauses.js";
 import { Run } from "./views/run.js";
+import { Runners } from "./views/runners.js";
 import { Runs } from "./views/runs.js";
 import { SignIn } from "./views/signin.js";
 import { Source, Sources } from "./views/sources.js";
@@ -25,6 +26,7 @@ const SECTIONS = new Map([
   ["cases", [Cases, Cases]],
   ["approvals", [Approvals, Approvals]],
   ["questions", [QuestionsPage, QuestionsPage]],
+  ["runners", [Runners, Runners]],
   ["alerts", [Alerts, Alert]],
 ]);
 // Sections that share another's place in the navigation.
@@ -93,13 +95,16 @@ function Navigation({ current }) {
     const approvals = { items: [...proposals.items, ...questions.items], next: proposals.next ?? questions.next };
     return { alerts, approvals };
   });
+  // Most workspaces have no runner, and a phone has little room.
+  const runners = useLive("any runner", () => get("/runners", { limit: 1 }), () => 60_000);
+  const isShown = (name) => !UNDER.has(name) && (name !== "runners" || name === current || runners.data?.items.length > 0);
   const tally = (name, { items, next } = { items: [] }) =>
     items.length > 0 &&
     html`
     <span class="tally ${name === "alerts" ? "bad" : "warn"}">${items.length}${next && "+"}<span class="unseen"> open</span></span>`;
   return html`
     <nav class="sections" aria-label="Sections">
-      ${[...SECTIONS.keys()].filter((name) => !UNDER.has(name)).map(
+      ${[...SECTIONS.keys()].filter(isShown).map(
         (name) => html`
         <a href="#/${name}" aria-current=${name === current ? "page" : null}>
           <${Icon} name=${name} />${sentence(name)}${tally(name, data[name])}

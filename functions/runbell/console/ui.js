@@ -9,9 +9,9 @@ import { refresh, route } from "./state.js";
 export const html = htm.bind(h);
 
 const TONES = {
-  good: ["succeeded", "active", "delivered", "resolved", "happened", "up", "done", "answered"],
-  bad: ["dead", "open", "down", "silent", "error", "failed", "timeout", "crash"],
-  warn: ["escalated", "paused", "proposed", "retrying", "unknown", "late", "awaits an answer"],
+  good: ["succeeded", "active", "delivered", "resolved", "happened", "up", "done", "answered", "serving"],
+  bad: ["dead", "open", "down", "silent", "error", "failed", "timeout", "crash", "gone"],
+  warn: ["escalated", "paused", "proposed", "retrying", "unknown", "late", "awaits an answer", "draining"],
   busy: ["queued", "running", "waiting"],
 };
 export const tone = (status) => Object.keys(TONES).find((name) => TONES[name].includes(status)) ?? "idle";
@@ -23,6 +23,7 @@ const ICONS = {
   cases: "M4 8h16v11H4zM9 8V5h6v3M4 13h16",
   approvals: "M12 3 5 6v6c0 4 3 7.5 7 9 4-1.5 7-5 7-9V6zM9 12l2 2 4-4",
   alerts: "M5 17h14c-1.2-1.2-1.5-3-1.5-6.5a5.5 5.5 0 0 0-11 0C6.5 14 6.2 15.8 5 17zM10 20.5h4",
+  runners: "M4 5h16v6H4zM4 13h16v6H4zM7.5 8h.01M7.5 16h.01",
   pause: "M9 5v14M15 5v14",
   play: "M8 5v14l11-7z",
   replay: "M4 5v5h5M4.5 10A8 8 0 1 1 5 16",

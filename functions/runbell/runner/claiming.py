@@ -33,8 +33,15 @@ class Claimer:
     def claim(self, runs: Collection[str], *, takes: bool = True) -> Hold | None:
         """Each request has the same id until one gets a run, so the next finds what a lost one took."""
         asked_at, claim = self._stack.now(), self._claim
-        body = {**self._speaker, "runs": list(runs), "claim": claim, "after": self._after, "takes": takes}
-        body |= {"jobs": self.copy.versions(self.workspace), "again": asked_at < self._doubt_until}
+        body: dict[str, object] = {
+            **self._speaker,
+            "runs": list(runs),
+            "claim": claim,
+            "after": self._after,
+            "takes": takes,
+        }
+        body["jobs"] = self.copy.versions(self.workspace)
+        body["again"] = self.is_unanswered or asked_at < self._doubt_until
         try:
             claimed: Claimed = self._stack.call("claim", body, LONGEST_CALL)
         except Unanswered:

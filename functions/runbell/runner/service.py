@@ -17,6 +17,8 @@ from runbell.runner.stack import REPORT_EVERY, Compared, Refusal, Stack, Unanswe
 
 SHORTEST_POLL, LONGEST_POLL = 0.2, 4.0
 """Seconds between polls. They slow from the one to the other while there is no work."""
+_BUSY_POLL = 0.6
+"""The longest, while it has a run in hand."""
 _SLOWING = 0.1
 """A pause is this part of the time since the last work."""
 _LINGER = 10
@@ -77,8 +79,8 @@ class Service:
         return 0 if has_more else self._pause()
 
     def _pause(self) -> float:
-        idle = time.monotonic() - self._worked_at
-        return min(max(idle * _SLOWING, SHORTEST_POLL), LONGEST_POLL) * random.uniform(0.95, 1)
+        idle, longest = time.monotonic() - self._worked_at, _BUSY_POLL if self._holds else LONGEST_POLL
+        return min(max(idle * _SLOWING, SHORTEST_POLL), longest) * random.uniform(0.95, 1)
 
     def _runs(self) -> list[str]:
         return [hold.work["run"] for hold in self._holds.values()]

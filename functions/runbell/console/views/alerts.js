@@ -6,6 +6,7 @@ import { Ago, Badge, Empty, Header, here, html, Loaded, Pager, Tabs } from "../u
 import { Proposals } from "./approvals.js";
 import { Failures } from "./failures.js";
 import { Questions } from "./questions.js";
+import { RunnerList } from "./runners.js";
 import { RunList } from "./runs.js";
 import { Evidence, Monitor } from "./sources.js";
 
@@ -44,6 +45,7 @@ const KINDS = new Map(
         html`Set the missing secret with <code>runbell secret set</code>, then <a href="#/triggers?status=paused">resume it</a>.`,
       ),
     ],
+    no_runner: ["has work and no runner", (pool) => html`<${RunnerList} pool=${pool} />`],
     engine: ["is behind", advice(html`<code>runbell doctor</code> checks the stack and says what is wrong.`)],
   }),
 );

@@ -113,6 +113,8 @@ function Summary({ run }) {
       <${Facts} of=${{
         Trigger: html`<a href=${runsLink({ trigger: run.trigger })}>${run.trigger}</a>`,
         Job: run.job,
+        Pool: run.pool && html`<a href="#/runners">${run.pool}</a>`,
+        Runner: run.runner,
         "Scheduled for": at(run.scheduled_for),
         Created: at(run.created_at),
         [run.waits_for && run.reason !== "sleep" ? "Times out" : "Goes on"]:
