@@ -12,7 +12,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from runbell.core.store import telemetry
-from tests.apps import accounts, drawing, durable_steps, durable_work, steps, work
+from tests.apps import accounts, drawing, durable_steps, durable_work, pooled_steps, steps, work
 from tests.apps import durable_accounts as _  # noqa: F401 - It adds its accounts.
 from tests.apps.world import Mortal, World
 
@@ -22,7 +22,9 @@ BUSY = 20
 SEEDS = range(200)
 DURABLE = range(1_000_000, 1_000_080)
 """The apps of seeds from here on make durable calls."""
-QUICK = [*SEEDS[:3], DURABLE[3]]
+POOLED = range(2_000_000, 2_000_080)
+"""From here on, most jobs are on runners, and deploys move them. The odd seeds make durable calls."""
+QUICK = [*SEEDS[:3], DURABLE[3], POOLED[1]]
 
 
 def _steps(world, table):
@@ -41,8 +43,13 @@ def _steps(world, table):
 
 def play(seed):
     chance, log = random.Random(seed), []
-    is_durable = seed >= DURABLE.start
+    is_pooled = seed >= POOLED.start
+    is_durable = seed % 2 if is_pooled else seed >= DURABLE.start
     app = (drawing.draw_durable if is_durable else drawing.draw)(chance)
+    table = (durable_steps if is_durable else steps).STEPS
+    if is_pooled:
+        pooled_steps.give_runners(chance, app)
+        table = table | pooled_steps.STEPS
     with (
         tempfile.TemporaryDirectory() as folder,
         patch("runbell.aws.table.time.sleep"),
@@ -55,7 +62,7 @@ def play(seed):
             with Mortal(path) as h:
                 world = World(h, path, app, chance, log)
                 world.begin(partial(work.work, durably=durable_work.follow))
-                for step in _steps(world, (durable_steps if is_durable else steps).STEPS):
+                for step in _steps(world, table):
                     step(world)
                     if world.surprises:
                         raise world.surprises[0]

@@ -7,7 +7,7 @@ from tests.apps import accounts, drawing
 from tests.apps.model import ENDED, WORKSPACE
 from tests.apps.world import SECRETS
 from tests.faults.injection import Crash
-from tests.support import hints
+from tests.support import another_worker, hints
 
 STEPS = {}
 """Each step, and its weight."""
@@ -274,7 +274,7 @@ def _second_worker(world, attempt):
     fields = world.model.thing(attempt.trigger).fields
     source = fields["source"] if fields.get("source") in world.app.sources else None
     _send_one(world, source, types=fields.get("types", drawing.TYPES))
-    world.h.deliver("runs")
+    another_worker(world.h)
 
 
 def _stall(world, attempt):

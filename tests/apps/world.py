@@ -30,7 +30,8 @@ class Mortal(Harness):
         return self
 
     def invoke(self, function, event=None):
-        self._invocations.append({"function": function, "dead": False})
+        is_runners = (event or {}).get("rawPath", "").startswith("/v1/runners/")
+        self._invocations.append({"function": "runner" if is_runners else function, "dead": False})
         try:
             return super().invoke(function, event)
         except Crash:

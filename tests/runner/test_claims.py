@@ -82,10 +82,10 @@ def test_a_runner_whose_lease_has_run_out_can_keep_nothing_even_before_that_is_n
     send(h, 1)
     (hold,) = take(h, runner)
     h.advance("75s", outage=True)
-    before = stored(h, None)
+    before, spending = stored(h, None), {"do": "spend", "with": [{"tokens": 1}]}
     for call in (
         lambda: hold.call("renew", {}, 0),
-        lambda: hold._exchange({"do": "spend", "with": [{"tokens": 1}]}),
+        lambda: hold.call("operate", {"number": 1, **hold._sending(spending)}, 0),
         lambda: hold.finish(DONE),
     ):
         with pytest.raises(Refusal, match="no longer held"):

@@ -43,7 +43,7 @@ class Hold:
             )
         try:
             ending = make(self._order(folder), cast(RunOperations, Link(self._exchange)), self.log)
-        except Exception as error:
+        except (Exception, endings.Leaving) as error:
             ending = endings.of_run(error, self.log.write)
         return self.switch.ending or ending
 
@@ -70,8 +70,9 @@ class Hold:
             body = {"number": next(self._numbers), **self._sending(request)}
             reply: Message = self._unpack(self._persist("operate", body)["parcel"])
         except (Refusal, Unanswered) as error:
-            self.switch.throw({"kind": "crash", "error": str(error)})
-            raise
+            ending: Ending = {"kind": "crash", "error": str(error)}
+            self.switch.throw(ending)
+            raise endings.Leaving(ending) from None
         self._note(request, reply)
         return reply
 
