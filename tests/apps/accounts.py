@@ -124,7 +124,8 @@ class Books:
     def outcome(self, attempt):
         """As its run's history has it. A worker that died, or lost its lease, left no log."""
         if attempt.call:
-            return "kept" if attempt.mark in (each["result"] for each in self.steps[attempt.run]) else None
+            results = [each["result"] for each in self.steps[attempt.run] if each["kind"] == "step"]
+            return "kept" if attempt.mark in str(results) else None
         history = self.in_full[attempt.run]["history"]
         return next((each["outcome"] for each in history if attempt.mark in each["log"]), None)
 

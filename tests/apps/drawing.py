@@ -232,6 +232,24 @@ def draw_durable(chance):
     return app
 
 
+def draw_agent(chance):
+    """As `draw`, and the first trigger's job is an agent: see `agent_work`."""
+    app = draw(chance)
+    job = app.jobs[app.triggers["t0"].fields["job"]]
+    del job.fields["handler"]
+    tools = {"tools": ["jobs:page", "jobs:refund"], "approve": ["refund"]}
+    job.fields["agent"] = {"model": "bedrock:scripted", "max_tokens": 20} | tools
+    kinds = ["page", *chance.choices(["page", "refund", "refund"], k=2)]
+    job.script.calls = [Call(kind, kind, "", False) for kind in kinds]
+    for each in app.jobs.values():  # So that a run's tokens are all its model's.
+        each.script.spends = None
+    for fields in (app.top, *(each.fields for each in (*app.jobs.values(), *app.triggers.values()))):
+        for caps in fields.get("budget", {}).values():
+            if "tokens" in caps:  # Room for a call's reservation, and for a few calls more.
+                caps["tokens"] = 2000 + 10 * caps["tokens"]
+    return app
+
+
 def change_calls(chance, app, script, name):
     """Add, move or drop one. Answers them all."""
     first, *calls = script.calls

@@ -8,7 +8,7 @@ from tests.apps import drawing, steps
 def answer(world):
     if questions := world.listed("questions"):
         question = world.chance.choice([each for each in questions if each["status"] == "open"] or questions)
-        value = world.chance.choice(["yes", "no"])
+        value = world.chance.choice(question["choices"])
         expect = [200] if question["status"] == "open" else [409]
         if world.post(f"/v1/questions/{question['id']}/answer", {"value": value}, expect).status == 200:
             world.model.answered[question["id"]] = value

@@ -63,6 +63,8 @@ class Model:
         self.given, self.before, self.awaited = defaultdict(list), {}, {}
         """By run and durable call: what it gave each time, the emit before it, and what it waits for."""
         self.answered, self.woken = {}, set()
+        self.turns, self.refunds = [], []
+        """The run and the turn of each call of an agent's model, and the ticket of each refund."""
 
     @property
     def app(self):

@@ -8,11 +8,12 @@ import logging
 import random
 import tempfile
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from unittest.mock import patch
 
 from runbell.core.store import telemetry
-from tests.apps import accounts, drawing, durable_steps, durable_work, steps, work
+from tests.apps import accounts, agent_work, drawing, durable_steps, durable_work, steps, work
 from tests.apps import durable_accounts as _  # noqa: F401 - It adds its accounts.
 from tests.apps.world import Mortal, World
 
@@ -22,7 +23,9 @@ BUSY = 20
 SEEDS = range(200)
 DURABLE = range(1_000_000, 1_000_080)
 """The apps of seeds from here on make durable calls."""
-QUICK = [*SEEDS[:3], DURABLE[3]]
+AGENTS = range(2_000_000, 2_000_030)
+"""Those from here on have an agent."""
+QUICK = [*SEEDS[:3], DURABLE[3], AGENTS[0]]
 
 
 def _steps(world, table):
@@ -41,8 +44,9 @@ def _steps(world, table):
 
 def play(seed):
     chance, log = random.Random(seed), []
-    is_durable = seed >= DURABLE.start
-    app = (drawing.draw_durable if is_durable else drawing.draw)(chance)
+    kinds = (drawing.draw, steps), (drawing.draw_durable, durable_steps), (drawing.draw_agent, agent_work)
+    draw, moves = kinds[(seed >= DURABLE.start) + (seed >= AGENTS.start)]
+    app = draw(chance)
     with (
         tempfile.TemporaryDirectory() as folder,
         patch("runbell.aws.table.time.sleep"),
@@ -50,15 +54,16 @@ def play(seed):
     ):
         path = Path(folder, "runbell.yaml")
         path.write_text(app.text())
-        path.with_name("jobs.py").write_text(work.MODULE)
+        path.with_name("jobs.py").write_text(work.MODULE + agent_work.MODULE)
         try:
             with Mortal(path) as h:
                 world = World(h, path, app, chance, log)
                 world.begin(partial(work.work, durably=durable_work.follow))
-                for step in _steps(world, (durable_steps if is_durable else steps).STEPS):
-                    step(world)
-                    if world.surprises:
-                        raise world.surprises[0]
+                with agent_work.conversing(world, import_module("jobs")):
+                    for step in _steps(world, moves.STEPS):
+                        step(world)
+                        if world.surprises:
+                            raise world.surprises[0]
                 accounts.balance(world)
             failures = [call.args[1] for call in logged.call_args_list if call.args[0] >= logging.ERROR]
             assert not failures, f"the engine logged a failure of its own: {failures[0]}"

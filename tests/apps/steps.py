@@ -469,6 +469,7 @@ def wind_down(world):
         if not (waiting := _unended(world)):
             break
         reasons = {run["reason"] for run in waiting}
+        _approve_calls(world)
         slow = reasons & {"budget", "rate"} and not reasons & {
             "postponed",
             "retry",
@@ -486,6 +487,13 @@ def wind_down(world):
     for proposal in _undecided(world):
         _decide(world, proposal, agree=False)
     advance(world, "25h")  # The longest that an alert outlives its cause is to the end of a budget's day.
+
+
+def _approve_calls(world):
+    """An agent's question would wait for a week."""
+    for question in (each for each in world.h.questions() if "approve" in each["choices"]):
+        world.post(f"/v1/questions/{question['id']}/answer", {"value": "approve"})
+        world.model.answered[question["id"]] = "approve"
 
 
 def _has_daily_cap(world):

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.apps.play import DURABLE, QUICK, SEEDS, play
+from tests.apps.play import AGENTS, DURABLE, QUICK, SEEDS, play
 
 
 def chosen():
@@ -18,6 +18,6 @@ def test_the_accounts_balance(seed):
 
 
 @pytest.mark.faults
-@pytest.mark.parametrize("seed", [seed for seed in (*SEEDS, *DURABLE) if seed not in QUICK])
+@pytest.mark.parametrize("seed", [seed for seed in (*SEEDS, *DURABLE, *AGENTS) if seed not in QUICK])
 def test_the_accounts_balance_at_length(seed):
     play(seed)

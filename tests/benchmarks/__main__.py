@@ -6,6 +6,7 @@ import time
 
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
 MODULES += [f"durable.{name}" for name in ("steps", "kills", "waits", "maps", "routes")]
+MODULES += ["agents"]
 
 
 def main() -> None:

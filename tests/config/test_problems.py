@@ -10,6 +10,7 @@ ON_EVENT = APP + "    job: review\n    source: hub\n    "
 ON_CRON = APP + "    job: review\n    cron: '@daily'\n    "
 SOURCE = "sources:\n  s:\n    "
 JOB = "jobs:\n  j:\n    "
+AGENT = JOB + "agent: {model: 'bedrock:x', "
 LAMBDA = "lambda: arn:aws:lambda:eu-west-1:123456789012:function:f"
 
 # Each mistake is on the file's last line.
@@ -61,6 +62,22 @@ MISTAKES = [
     (JOB + "agent: {model: 'openai:gpt-4o'}", "needs an API key"),
     (JOB + "agent: {model: 'bedrock:x', tools: [memroy]}", "Did you mean 'memory'"),
     (JOB + "agent: {model: 'bedrock:x', tools: [emit, emit]}", "two tools"),
+    (AGENT + "tools: [emit], mcp: {url: 'https://x', tools: [emit]}}", "two tools are called 'emit'"),
+    (AGENT + "mcp: {url: 'https://x', tools: [a.b, a_b]}}", "two tools are called 'a_b'"),
+    (AGENT + "mcp: {url: 'https://x', tools: []}}", "no tool is listed"),
+    (AGENT + "mcp: {url: 'https://x'}}", "tools"),
+    (AGENT + "tools: ['jobs:review'], approve: [reveiw]}", "no tool 'reveiw'. Did you mean 'review'"),
+    (AGENT + "tools: ['jobs:review'], approve: ['jobs:review']}", "with no module"),
+    (AGENT + "output: 'jobs:Verdict'}", "has no class 'Verdict'"),
+    (AGENT + "settings: {temprature: 1}}", "Did you mean 'temperature'"),
+    (AGENT + "settings: {openai_store: true}}", "no such setting"),
+    (AGENT + "settings: {temperature: hot}}", "not a number"),
+    (AGENT + "settings: {max_tokens: 9}}", "Set agent.max_tokens"),
+    (
+        JOB + "connections: [crm]\n    agent:"
+        " {model: 'openai:x', mcp: {url: 'https://x', connection: crm, tools: a}}",
+        "needs an API key",
+    ),
     (APP + "    {job: reveiw, source: hub}", "Did you mean 'review'"),
     (APP + "    {job: review, source: hubb}", "Did you mean 'hub'"),
     (APP + "    {job: review, schedule: '@daily'}", "Did you mean 'cron'"),

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from tests.faults import durable_flows, promises  # noqa: F401 - It adds its flows.
+from tests.faults import agent_flows, durable_flows, promises  # noqa: F401 - They add their flows.
 from tests.faults.flows import FLOWS, Flow
 from tests.faults.injection import Forking, Unlucky, faults_of
 from tests.support import config

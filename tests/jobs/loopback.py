@@ -18,6 +18,7 @@ class Raw:
     headers: dict = field(default_factory=dict)
     hang: bool = False
     """Never answer, and ring the attempt's alarm as its timeout would."""
+    wait: float = 0
 
 
 @dataclass
@@ -40,6 +41,7 @@ def serving(answer):
             if reply.hang:
                 signal.pthread_kill(threading.main_thread().ident, signal.SIGALRM)
                 over.wait()
+            over.wait(reply.wait)
             if reply.status:
                 raw = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
                 self.send_response(reply.status)
@@ -74,7 +76,7 @@ class Say:
     """Why it ended, in the provider's own word, if not in the ordinary way."""
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return Say(calls=((name, arguments),))
 
 

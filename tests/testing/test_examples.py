@@ -3,7 +3,7 @@ import json
 import pytest
 
 from runbell.testing.examples import ExamplesError, run_examples
-from tests.jobs.loopback import Model, Say, serving
+from tests.jobs.loopback import Model, Say, call, serving
 
 YAML = """
 sources: {in: {}, out: {}}
@@ -159,6 +159,23 @@ def test_an_agent_with_no_trigger_gets_its_real_key_and_aws_is_not_reached(resul
     assert diffs["one.json"] == ""
     assert requests[0].headers["Authorization"] == "Bearer sk-real"
     assert "no AWS account" in diffs["examples"]
+
+
+@pytest.mark.parametrize(("answer", "told"), [("approve", "done"), ("reject", "A person rejected")])
+def test_an_agents_calls_are_answered_by_the_tools_name(results, answer, told):
+    emit = call("emit", source="in", type="e")
+    with serving(Model(emit, emit, Say("yes"))) as (url, requests):
+        agent = {
+            "model": "openai:x",
+            "connection": "key",
+            "base_url": url,
+            "tools": "emit",
+            "approve": "emit",
+        }
+        yaml = json.dumps({"sources": {"in": {}}, "jobs": {"a": {"agent": agent, "examples": "examples"}}})
+        file = json.dumps({"event": {"data": 1}, "answers": {"emit": answer}, "expect": "yes"})
+        assert results({"one.json": file}, yaml) == {"one.json": ""}
+    assert [told in each["content"] for each in requests[-1].body["messages"][3::2]] == [True, True]
 
 
 DURABLE_YAML = """

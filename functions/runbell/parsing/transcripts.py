@@ -9,10 +9,16 @@ from typing import Any
 from runbell.parsing import bodies
 
 Entry = dict[str, Any]
+UNHEARD = "unheard"
+"""Marks what was to be said to the model in a call that was not kept. The next attempt says it again."""
 
 
 def unanswered(reserved: Mapping[str, int]) -> Entry:
     return {"role": "model", "error": "no answer was read, so the reservation is charged", **reserved}
+
+
+def unmarked(entry: Entry) -> Entry:
+    return {name: value for name, value in entry.items() if name != UNHEARD}
 
 
 def fields_in(result: Any) -> Entry:

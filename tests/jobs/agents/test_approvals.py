@@ -26,7 +26,7 @@ def test_a_refund_waits_a_day_at_no_cost_and_runs_once_as_approved(agent, model)
     run = latest(a.h)
     assert (run["result"], jobs().made, run["usage"]["actions"]) == ("Paid back.", [(7, 12.25)], 1)
     assert names(a.h) == ["model 1", "approve refund 1.1", "refund 1.1", "model 2"]
-    assert [each["status"] for each in run["actions"]] == ["happened"]
+    assert [each["state"] for each in run["actions"]] == ["happened"]
 
 
 @pytest.mark.parametrize("how", ["rejected", "in time"])
@@ -79,7 +79,7 @@ def test_an_approved_call_of_a_tool_that_was_taken_away_is_not_made(agent):
     a = agent(REFUND, Say("ok"), **ASKING)
     redeploy(a.h, '"approve": ["refund"]', '"approve": []', ', "jobs:refund"', "")
     answer(a.h, "approve")
-    assert (latest(a.h)["result"], jobs().made, "taken away" in told(a)[0]) == ("ok", [], True)
+    assert (latest(a.h)["result"], jobs().made, "Unknown tool" in told(a)[0]) == ("ok", [], True)
 
 
 def failing_once(error):

@@ -1,6 +1,6 @@
-"""pydantic-ai's suite for durable engines. Each of its agents is run as a real run, and recovered by a replay."""
+"""pydantic-ai's suite for durable engines. Each of its agents has a real run, which a replay recovers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import anyio.to_thread
 import pytest
@@ -25,8 +25,9 @@ class Stopping(Turns):
     async def keep(self, name, body):
         if self.room == 0:
             raise Fail("stopped")
+        result = await super().keep(name, body)
         self.room = self.room and self.room - 1
-        return await super().keep(name, body)
+        return result
 
 
 @dataclass
@@ -34,7 +35,7 @@ class Engine:
     h: object
     name: str = "Runbell"
     room: int | None = None
-    output: object = field(default=None)
+    output: object = None
 
     def durability(self):
         return Durability(lambda: self.turns)
@@ -82,6 +83,10 @@ class TestRunbell(DurableEngineSuite):
         monkeypatch.setattr(conversation, "converse", engine.converse)
         with side_by_side():
             yield engine
+
+    @pytest.mark.faults  # It waits 5 s for a second call that no engine with one call at a time begins.
+    async def test_concurrent_units_keep_their_results(self, engine):
+        await super().test_concurrent_units_keep_their_results(engine)
 
     @pytest.fixture
     def runs_background_in_foreground(self):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from runbell import Fail, Retry
+from runbell.core.runs.memory import Memory
 from runbell.runtime.agents import metering
 from tests.core.durable.support import answer, do
 from tests.faults import promises
@@ -49,6 +50,14 @@ def test_a_postponement_and_a_retry_repeat_no_kept_call(agent, model):
     assert names(a.h) == ["model 1", "look 1.1", "model 2", "hooked 2.1", "model 3", "look 3.1", "model 4"]
     roles = "instructions event model tool model tool tool model tool model"
     assert [entry["role"] for entry in story(run)] == roles.split()
+
+
+def test_what_is_said_to_the_model_again_is_in_the_transcript_once(agent):
+    a = agent(BUSY, call("unlisted"), BUSY, Say("ok"))
+    assert [set(each) for each in story(a.run)] == [{"role", "text"}] * 2
+    a.h.advance("5m")
+    roles = [each["role"] for each in story(latest(a.h))]
+    assert roles == ["instructions", "event", "model", "correction", "model"]
 
 
 def test_the_model_is_sent_the_same_conversation_after_a_retry(agent):
@@ -110,7 +119,7 @@ def test_what_a_tool_does_takes_effect_when_it_returns(agent):
     assert emitted(a.h) == [7]
     a.h.advance("1m")
     assert (ending(latest(a.h)), emitted(a.h)) == (("dead", "failed"), [7])
-    assert a.h.api("GET", "/v1/jobs/a/memory").json() == {"memory": {"k": 1}}
+    assert Memory(a.h.engine, "default", "a").seen == {"k": "1"}
 
 
 def test_what_a_tool_did_before_it_raised_is_dropped(agent):
@@ -188,23 +197,18 @@ def test_a_model_that_is_always_wrong_is_stopped(agent):
 
 @pytest.mark.parametrize(
     ("value", "shown"),
-    [
-        (float("nan"), "null"),
-        ({1: {2}}, '{"1":[2]}'),
-        (b"\xff", '"_w=="'),
-        ("\ud800", None),
-        (object(), None),
-    ],
-    ids=["nan", "set", "bytes", "surrogate", "object"],
+    [([float("nan")], "[null]"), ({1: {2}}, '{"1":[2]}'), (["a\ud800"], '["a?"]')],
+    ids=["nan", "set", "surrogate"],
 )
-def test_an_odd_result_is_kept_as_json_or_fails_by_name(agent, value, shown):
+def test_an_odd_result_reaches_the_model_as_json(agent, value, shown):
     a = agent(call("hooked"), Say("ok"), tools=TOOLS, hooks={"hooked": lambda run, n: value})
-    if shown:
-        assert (a.run["result"], told(a)) == ("ok", [shown])
-    else:
-        assert (*ending(a.run), "cannot be kept" in a.run["error"]) == ("dead", "failed", True), a.run[
-            "error"
-        ]
+    assert (a.run["result"], told(a)) == ("ok", [shown])
+
+
+def test_a_result_that_is_no_json_fails_by_name(agent):
+    a = agent(call("hooked"), Say("ok"), tools=TOOLS, hooks={"hooked": lambda run, n: object()})
+    assert ending(a.run) == ("dead", "failed")
+    assert "what a tool returned cannot be kept" in a.run["error"]
 
 
 def test_a_result_too_large_to_keep_is_told_to_the_model(agent):

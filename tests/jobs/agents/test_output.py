@@ -1,13 +1,13 @@
 """`output` and `settings`."""
 
-import json
-
 import pytest
+from pydantic_ai.settings import ModelSettings
 
+from runbell.config import agents
 from tests.core.durable.support import answer
-from tests.jobs.agents.support import BEDROCK, PRICES, ending, latest, said
+from tests.jobs.agents.support import BEDROCK, OPENAI, PRICES, ending, latest, said
 from tests.jobs.loopback import Raw, Say, call
-from tests.support import jobs
+from tests.support import jobs, redeploy
 
 TYPED = {"output": "jobs:Verdict"}
 RIGHT = {"pay": True, "on": "2027-02-01", "dollars": "12.50"}
@@ -45,10 +45,21 @@ def test_an_output_that_is_no_model_fails_before_any_call(agent):
     assert "must be a pydantic model" in a.run["error"]
 
 
-@pytest.mark.parametrize("model", PRICES)
+def test_an_answer_that_was_sent_back_stays_so_after_a_deploy(agent):
+    a = agent(Say("Too soon."), call("look", order=1), Raw(503, {}), Say("Now."), options=TYPED)
+    redeploy(a.h, '"jobs:Verdict"', "null")
+    a.h.advance("1m")
+    assert latest(a.h)["result"] == "Now."
+
+
+@pytest.mark.parametrize("model", [BEDROCK, OPENAI])
 def test_settings_reach_the_model(agent, model):
     settings = {"temperature": 0.25, "extra_headers": {"x-team": "payables"}}
     a = agent(Say("ok"), model=model, options={"settings": settings, "connection": "key"})
     body = a.requests[0].body
-    assert (body["inferenceConfig"] if model == BEDROCK else body)["temperature"] == 0.25, json.dumps(body)
+    assert (body["inferenceConfig"] if model == BEDROCK else body)["temperature"] == 0.25
     assert a.requests[0].headers["x-team"] == "payables"
+
+
+def test_the_file_takes_every_setting_that_pydantic_ai_has():
+    assert {*agents.SETTINGS, *agents.OURS} == ModelSettings.__annotations__.keys()

@@ -34,7 +34,12 @@ def of_attempts(engine: Engine, run: Run, history: list[dict[str, Any]]) -> list
             part.append({"role": "gap", "entries": step["entered"] - count})
         part += entries
         count = step["entered"] + step["entry_count"]
-    return [part + attempt.get("transcript", []) for part, attempt in zip(parts, history, strict=True)]
+    is_last = True
+    for part, attempt in zip(reversed(parts), reversed(history), strict=True):
+        left = attempt.get("transcript", [])
+        part += [transcripts.unmarked(each) for each in left if is_last or transcripts.UNHEARD not in each]
+        is_last = is_last and not part
+    return parts
 
 
 def _read(engine: Engine, run: Run, start: int, end: int, *, reverse: bool) -> Told:

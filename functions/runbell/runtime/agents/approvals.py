@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.exceptions import ApprovalRequired
+from pydantic_ai.exceptions import ApprovalRequired, ModelRetry, ToolFailed
 from pydantic_ai.messages import ToolCallPart
 
 from runbell.runtime.agents.turns import Turns, last_calls
@@ -33,7 +33,15 @@ class Approvals(AbstractCapability[None]):
                 raise ApprovalRequired
             if each.tool_call_id == call.tool_call_id:
                 break
+        if self._turns.is_passed_over(self._turns.name(ctx.messages, call)):
+            raise ToolFailed("This call was not made.")
         return args
+
+    async def check_result(self, ctx: RunContext[None], output: Any) -> Any:
+        """pydantic-ai would end with a result, and drop the calls beside it that wait."""
+        if any(self._is_asked(ctx, call) for call in last_calls(ctx.messages)):
+            raise ModelRetry("Give your result after you have seen how your other calls went.")
+        return output
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[None], *, requests: DeferredToolRequests

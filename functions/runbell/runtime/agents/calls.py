@@ -1,5 +1,6 @@
 """What every call of a tool goes through, whether the tool is the app's or an MCP server's."""
 
+import json
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -36,8 +37,16 @@ class Calls:
                 self._turns.transcript.add("tool", name=tool, error=raised.describe(error))
             raise
         self._turns.transcript.add("tool", name=tool, result=text)
-        plain = results.plain(result)  # The model would be shown the fields of an object too.
-        return result if (hidden := self._run.redact.value(plain)) == plain else hidden
+        return self._fit_to_show(result)
+
+    def _fit_to_show(self, result: Any) -> Any:
+        """Without secrets, in the fields of an object too, or half a character, which no provider takes."""
+        plain = results.plain(result)
+        hidden = self._run.redact.value(plain)
+        text = json.dumps(hidden, ensure_ascii=False, skipkeys=True, default=repr)
+        if (whole := text.encode(errors="replace").decode()) != text:
+            return json.loads(whole)
+        return result if hidden == plain else hidden
 
     async def _once(self, start: Start) -> Any:
         async def outcome() -> Any:

@@ -3,6 +3,7 @@
 import re
 import sys
 from contextlib import AsyncExitStack
+from functools import partial
 from typing import Any
 
 import pydantic_ai
@@ -38,8 +39,8 @@ async def converse(functions: tools.Functions, output: Any, run: Context) -> Any
         raise Fail(f"agent.output must be a pydantic model, and {output!r} is not")
     turns, instructions, opening = Turns(run), briefing.instructions(run), briefing.opening(run)
     if not turns.has(1):
-        turns.transcript.add("instructions", text=instructions)
-        turns.transcript.add("event", text=opening)
+        turns.transcript.say("instructions", text=instructions)
+        turns.transcript.say("event", text=opening)
     approvals = Approvals(run, turns)
     calls = Calls(run, turns, approvals.approved)
     try:
@@ -55,7 +56,8 @@ async def converse(functions: tools.Functions, output: Any, run: Context) -> Any
                 capabilities=[approvals, Durability(lambda: turns)],
                 retries=sys.maxsize,  # Its count would take in the turns that a replay goes on from.
             )
-            agent.output_validator(_answered)
+            agent.output_validator(approvals.check_result)
+            agent.output_validator(partial(_answered, turns))
             await held.enter_async_context(agent)
             return (await agent.run(opening, usage_limits=UsageLimits(request_limit=None))).output
     except (ModelRequestRejectedError, ContentFilterError, UserError) as error:
@@ -78,10 +80,12 @@ async def _servers(run: Context, calls: Calls, held: AsyncExitStack) -> list[Abs
     return [await servers.connect(run, each, f"mcp {n}", calls, held) for n, each in enumerate(listed)]
 
 
-async def _answered(context: RunContext[None], output: Any) -> Any:
+async def _answered(turns: Turns, context: RunContext[None], output: Any) -> Any:
     """A model that has acted may have nothing to add. Pressed for more, it might act again."""
     if output is None and not context.usage.tool_calls:
         raise ModelRetry("You answered nothing. Answer with text, or call a tool.")
+    if turns.has(turns.turn + 1):  # It was sent back, under the definition of that time.
+        raise ModelRetry("That result was not taken.")
     return output
 
 

@@ -14,7 +14,6 @@ from pydantic_ai.durable_exec import (
     RoleBasedOperationConfig,
     ToolsetCallToolId,
 )
-from pydantic_ai.exceptions import ToolFailed
 from pydantic_ai.messages import ToolCallPart
 
 from runbell.errors import Exit, Fail
@@ -71,8 +70,5 @@ class Durability(BaseDurabilityCapability[None]):
         raise error
 
     async def wrap_tool_execute(self, ctx: RunContext[None], *, call: ToolCallPart, **rest: Any) -> Any:
-        turns = self._turns()
-        turns.calling = turns.name(ctx.messages, call)
-        if turns.is_passed_over(turns.calling):
-            raise ToolFailed("This call was not made.")
+        self._turns().calling = self._turns().name(ctx.messages, call)
         return await super().wrap_tool_execute(ctx, call=call, **rest)

@@ -49,9 +49,9 @@ class Metered(WrapperModel):
         rooms = self._run.engine.rooms()
         for part in messages[-1].parts:
             if getattr(part, "retry", None):
-                self._transcript.add("correction", text=_content(part))
+                self._transcript.say("correction", text=_content(part))
             elif isinstance(part, ToolReturnPart) and part.outcome == "denied":
-                self._transcript.add("tool", name=part.tool_name, error=part.content)
+                self._transcript.say("tool", name=part.tool_name, error=part.content)
         self._count_call(messages, rooms)
         given = self._most_input(messages, model_request_parameters)
         allowed = self._most_output(given, rooms)

@@ -5,6 +5,7 @@ from contextlib import AsyncExitStack
 from typing import Any
 from urllib.parse import urlsplit
 
+import httpx2
 from fastmcp.exceptions import ToolError
 from mcp import MCPError
 from mcp.types import INVALID_PARAMS
@@ -34,6 +35,13 @@ async def connect(
     address = urlsplit(server["url"])  # The rest of it may hold a key.
     shown = f"the MCP server at {address.netloc.rpartition('@')[2]}"
     patience = int(run.order["timeout"] * _TO_ANSWER)
+    to_connect = min(run.order["timeout"] // 2, _TO_CONNECT)
+    refusal = ""
+
+    async def note(response: httpx2.Response) -> None:  # The client's errors leave the status out.
+        nonlocal refusal
+        if response.request.method == "POST":
+            refusal = "" if response.is_success else f"HTTP {response.status_code}"
 
     async def process(_: RunContext[Any], call: CallToolFunc, name: str, arguments: dict[str, Any]) -> Any:
         async def start() -> Any:
@@ -45,17 +53,19 @@ async def connect(
             except Exception as error:
                 if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
                     raise ModelRetry(run.redact(str(error), short_too=False)) from None
-                raise NoAnswer(f"{shown} did not answer a call of {name} {_why(error, patience)}") from None
+                why = _why(error, patience, refusal)
+                raise NoAnswer(f"{shown} did not answer a call of {name} {why}") from None
             return result.return_value if isinstance(result, ToolReturn) else result
 
         return await calls.make(of_server(name), start)
 
-    to_connect = min(run.order["timeout"] // 2, _TO_CONNECT)
     token = server["connection"] and run.secret(server["connection"]).strip()
+    headers = {"Authorization": f"Bearer {token}"} if token else {}
+    client = httpx2.AsyncClient(headers=headers, timeout=None, event_hooks={"response": [note]})
     toolset: MCPToolset[None] = MCPToolset(
         server["url"],
         id=id,
-        headers={"Authorization": f"Bearer {token}"} if token else {},
+        http_client=await held.enter_async_context(client),
         process_tool_call=process,
         tool_error_behavior="error",
         init_timeout=None,
@@ -67,16 +77,16 @@ async def connect(
             offered = {tool.name for tool in await toolset.list_tools()}
     except Exception as error:
         fix = "check its url, and its connection if it needs a token"
-        raise Retry(f"{shown} did not list its tools {_why(error, to_connect)}: {fix}") from None
+        raise Retry(f"{shown} did not list its tools {_why(error, to_connect, refusal)}: {fix}") from None
     if missing := [name for name in server["tools"] if name not in offered]:
         raise Retry(f"{shown} has no tool {missing[0]!r}. It offers {', '.join(sorted(offered)) or 'none'}")
     listed = toolset.filtered(lambda _, tool: tool.name in server["tools"])
     return listed.renamed({of_server(name): name for name in server["tools"]})
 
 
-def _why(error: BaseException, patience: int) -> str:
+def _why(error: BaseException, patience: int, refusal: str) -> str:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, TimeoutError):
         return f"within {format_duration(patience)}"
-    return f"({raised.describe(error)[:300]})"
+    return f"({refusal or raised.describe(error)[:300]})"

@@ -22,9 +22,14 @@ class Transcript:
             {"role": role} | {n: self._clip(v) for n, v in fields.items() if v not in (None, "")}
         )
 
+    def say(self, role: str, **fields: Any) -> None:
+        """To the model, in its next call."""
+        self.add(role, **fields, **{transcripts.UNHEARD: True})
+
     def beside(self, result: Any) -> list[Entry]:
         """As they are kept with a step that has this result."""
-        return [*self.unkept[:-1], *(transcripts.shortened(last, result) for last in self.unkept[-1:])]
+        entries = list(map(transcripts.unmarked, self.unkept))
+        return [*entries[:-1], *(transcripts.shortened(last, result) for last in entries[-1:])]
 
     def _clip(self, value: Any) -> Any:
         if isinstance(value, int):
