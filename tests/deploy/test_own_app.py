@@ -4,6 +4,7 @@ import json
 import os
 import re
 import sys
+from importlib.metadata import packages_distributions
 from urllib.parse import urlparse
 
 import pytest
@@ -127,18 +128,46 @@ def test_it_nests_in_another_template(app, account, aimed):
     assert "signups" in shell(*RUNBELL, "secret", "list", "--stack", nested, **aimed)
 
 
-def test_pandas_psycopg_and_a_bedrock_agent_fit(app, tmp_path):
+def built_worker(app, worker, agent, *dependencies):
     for name, old, new in (
-        ("pyproject.toml", "dependencies = [", '"pandas", "psycopg[binary]", '),
-        ("runbell.yaml", "jobs:\n", "  desk: {agent: {model: 'bedrock:amazon.nova-lite-v1:0'}}\n"),
+        ("pyproject.toml", "dependencies = [", "".join(f'"{each}", ' for each in dependencies)),
+        (
+            "runbell.yaml",
+            "jobs:\n",
+            f"  desk: {{agent: {{model: 'bedrock:amazon.nova-lite-v1:0'{agent}}}}}\n",
+        ),
     ):
         (app / name).write_text((app / name).read_text().replace(old, old + new, 1))
-    worker = tmp_path / "worker"
     shell("make", "build-Worker", f"ARTIFACTS_DIR={worker}", cwd=app)
     assert sum(each.stat().st_size for each in worker.rglob("*") if each.is_file()) < sizes.LIMIT
-    assert {"pandas", "psycopg", "pydantic_ai"} < (packages := set(os.listdir(worker)))
-    assert not packages & {"anthropic", "openai", "tiktoken"}
-    without = "import sys; sys.modules.update(anthropic=None, openai=None, tiktoken=None)"
-    shell(
-        sys.executable, "-c", f"{without}; import pydantic_ai.models.bedrock, pydantic_ai.providers.bedrock"
+    return set(os.listdir(worker))
+
+
+def imports_with_only(packages, *modules):
+    """The artifact may be for another processor, so this hides here whatever it does not have."""
+    absent = set(packages_distributions()) - {each.partition(".")[0] for each in packages}
+    hide = f"import sys; sys.modules.update(dict.fromkeys({absent - sys.stdlib_module_names}))"
+    shell(sys.executable, "-c", f"{hide}; import {', '.join(modules)}")
+
+
+BEDROCK = (
+    "runbell.runtime.agents.conversation",
+    "pydantic_ai.models.bedrock",
+    "pydantic_ai.providers.bedrock",
+)
+
+
+def test_pandas_psycopg_and_a_bedrock_agent_fit(app, tmp_path):
+    packages = built_worker(app, tmp_path / "worker", "", "pandas", "psycopg[binary]")
+    assert {"pandas", "psycopg", "pydantic_ai"} < packages
+    assert not packages & {"anthropic", "openai", "tiktoken", "mcp", "fastmcp"}
+    imports_with_only(packages, *BEDROCK)
+
+
+def test_an_agent_that_has_a_server_is_given_the_mcp_client(tmp_path):
+    shell(*RUNBELL, "init", app := tmp_path / "app", "--source", ROOT)
+    packages = built_worker(
+        app, tmp_path / "worker", ", mcp: [{url: 'https://example.com/mcp', tools: [find]}]"
     )
+    assert {"mcp", "fastmcp"} < packages
+    imports_with_only(packages, *BEDROCK, "runbell.runtime.agents.servers")
