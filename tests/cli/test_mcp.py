@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -249,7 +250,8 @@ def test_a_bad_token_or_a_stack_that_is_down_is_an_error_of_one_call(
 
 
 @pytest.mark.faults
-def test_stdout_has_only_the_protocol_and_the_server_ends_with_its_input(closed_port, monkeypatch):
+@pytest.mark.parametrize("code", [0, -signal.SIGINT])
+def test_stdout_has_only_the_protocol_and_it_ends_with_its_input_or_ctrl_c(closed_port, monkeypatch, code):
     monkeypatch.setenv("RUNBELL_URL", closed_port)
     hello = {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "t", "version": "1"}}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -263,7 +265,10 @@ def test_stdout_has_only_the_protocol_and_the_server_ends_with_its_input(closed_
         assert ask("initialize", hello, id=1)["protocolVersion"] == "2024-11-05"
         ask("notifications/initialized", {})
         assert ask("tools/call", {"name": "list_alerts"}, id=2)["isError"]
-        assert (process.communicate(timeout=60)[0], process.returncode) == ("", 0)
+        if code:
+            process.send_signal(signal.SIGINT)
+            process.wait(30)
+        assert (process.communicate(timeout=60)[0], process.returncode) == ("", code)
 
 
 def test_no_other_command_loads_the_sdk():

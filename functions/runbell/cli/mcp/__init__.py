@@ -11,5 +11,5 @@ def mcp(out: Output, target: Target) -> None:
     from runbell.cli.mcp.server import serve
 
     if sys.stdin.isatty():
-        out.note("Waiting for an MCP client on stdin. Put this command in its settings. Ctrl-D ends it.")
+        out.note("Waiting for an MCP client on stdin. Put this command in its settings.")
     serve(target)

@@ -1,6 +1,7 @@
 """Offers the tools through the MCP SDK. It reaches the stack only in a call, so it outlasts any failure."""
 
 import asyncio
+import signal
 import sys
 import traceback
 from contextlib import redirect_stdout
@@ -89,4 +90,5 @@ def serve(target: Target) -> None:
             with redirect_stdout(sys.stderr):  # What stayed in the buffer would reach the client at exit.
                 await server.run(reading_end, writing_end, server.create_initialization_options())
 
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # Or it would wait for the thread that reads stdin.
     asyncio.run(run(build(target)))
