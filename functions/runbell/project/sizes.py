@@ -20,7 +20,7 @@ def check(name: str, target: Path, layers: int = 0) -> str:
     said = f"{name} takes {_mb(parts.total())} of the {_mb(LIMIT)} that Lambda allows."
     if parts.total() > LIMIT:
         largest = "".join(f"\n{_mb(size):>11}  {part}" for part, size in parts.most_common(_LISTED))
-        fix = "Drop a dependency, keep large files in S3, or move the job that needs them to a `lambda` job."
+        fix = "Drop a dependency, keep large files in S3, or move their job to a `lambda` job or a runner."
         raise ProjectError(f"{said} Its largest parts are:{largest}\n{fix}")
     return said
 
