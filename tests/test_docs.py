@@ -21,7 +21,7 @@ def blocks(language):
 
 @pytest.mark.parametrize("text", blocks("yaml"))
 def test_each_runbell_yaml_is_valid(text, tmp_path):
-    for module, function in re.findall(r"""["' ](\w+):([a-z_]+)["',\]}\s]""", text):
+    for module, function in re.findall(r"""["' ](\w+):([A-Za-z_]+)["',\]}\s]""", text):
         with (tmp_path / f"{module}.py").open("a") as code:
             code.write(f"def {function}(run): ...\n")
     for spec in re.findall(r"spec: ([\w./-]+)", text):

@@ -1,12 +1,15 @@
 """A tool in `approve` is called only as a person approved it, and at most once."""
 
+import re
+from pathlib import Path
+
 import pytest
 from pydantic_ai.exceptions import ToolFailed
 
 from runbell import Retry
 from tests.core.durable.support import answer, do
-from tests.jobs.agents.support import PRICES, ending, latest, names, story, told
-from tests.jobs.loopback import Raw, Say, call
+from tests.jobs.agents.support import KEY, PRICES, ending, latest, names, story, told
+from tests.jobs.loopback import Model, Raw, Say, call, serving
 from tests.support import emitted, jobs, redeploy
 
 ASKING = {"tools": ["jobs:look", "jobs:refund"], "options": {"approve": ["refund"]}}
@@ -153,3 +156,24 @@ def test_an_approved_tool_may_use_the_run(agent):
     )
     answer(a.h, "approve")
     assert (latest(a.h)["result"], emitted(a.h), told(a)) == ("ok", [3], ["done"])
+
+
+def test_the_manuals_example_runs(app, tmp_path):
+    page = (Path(__file__).parents[3] / "docs/agents.md").read_text()
+    yaml, code = re.search(
+        r"### Asking before.*?```yaml\n(.*?)```.*?```python\n(.*?)```", page, re.S
+    ).groups()
+    (tmp_path / "shop.py").write_text(code)
+    verdict = {"refunded": True, "reply": "Sorry."}
+    with serving(Model(call("refund", order="A1", dollars=20), call("final_result", **verdict))) as (
+        url,
+        sent,
+    ):
+        h = app(yaml.replace("      tools:", f"      base_url: {url}\n      tools:"), secrets={"openai": KEY})
+        h.send("tickets", "opened", {"text": "It came broken."})
+        h.drain()
+        answer(h, "approve")
+    assert (h.runs()[0]["result"], sent[1].body["messages"][-1]["content"]) == (
+        verdict,
+        "refund of $20 for A1",
+    )

@@ -55,7 +55,7 @@ class Metered(WrapperModel):
         self._count_call(messages, rooms)
         given = self._most_input(messages, model_request_parameters)
         allowed = self._most_output(given, rooms)
-        settings: ModelSettings = {**(model_settings or {}), **self._settings, "max_tokens": allowed}
+        settings = (model_settings or ModelSettings()) | self._settings | {"max_tokens": allowed}
         with self._run.holding(self._bound(given, allowed), owed=True):
             try:
                 response = await super().request(messages, settings, model_request_parameters)
