@@ -173,7 +173,7 @@ def test_an_agents_calls_are_answered_by_the_tools_name(results, answer, told):
             "approve": "emit",
         }
         yaml = json.dumps({"sources": {"in": {}}, "jobs": {"a": {"agent": agent, "examples": "examples"}}})
-        file = json.dumps({"event": {"data": 1}, "answers": {"emit": answer}, "expect": "yes"})
+        file = {"event": {"data": 1}, "answers": {"emit": answer}, "expect": "yes"}
         assert results({"one.json": file}, yaml) == {"one.json": ""}
     assert [told in each["content"] for each in requests[-1].body["messages"][3::2]] == [True, True]
 

@@ -9,7 +9,7 @@ from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError, Unexpec
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolReturnPart
 from pydantic_ai.models import Model, ModelRequestParameters
 from pydantic_ai.models.wrapper import WrapperModel
-from pydantic_ai.settings import ModelSettings
+from pydantic_ai.settings import ModelSettings, merge_model_settings
 from pydantic_ai.usage import RequestUsage
 
 from runbell.config import prices
@@ -55,7 +55,7 @@ class Metered(WrapperModel):
         self._count_call(messages, rooms)
         given = self._most_input(messages, model_request_parameters)
         allowed = self._most_output(given, rooms)
-        settings = (model_settings or ModelSettings()) | self._settings | {"max_tokens": allowed}
+        settings = merge_model_settings(model_settings, self._settings | {"max_tokens": allowed})
         with self._run.holding(self._bound(given, allowed), owed=True):
             try:
                 response = await super().request(messages, settings, model_request_parameters)
