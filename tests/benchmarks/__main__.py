@@ -7,6 +7,7 @@ import time
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
 MODULES += ["assistant", "command_jobs", "runners"]
 MODULES += [f"durable.{name}" for name in ("steps", "kills", "waits", "maps", "routes")]
+MODULES += ["agents"]
 
 
 def main() -> None:

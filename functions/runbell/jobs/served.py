@@ -34,8 +34,8 @@ from runbell.runtime.protocol import Amounts, Ending, RunOperations
 from runbell.runtime.redactor import Redactor
 
 _READS = {
-    "now", "events", "last_success_at", "assume_role", "secret", "attachment", "check", "rooms", "used",
-    "outcomes", "note_awaited",
+    "now", "is_held", "events", "last_success_at", "assume_role", "secret", "attachment", "check",
+    "rooms", "used", "outcomes", "note_awaited",
 }  # fmt: skip
 """These leave the state as it is, and are safe to make twice."""
 _OWN = {"memory", "emit", "propose", "begin_step", "drop_step", "agent_brief"}
