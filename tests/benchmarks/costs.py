@@ -27,7 +27,7 @@ METRIC, ALARM, KMS_KEY, DASHBOARD, SCHEDULED = 0.30, 0.10, 1.00, 3.00, 1.00
 # What only AWS could tell.
 CALL_MS = 10
 LAMBDA_LOG_BYTES, LOG_LINE_BYTES = 350, 90  # START, END and REPORT; each line's prefix and overhead.
-MEMORY_MB = {"ingest": 512, "worker": 1024, "tick": 512, "heartbeat": 512}
+MEMORY_MB = {"admin": 1024, "ingest": 512, "worker": 1024, "tick": 512, "heartbeat": 512}
 VCPU_MB = 1769
 
 EVENTS = 50

@@ -19,7 +19,7 @@ SHORTEST_POLL, LONGEST_POLL = 0.2, 4.0
 """Seconds between polls. They slow from the one to the other while there is no work."""
 _BUSY_POLL = 0.6
 """The longest, while it has a run in hand."""
-_SLOWING = 0.1
+SLOWING = 0.1
 """A pause is this part of the time since the last work."""
 _LINGER = 10
 """Seconds for which one that is stopping tries to learn what became of a claim that had no answer."""
@@ -80,7 +80,7 @@ class Service:
 
     def _pause(self) -> float:
         idle, longest = time.monotonic() - self._worked_at, _BUSY_POLL if self._holds else LONGEST_POLL
-        return min(max(idle * _SLOWING, SHORTEST_POLL), longest) * random.uniform(0.95, 1)
+        return min(max(idle * SLOWING, SHORTEST_POLL), longest) * random.uniform(0.95, 1)
 
     def _runs(self) -> list[str]:
         return [hold.work["run"] for hold in self._holds.values()]
