@@ -54,9 +54,9 @@ def runners() -> Iterator[Row]:
 
         idle = [each for times in at_once(idly, IDLE) for each in times]
         yield _spread("From a webhook to its job's start, on an idle runner", idle, 5)
-        dev.post("b", "long", seconds=60)
+        dev.post("b", "long", seconds=100)
         _start(dev, "b", "warm")
-        beside = [time.sleep(1.7) or _start(dev, "b", f"beside{n}") for n in range(20)]
+        beside = [time.sleep(7 + n / 15) or _start(dev, "b", f"beside{n}") for n in range(10)]
         yield _spread("The same, on one that has a long job and a free slot", beside, 1)
         dev.burst("a", range(50), seconds=0.2)
         dev.until_moved("a", "succeeded", 53)

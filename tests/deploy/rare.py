@@ -8,7 +8,7 @@ from pathlib import Path
 
 from runbell.api.app import Api
 from tests.core.delivery.support import act, answering, approve, listed, register
-from tests.faults import durable_flows
+from tests.faults import durable_flows, runner_flows
 from tests.faults.flows import HOOK, QUICK, Flow, post
 from tests.support import config, hints, redeploy, send, states
 
@@ -167,3 +167,7 @@ def unhinted(h):
     assert h.runs("t")[1]["result"] == 2
     h.advance("40d", outage=True)
     h.drain()
+
+
+for name in ("operating", "mail"):
+    RARE[f"{name}_on_a_runner"] = runner_flows.on_a_runner(RARE[name])

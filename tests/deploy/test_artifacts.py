@@ -31,7 +31,7 @@ def test_a_handler_loads_with_only_its_artifact(project, function):
     )
 
 
-@pytest.mark.parametrize("function", ["Ingest", "Worker"])
+@pytest.mark.parametrize("function", ["Ingest", "Worker", "Admin"])
 def test_mail_can_be_read_with_only_the_artifact(project, function):
     program = "import runbell.core.intake.inboxes"
     subprocess.run([sys.executable, "-SB", "-c", program], cwd=project.runnable / function, check=True)
@@ -53,7 +53,11 @@ def test_an_artifact_holds_only_what_it_runs(project, function):
     assert has("app/deploy_jobs.py") == has("boto3") == (function == "Worker")
     assert has("botocore/data/ec2") == (function == "Worker")
     assert has("runbell/console") == (function == "Admin")
-    assert not any(map(has, ("runbell/dev", "runbell/cli", "moto", "werkzeug", "pytest", "pydantic_ai")))
+    assert not any(
+        map(
+            has, ("runbell/dev", "runbell/cli", "runbell/runner", "moto", "werkzeug", "pytest", "pydantic_ai")
+        )
+    )
     if function == "Ingest":
         assert not any(map(has, ("pydantic", "croniter", "ruamel", "aws_lambda_powertools")))
 

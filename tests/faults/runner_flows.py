@@ -5,12 +5,14 @@ from tests.faults.flows import FLOWS, HOOK, QUICK, Flow, call, flow, post
 from tests.runner.support import by_hand, pooled, take
 from tests.support import emitted, full, jobs, states, told
 
-for name in ("attempt", "occurrence", "steps", "handover", "sleep"):
-    plain = FLOWS[name]
+
+def on_a_runner(plain):
     assert "handler:" in plain.yaml
-    FLOWS[f"{name}_on_a_runner"] = Flow(
-        plain.yaml.replace("handler:", "runner: box, handler:"), plain.code, plain.play
-    )
+    return Flow(plain.yaml.replace("handler:", "runner: box, handler:"), plain.code, plain.play)
+
+
+for name in ("attempt", "occurrence", "steps", "handover", "sleep"):
+    FLOWS[f"{name}_on_a_runner"] = on_a_runner(FLOWS[name])
 
 
 @flow(

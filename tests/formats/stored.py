@@ -17,8 +17,18 @@ APP = HERE / "app/runbell.yaml"
 PAGING = HERE / "paging/runbell.yaml"
 LETTERS = HERE / "letters/runbell.yaml"
 DURABLE = HERE / "durable/runbell.yaml"
+POOLED = HERE / "pooled/runbell.yaml"
 SECRETS = {"hook": "hook-secret"}
 TOKEN = "a-stored-token"
+POOL_TOKEN, CLAIM = "a-stored-pool-token", "c" * 32
+STEP = {"within": [], "name": "step"}
+BEGUN = [
+    ("reserve", {"tokens": 9}, False),
+    ("begin_step", STEP),
+    ("memory",),
+    ("emit", ["step"], "out", "e", json.dumps("x" * 100), None, False),
+    ("spend", {"tokens": 4}),
+]
 LISTS = ["runs?limit=100", "triggers", "alerts", "proposals", "endpoints", "usage", "monitors", "sources"]
 LISTS += [f"events?source={name}" for name in ("hook", "work", "listing")] + ["sources/hook/rejections"]
 
@@ -35,7 +45,7 @@ def answers(h):
         return h.request("GET", f"/v1/{path}", headers={"authorization": f"Bearer {TOKEN}"}).json()
 
     paths = LISTS + [f"runs/{run['id']}" for run in h.runs()]
-    paths += ["questions", *(f"runs/{run['id']}/steps" for run in h.runs())]
+    paths += ["runners", "questions", *(f"runs/{run['id']}/steps" for run in h.runs())]
     return {path: get(path) for path in paths}
 
 
@@ -87,6 +97,34 @@ def live_durable(h):
         h.send("hook", "go", what)
     h.send("paid", "paid", 1, entity="early")
     h.advance("2m")
+
+
+def live_pooled(h):
+    """A runner holds one run, in the middle of its work. Another waits for its slot, and one for a runner."""
+    tokens.create(h.engine, "default", "stored", ["read"], TOKEN)
+    tokens.create(h.engine, "default", "box", [tokens.RUN], POOL_TOKEN, pool="box")
+    h.runners.work = lambda: False
+    h.send("hook", "go", "held"), h.send("hook", "go", "behind"), h.send("hook", "other", "offered")
+    h.drain()
+    speaker = {"id": "0" * 32, "pool": "box", "name": "stored", "runs": []}
+    as_runner(h, "report", speaker | {"slots": 1, "state": "serving", "jobs": {"default": {"job": "old"}}})
+    asking = {"claim": CLAIM, "jobs": {"job": "old"}, "after": "", "again": False, "takes": True}
+    as_runner(h, "claim", speaker | asking)
+    as_runner(h, f"claims/{CLAIM}/renew", {"log": '"so far"'})
+    for number, operation in enumerate(BEGUN, 1):
+        operate(h, number, *operation)
+
+
+def as_runner(h, path, body):
+    reply = h.post(f"/v1/runners/{path}", json.dumps(body), {"authorization": f"Bearer {POOL_TOKEN}"})
+    assert reply.status == 200, reply.text
+    return reply.json()
+
+
+def operate(h, number, name, *arguments):
+    parcel = ["=" + json.dumps({"do": name, "with": arguments})]
+    reply = as_runner(h, f"claims/{CLAIM}/operate", {"number": number, "parcel": parcel, "secrets": []})
+    return json.loads(reply["parcel"][0][1:])["answer"]
 
 
 def notify(h, type):
@@ -146,3 +184,6 @@ if __name__ == "__main__":
     with Harness(DURABLE, secrets=SECRETS) as h:
         live_durable(h)
         (HERE / f"v{FORMAT}-durable.json.gz").write_bytes(dump(h))
+    with Harness(POOLED, secrets=SECRETS) as h:
+        live_pooled(h)
+        (HERE / f"v{FORMAT}-pooled.json.gz").write_bytes(dump(h))

@@ -1,5 +1,6 @@
 """What a released version stored opens whole in this one. Each `v*.json.gz` is such a table."""
 
+import json
 import re
 import shutil
 
@@ -8,6 +9,7 @@ import pytest
 from runbell.aws.table import FORMAT
 from runbell.core.store.errors import Conflict
 from runbell.testing import Harness
+from runbell.testing.runners import Runners
 from tests.core.delivery.support import listed
 from tests.core.sending.support import HOOK, publishes
 from tests.formats import stored
@@ -114,3 +116,23 @@ def test_durable_runs_go_on_from_their_steps(version, failures):
         h.advance("20m")
         results = [run["result"] for run in h.runs("flow") if run["status"] != "dead"]
         assert results == [[0, True, given] for given in (1, 2, "yes", [0, 30], None)]
+
+
+@pytest.mark.parametrize("version", range(5, FORMAT + 1))
+def test_a_runner_goes_on_with_the_attempt_that_it_holds(version, failures):
+    table = stored.read(stored.HERE / f"v{version}-pooled.json.gz")
+    with Harness(stored.POOLED, now=table["now"], secrets=stored.SECRETS) as h:
+        stored.restore(h, table)
+        answers = stored.answers(h)
+        assert [path for path, then in table["answers"].items() if not holds(answers[path], then)] == []
+
+        h.runners = Runners(h)  # The token of the first went with the table.
+        h.deploy()
+        stored.operate(h, len(stored.BEGUN), *stored.BEGUN[-1])  # Its reply was lost.
+        memory = {"read": ["n"], "listed": False, "changes": {"n": "1"}}
+        assert stored.operate(h, len(stored.BEGUN) + 1, "keep_step", stored.STEP, 1, False, memory, []) == {}
+        report = json.dumps({"ending": {"kind": "succeeded", "result": "done"}, "log": ""})
+        stored.as_runner(h, f"claims/{stored.CLAIM}/finish", {"parcel": [f"={report}"], "secrets": []})
+        h.drain()
+        assert [(run["result"], run["usage"]["tokens"]) for run in h.runs()] == [("done", 4), (1, 0), (1, 0)]
+        assert emitted(h) == ["x" * 100]

@@ -89,8 +89,9 @@ class Harness:
             stack.callback(setattr, self, "_engine", None)
             stack.callback(engines.use, engines.use(self._engine))
             self._inbox = AlertInbox(clients, settings["RUNBELL_TOPIC"])
-            self.runners = Runners(self)
             self._apply(loaded)
+            self.runners = Runners(self)
+            self.runners.load(loaded)
             for workspace in self.workspaces:
                 for name, value in self._secrets.items():
                     self.set_secret(name, value, workspace)
@@ -109,7 +110,8 @@ class Harness:
 
     def deploy(self) -> None:
         """Apply the file again, as `sam deploy` would."""
-        self._apply(loader.load(self._path, environ=os.environ | self._hidden))
+        self._apply(loaded := loader.load(self._path, environ=os.environ | self._hidden))
+        self.runners.load(loaded)
 
     def set_secret(self, name: str, value: str, workspace: str | None = None) -> None:
         secrets_.write(self.engine, workspace or self.workspaces[0], name, value)
@@ -239,7 +241,6 @@ class Harness:
 
     def _apply(self, loaded: loader.Config) -> None:
         apply.definitions(self.engine, loaded.workspaces)
-        self.runners.load(loaded)
         self.workspaces: list[str] = [workspace["name"] for workspace in loaded.workspaces]
 
     def _drain(self) -> None:

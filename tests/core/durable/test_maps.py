@@ -402,6 +402,7 @@ def test_memory_that_the_generator_of_the_items_uses_is_a_fail(app):
 
 
 @pytest.mark.faults
+@pytest.mark.on_lambda("it plays the worker's queue")
 def test_a_map_ends_though_every_hint_of_its_start_is_lost(app):
     h = begin(app, maps())
     send(h, [1, 2, 3])
@@ -428,6 +429,7 @@ def test_a_map_follows_a_rename_of_its_queue_and_consumer(app):
 
 
 @pytest.mark.faults
+@pytest.mark.on_lambda("it plays the worker's queue")
 def test_a_map_ends_though_a_deploy_drops_its_queue_and_consumer_midway(app):
     h = begin(app, maps(), case=naps)
     send(h, [1] * 5)

@@ -80,7 +80,7 @@ def test_a_question_expires_at_its_timeout_even_if_nothing_is_running(app):
 def test_an_answer_in_time_stands_though_its_hint_is_lost_and_the_run_goes_on_after_the_timeout(app):
     h = begin(app, asks(timeout="1h"), 1)
     h.answer(h.questions()[0]["id"], "yes")
-    assert hints(h)
+    assert hints(h) or hints(h, "timers")
     h.advance("2h", outage=True)
     h.advance("16m")
     assert results(h) == [["yes"]]

@@ -551,6 +551,7 @@ def test_a_run_that_a_settlement_resumes_goes_on_from_its_steps(app):
     assert (results(h), calls) == (["receipt"], ["a"])
 
 
+@pytest.mark.on_lambda("it counts the worker's calls")
 def test_a_small_step_is_one_call(app):
     h = begin(app, lambda run: [run.step(f"s{n}", int) for n in range(run.event.data)], 1)
 

@@ -2,7 +2,7 @@ import pytest
 
 from runbell.core.runs.budgets import Scope
 from runbell.core.runs.meters import Meter, Shed
-from tests.support import config, send, start, states, told
+from tests.support import another_worker, config, send, start, states, told
 
 pytestmark = pytest.mark.on_both_hosts
 
@@ -59,6 +59,7 @@ def test_a_used_up_budget_skips_occurrences(app):
     assert states(h) == ["succeeded", "skipped:budget", "succeeded"]
 
 
+@pytest.mark.on_lambda("it plays the workers")
 def test_other_runs_reservations_count_until_their_leases_end(app):
     h = app(config("timeout: 1m"))
     send(h, 1, 2)
@@ -81,7 +82,7 @@ def test_a_run_that_only_a_reservation_crowded_out_does_not_wait_for_the_next_da
                 run.spend(tokens=1)
     """
     h = app(config("budget: {daily: {tokens: 100}}"), code)
-    __import__("jobs").meanwhile = lambda first: first and (send(h, 0), h.deliver("runs"))
+    __import__("jobs").meanwhile = lambda first: first and (send(h, 0), another_worker(h))
     send(h, 1)
     h.drain()
     assert states(h) == ["succeeded", "waiting:budget"]

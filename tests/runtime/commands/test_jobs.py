@@ -196,6 +196,7 @@ def test_nothing_is_left_when_the_process_that_watches_it_is_killed(host):
 
 
 @slow
+@pytest.mark.on_lambda("a runner learns of it as it renews, which runner/test_live.py shows")
 def test_a_cancel_stops_it(host):
     host.deploy(CHILDREN + "sleep 30; touch finished")
 

@@ -1,0 +1,2 @@
+def job(run):
+    return run.memory.get("n")
