@@ -67,6 +67,8 @@ def a_refund_is_made_once_and_only_if_approved(books):
     yield from (f"{ticket} was not approved" for ticket in made.keys() - approved)
     yield from (f"{ticket} was refunded {count} times" for ticket, count in made.items() if count > 1)
     for run in (run["id"] for run in books.runs if run["status"] == "succeeded"):
+        if len({each.job for each in model.attempts if each.run == run}) > 1:
+            continue  # Its trigger was pointed at another job.
         for step in books.steps.get(run, ()):
             ticket = next((q["data"]["ticket"] for q in asked if q["id"] == step.get("question")), None)
             if ticket in approved and not made[ticket]:

@@ -13,8 +13,11 @@ def _move(chance, job):
 
 
 def give_runners(chance, app):
+    inward = [id for id, source in app.sources.items() if not source.fields.keys() & {"provider", "queue"}]
     for job in app.jobs.values():
         _move(chance, job)
+        if job.script.emits_to not in (None, *inward):  # A job on a runner may not emit to a webhook.
+            job.script.emits_to = chance.choice(inward or [None])
 
 
 def _move_a_job(world, app):

@@ -45,7 +45,7 @@ def runner_operations(h):
     assert 3 <= h.runs()[0]["usage"]["tokens"] <= 3 * len(jobs().calls)
 
 
-@flow(pooled(f"concurrency: {{key: data.n}}, {QUICK}", "concurrency: {limit: 1}", HOOK))
+@flow(pooled(f"concurrency: {{key: data.n}}, {QUICK}", "concurrency: {limit: 1}", source=HOOK))
 def runner_line(h):
     h.armed = False
     ids = [post(h, "a")]

@@ -174,6 +174,17 @@ def test_a_secret_that_is_rotated_during_an_attempt_is_still_kept_out_of_what_it
 
 
 @pytest.mark.faults
+def test_the_runners_own_token_is_kept_out_of_a_log_and_a_result(app):
+    h = app(pooled(), "def job(run):\n    print(run.event.data)\n    return [run.event.data]")
+    runner = by_hand(h)
+    send(h, "rb_found-in-proc")
+    (hold,) = take(h, runner)
+    hold.hide({"token": "rb_found-in-proc"})
+    h.runners.attempt(runner, hold)
+    assert (full(h)["result"], full(h)["history"][0]["log"]) == (["[redacted]"], "[redacted]\n")
+
+
+@pytest.mark.faults
 def test_the_largest_event_and_steps_pass_in_calls_that_lambda_takes(app):
     code = """
         def job(run):

@@ -5,6 +5,8 @@ import pytest
 from runbell.testing.examples import ExamplesError, run_examples
 from tests.jobs.loopback import Model, Say, call, serving
 
+pytestmark = pytest.mark.on_both_hosts
+
 YAML = """
 sources: {in: {}, out: {}}
 jobs:
@@ -49,7 +51,7 @@ def downstream(run):
 
 
 @pytest.fixture
-def results(tmp_path, failures):
+def results(tmp_path, failures, runs_on):
     """Writes the files and answers each one's diff, which is empty if it passed."""
 
     def run(files, yaml=YAML, job=None, code=CODE):

@@ -28,12 +28,18 @@ class Hold:
         self.lease = work["lease"] / SECOND
         self.renewed_at = asked_at
         """When the last request that gave it time was sent. The stack counts from a moment later."""
-        self.redact = Redactor(work["secrets"])
+        self.redact, self._own = Redactor(work["secrets"]), Redactor()
         self.log, self.switch = Log(self.redact), Switch()
         self.on_passed_cap: Callable[[Ending], None] = lambda ending: None
         self._secrets = {*work["secrets"].items()}
         self._deadline = time.monotonic() + work["left"] / SECOND
         self._numbers, self._is_reporting = itertools.count(1), False
+
+    def hide(self, secrets: dict[str, str]) -> None:
+        """The machine's own, which the stack is never told, and so cannot take out of a report."""
+        for name, value in secrets.items():
+            self.redact.add(name, value)
+            self._own.add(name, value)
 
     def attempt(self, folder: Path, make: Make) -> Ending:
         if self.job["version"] != self.work["version"]:
@@ -89,7 +95,8 @@ class Hold:
     def finish(self, ending: Ending) -> None:
         """Raises `Refusal` or `Unanswered` if it is not known to have been heard."""
         self._is_reporting = True
-        self._persist("finish", self._sending({"ending": ending, "log": self.log.text()}))
+        shown = {name: each if name == "memory" else self._own.value(each) for name, each in ending.items()}
+        self._persist("finish", self._sending({"ending": shown, "log": self.log.text()}))
 
     def call(self, path: str, body: dict[str, Any] | None, timeout: float) -> Any:
         return self._stack.call(f"claims/{self._claim}/{path}", body, timeout)

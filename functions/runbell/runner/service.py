@@ -31,7 +31,7 @@ Say = Callable[..., None]
 
 class Service:
     def __init__(self, stack: Stack, claimer: Claimer, slots: int, say: Say, hidden: dict[str, str]) -> None:
-        """`hidden` are the runner's own secrets, which are taken out of its jobs' logs."""
+        """`hidden` are the runner's own secrets, which are taken out of its jobs' logs and results."""
         self._stack, self._claimer, self._slots, self._say, self._hidden = stack, claimer, slots, say, hidden
         self._holds: dict[int, Hold] = {}
         self._news: SimpleQueue[int | Literal["stop"]] = SimpleQueue()
@@ -127,8 +127,7 @@ class Service:
         job, run = hold.job, hold.work["run"]
         fields: dict[str, Any] = {"run": run, "job": job["name"]}
         try:
-            for name, value in self._hidden.items():
-                hold.redact.add(name, value)
+            hold.hide(self._hidden)
             self._say("began", f"{run} of {job['name']}", **fields)
             make = partial(processes.make, (slot, job["name"]), job["env"], switch=hold.switch)
             with Keeper(self._stack, hold):

@@ -19,6 +19,7 @@ jobs:
   ship: {handler: "jobs:ship"}
   echo: {handler: "jobs:echo"}
   pay: {handler: "jobs:pay", endpoints: [bank]}
+  build: {handler: "jobs:echo", runner: box}
   refund: {handler: "jobs:refund"}
   errand: {handler: "jobs:errand", waits_on: [payments]}
   desk:
