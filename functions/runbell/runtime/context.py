@@ -177,9 +177,8 @@ class Context(Run):
         return self.holding(to_amounts(cost_usd, tokens=tokens))
 
     @contextmanager
-    def holding(self, amounts: Amounts, *, owed: bool = False) -> Iterator[None]:
-        """What is `owed` is charged if the job's process or its worker dies before it says what it spent."""
-        reservation = self.engine.reserve(amounts, owed)
+    def holding(self, amounts: Amounts) -> Iterator[None]:
+        reservation = self.engine.reserve(amounts, False)
         try:
             yield
         finally:

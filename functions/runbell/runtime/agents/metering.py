@@ -2,7 +2,6 @@
 
 from asyncio import CancelledError
 from bisect import bisect_right
-from contextlib import suppress
 from typing import Any
 
 from pydantic_ai.exceptions import ModelConnectionError, ModelHTTPError, UnexpectedModelBehavior
@@ -55,15 +54,17 @@ class Metered(WrapperModel):
         self._count_call(messages, rooms)
         given = self._most_input(messages, model_request_parameters)
         allowed = self._most_output(given, rooms)
-        settings = merge_model_settings(model_settings, self._settings | {"max_tokens": allowed})
-        with self._run.holding(self._bound(given, allowed), owed=True):
-            try:
-                response = await super().request(messages, settings, model_request_parameters)
-            except BaseException as error:
-                if _may_be_billed(error):
-                    self._charge_unanswered(self._bound(given, allowed))
-                raise
-            self._charge(response, given)
+        settings = merge_model_settings(model_settings, {**self._settings, "max_tokens": allowed})
+        # It is owed: unless it is released, or what was spent is recorded, the attempt's end charges it.
+        reservation = self._run.engine.reserve(self._bound(given, allowed), True)
+        try:
+            response = await super().request(messages, settings, model_request_parameters)
+        except BaseException as error:
+            if not _may_be_billed(error):
+                self._run.engine.release(reservation)
+            raise
+        self._charge(response, given)
+        self._run.engine.release(reservation)
         endings.check(response, allowed, self._agent["max_tokens"])
         _tell_calls_apart(response)
         return response
@@ -131,11 +132,6 @@ class Metered(WrapperModel):
         amounts = self._amounts(usage)
         self._transcript.add("model", **transcripts.fields_in(as_json(response)), **amounts)
         self._run.engine.spend(amounts)
-
-    def _charge_unanswered(self, bound: dict[str, int]) -> None:
-        self._transcript.add(**transcripts.unanswered(bound))
-        with suppress(BudgetExceeded):  # The error that is on its way out says more.
-            self._run.engine.spend(bound)
 
 
 def _tell_calls_apart(response: ModelResponse) -> None:
