@@ -35,7 +35,7 @@ class Metered(WrapperModel):
         super().__init__(wrapped)
         self._run, self._agent = run, run.order["agent"]["definition"]
         self._turns, self._transcript = turns, turns.transcript
-        self._settings, self._has_answered = settings, False
+        self._own, self._has_answered = settings, False
         if run.order["agent"]["caps_cost"] and not prices.is_known(self._agent):
             raise Fail(f"a cost cap needs the price of {self._agent['model']}: state it in agent.price")
 
@@ -54,7 +54,7 @@ class Metered(WrapperModel):
         self._count_call(messages, rooms)
         given = self._most_input(messages, model_request_parameters)
         allowed = self._most_output(given, rooms)
-        settings = merge_model_settings(model_settings, {**self._settings, "max_tokens": allowed})
+        settings = merge_model_settings(model_settings, {**self._own, "max_tokens": allowed})
         # It is owed: unless it is released, or what was spent is recorded, the attempt's end charges it.
         reservation = self._run.engine.reserve(self._bound(given, allowed), True)
         try:
