@@ -232,3 +232,8 @@ def test_a_replay_goes_on_from_what_was_kept_unless_it_is_fresh(stack, runbell, 
         runbell(f"replay {'--status cancelled' if bulk else h.runs()[-1]['id']} {flag}")
         h.drain()
         assert len(emitted(h)) == count
+
+
+def test_a_command_job_is_listed_with_its_pool(stack, runbell):
+    stack("jobs: {j: {command: [make, all], runner: box}}", token=True)
+    assert re.search(r"j +active +command +\w+ +make all, on the pool box", runbell("jobs").out)

@@ -244,3 +244,8 @@ def test_an_archived_triggers_waiting_run_is_resumed_and_a_resolved_run_starts_o
     page.get_by_label("Start over").check()
     press(page.get_by_role("dialog"), "Replay run")
     shop.until(lambda: len(shop.every("/runs?trigger=retired&status=succeeded")) == 3)
+
+
+def test_a_commands_run_shows_its_arguments_as_text(shop, visit):
+    page = visit(f"#/runs/{shop.run('visitors', {}, 'succeeded')['id']}")
+    expect(page.get_by_text('["echo","<b>hello</b>"]')).to_be_visible()

@@ -44,6 +44,12 @@ def test_a_jobs_process_has_the_artifacts_packages_and_not_the_emulators(stack):
     assert stack.run("origins")["result"] == expected
 
 
+def test_a_commands_script_can_be_run_where_it_is_deployed(stack):
+    stack.order("tally")
+    run = stack.run("tally")
+    assert (run["result"], run["history"][0]["log"]) == (100, "keys: none\n")
+
+
 def is_running(pid):
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE

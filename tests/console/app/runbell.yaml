@@ -12,6 +12,7 @@ sources:
   refunds: {}
   questions: {queue: {}}
   errands: {}
+  visitors: {}
   rows: {queue: {}}
   partner: {provider: token, secret: partner}
 
@@ -21,6 +22,7 @@ jobs:
   pay: {handler: "jobs:pay", endpoints: [bank]}
   refund: {handler: "jobs:refund"}
   errand: {handler: "jobs:errand", waits_on: [payments]}
+  greet: {command: [echo, "<b>hello</b>"]}
   desk:
     connections: [model]
     agent: {model: "openai:small", base_url: "${PEER}/v1", tools: [memory], price: {input: 1, output: 5}}
@@ -39,6 +41,7 @@ triggers:
   answer: {source: questions, job: desk}
   errands: {source: errands, job: errand}
   each-row: {source: rows, job: echo, concurrency: {limit: 1}}
+  greet: {source: visitors, job: greet}
   leap-day: {cron: "0 0 29 2 *", job: echo, prompt: Sum up the years.}
 
 monitors:

@@ -11,6 +11,7 @@ jobs:
   leave: {handler: "process_jobs:leave"}
   ship: {handler: "process_jobs:ship", waits_on: [orders]}
   pack: {handler: "process_jobs:pack"}
+  tally: {command: [./tally.sh]}
   clerk:
     agent: {model: "bedrock:amazon.nova-pro-v1:0", base_url: "http://127.0.0.1:1"}
 
@@ -22,4 +23,5 @@ triggers:
   hang: {source: orders, types: [hang], job: leave, timeout: 5s, retry: {attempts: 1}}
   ship: {source: orders, types: [ship], job: ship}
   pack: {source: lines, job: pack}
+  tally: {source: orders, types: [tally], job: tally}
   retired: {source: orders, types: [retired], job: settings}
