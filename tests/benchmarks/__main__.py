@@ -6,7 +6,9 @@ import time
 
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
 MODULES += ["command_jobs"]
+MODULES += ["assistant"]
 MODULES += [f"durable.{name}" for name in ("steps", "kills", "waits", "maps", "routes")]
+MODULES += ["agents"]
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from tests.faults import durable_flows, promises  # noqa: F401 - It adds its flows.
+from tests.faults import agent_flows, durable_flows, promises  # noqa: F401 - They add their flows.
 from tests.faults.flows import FLOWS, Flow
 from tests.faults.injection import Forking, Unlucky, faults_of
 from tests.support import config
@@ -63,7 +63,12 @@ def judge(name, calls, verdicts):
     assert verdicts and not broken, "\n".join(broken)
 
 
-@pytest.mark.parametrize("name", FLOWS)
+QUICK = ("ask", "keep", "slot")
+
+
+@pytest.mark.parametrize(
+    "name", [each if each in QUICK else pytest.param(each, marks=pytest.mark.faults) for each in FLOWS]
+)
 def test_some_calls_fail(tmp_path, name):
     calls = play(tmp_path, name)
     cases = random.Random(name).sample(cases_of(calls), 2)

@@ -49,13 +49,13 @@ class Metered(WrapperModel):
         rooms = self._run.engine.rooms()
         for part in messages[-1].parts:
             if getattr(part, "retry", None):
-                self._transcript.add("correction", text=_content(part))
+                self._transcript.say("correction", text=_content(part))
             elif isinstance(part, ToolReturnPart) and part.outcome == "denied":
-                self._transcript.add("tool", name=part.tool_name, error=part.content)
+                self._transcript.say("tool", name=part.tool_name, error=part.content)
         self._count_call(messages, rooms)
         given = self._most_input(messages, model_request_parameters)
         allowed = self._most_output(given, rooms)
-        settings: ModelSettings = {**(model_settings or {}), **self._settings, "max_tokens": allowed}
+        settings = (model_settings or ModelSettings()) | self._settings | {"max_tokens": allowed}
         with self._run.holding(self._bound(given, allowed), owed=True):
             try:
                 response = await super().request(messages, settings, model_request_parameters)
