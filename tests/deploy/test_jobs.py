@@ -44,7 +44,8 @@ def test_a_jobs_process_has_the_artifacts_packages_and_not_the_emulators(stack):
     assert stack.run("origins")["result"] == expected
 
 
-def test_a_commands_script_can_be_run_where_it_is_deployed(stack):
+def test_a_commands_script_is_shipped_and_runs_without_the_workers_keys(stack, own):
+    assert (own.built / "Worker/app/tally.sh").stat().st_mode & 0o111 == 0o111
     stack.order("tally")
     run = stack.run("tally")
     assert (run["result"], run["history"][0]["log"]) == (100, "keys: none\n")

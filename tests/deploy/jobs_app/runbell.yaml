@@ -11,7 +11,7 @@ jobs:
   leave: {handler: "process_jobs:leave"}
   ship: {handler: "process_jobs:ship", waits_on: [orders]}
   pack: {handler: "process_jobs:pack"}
-  tally: {command: [./tally.sh]}
+  tally: {command: [sh, tally.sh]} # The emulator drops every file's mode as it unzips.
   clerk:
     agent: {model: "bedrock:amazon.nova-pro-v1:0", base_url: "http://127.0.0.1:1"}
 
