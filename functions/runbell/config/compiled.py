@@ -3,9 +3,13 @@
 Times and durations are milliseconds, and money is millionths of a dollar. Ingest imports this only for types.
 """
 
+import shlex
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
+
+WORKER_MARGIN = 30_000
+"""What the worker needs around an attempt, to claim the run and to record its end."""
 
 Overflow = Literal["queue", "skip"]
 Caps = dict[str, int | None]  # By unit: runs, tokens, cost_microusd, actions or external_calls.
@@ -103,6 +107,7 @@ class _Job(Named):
     agent: Any  # The keys of `models.Agent`, or None.
     command: list[str] | None
     protocol: Literal["json", "claude", "codex"]
+    price: dict[str, int | None] | None  # A command's, with the keys of `models.CommandPrice`.
     runner: str | None  # A pool's name.
     spec: str | None  # The text. It is kept only in the stored version, as every run reads the job.
     spec_path: str | None
@@ -162,6 +167,15 @@ class WorkspaceDefinition(Named, closed=True):
     jobs: dict[str, JobDefinition]
     triggers: dict[str, TriggerDefinition]
     monitors: dict[str, MonitorDefinition]
+
+
+def work_of(job: JobDefinition) -> tuple[str, str]:
+    """A job's kind, and the handler, function, model or command that it runs."""
+    if job["command"]:
+        return "command", shlex.join(job["command"])
+    if job["agent"]:
+        return "agent", job["agent"]["model"]
+    return ("handler", job["handler"]) if job["handler"] else ("lambda", str(job["lambda"]))
 
 
 def addresses_outside(trigger: TriggerDefinition, people: list[str]) -> list[tuple[str, str]]:

@@ -6,15 +6,14 @@ from typing import Any, cast
 from zoneinfo import ZoneInfo
 
 from runbell.config import prices
-from runbell.config.compiled import TriggerDefinition, addresses_outside
+from runbell.config.compiled import WORKER_MARGIN, TriggerDefinition, addresses_outside
 from runbell.config.models import Budget, Trigger
 from runbell.config.problems import ConfigError, Place, show, suggest
 from runbell.config.validation import check_name, exactly_one, refuse, validate
 from runbell.parsing import cron
-from runbell.parsing.times import HOUR, MINUTE, SECOND, format_duration, from_datetime
+from runbell.parsing.times import HOUR, MINUTE, format_duration, from_datetime
 
-# What the worker needs around an attempt, to claim the run and to record its end.
-WORKER_MARGIN = 30 * SECOND
+LONGEST_ON_RUNNER = 24 * HOUR
 
 
 def compile_trigger(
@@ -51,7 +50,8 @@ def build_trigger(
             _check_on_source(name, trigger, workspace, place)
         else:
             _check_on_schedule(trigger, workspace["min_interval"], place)
-    _check_limits(trigger, worker_timeout, place)
+    _check_timeout(trigger.timeout, job, worker_timeout, place.at("timeout"))
+    _check_limits(trigger, place)
     compiled: dict[str, Any] = trigger.model_dump() | {
         "name": name,
         "owner": trigger.owner or job.get("owner") or workspace["owner"],
@@ -63,7 +63,7 @@ def build_trigger(
     }
     if trigger.debounce and not trigger.debounce.max_wait:
         compiled["debounce"]["max_wait"] = 10 * trigger.debounce.period
-    if job.get("agent") and any(_caps_cost(each["budget"]) for each in (compiled, job, workspace)):
+    if job and any(_caps_cost(each["budget"]) for each in (compiled, job, workspace)):
         _check_price(job, place.at("job"))
     return compiled
 
@@ -121,14 +121,22 @@ def _check_on_schedule(trigger: Trigger, min_interval: int, place: Place) -> Non
         )
 
 
-def _check_limits(trigger: Trigger, worker_timeout: int, place: Place) -> None:
-    longest = max(worker_timeout - WORKER_MARGIN, 0)
-    if trigger.timeout > longest:
-        place.at("timeout").error(
-            f"{format_duration(trigger.timeout)} does not fit in the worker's own timeout "
-            f"of {format_duration(worker_timeout)}",
-            f"set timeout to at most {format_duration(longest)}, and split longer work with run.postpone",
+def _check_timeout(timeout: int, job: dict[str, Any], worker_timeout: int, place: Place) -> None:
+    """A job that is missing or invalid has its own error, and may be meant to have a runner."""
+    given, longest = format_duration(timeout), max(worker_timeout - WORKER_MARGIN, 0)
+    if job and not job["runner"] and timeout > longest:
+        otherwise = "" if job["lambda"] else ", or give the job a runner"
+        if job["handler"]:
+            otherwise = f" and split longer work with run.postpone{otherwise}"
+        place.error(
+            f"{given} does not fit in the worker's own timeout of {format_duration(worker_timeout)}",
+            f"set timeout to at most {format_duration(longest)}{otherwise}",
         )
+    elif timeout > LONGEST_ON_RUNNER:
+        place.error(f"{given} is longer than a runner may hold a run", "set timeout to at most 24h")
+
+
+def _check_limits(trigger: Trigger, place: Place) -> None:
     if trigger.retry.initial > trigger.retry.max and "max" not in trigger.retry.written:
         message = f"no wait is longer than retry.max, which is {format_duration(trigger.retry.max)}"
         place.at("retry", "initial").warn(message, "set retry.max too")
@@ -145,8 +153,12 @@ def _caps_cost(budget: dict[str, Any] | None) -> bool:
 
 def _check_price(job: dict[str, Any], place: Place) -> None:
     fix = f"give the agent of {job['name']!r} `price: {{input, output}}`, in dollars per million tokens"
-    if not prices.is_known(job["agent"]):
+    if job["agent"] and not prices.is_known(job["agent"]):
         place.error(f"{job['agent']['model']} has no known price, so a cost cap cannot hold", fix)
+    is_codex = job["command"] and job["protocol"] == "codex"
+    if is_codex and not prices.is_known(prices.of_codex(job["command"], job["price"])):
+        fix = f"give the command of {job['name']!r} a --model whose price is known, or give the job a `price`"
+        place.error("codex reports no dollars, so a cost cap cannot hold", fix)
 
 
 def _instant(text: str, timezone: str) -> int:
