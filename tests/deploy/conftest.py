@@ -78,8 +78,12 @@ class Project:
         # which come from the same lock.
         shutil.copytree(built, runnable, ignore=shutil.ignore_patterns("__pycache__"))
         for name in {found.relative_to(built).parts[0] for found in built.rglob("*.so")}:
-            shutil.rmtree(runnable / name)
-            shutil.copytree(Path(sysconfig.get_path("platlib"), name), runnable / name)
+            here = Path(sysconfig.get_path("platlib"))
+            if name.endswith(".so"):  # Its name says which Python it is for.
+                shutil.copy(next(here.glob(f"{name.partition('.')[0]}.*so")), runnable)
+            else:
+                shutil.rmtree(runnable / name)
+                shutil.copytree(here / name, runnable / name)
         if (module := runnable / "runbell/handlers/__init__.py").exists():
             module.write_text(module.read_text() + _ISOLATE.format(str(ROOT), str(self.python)))
 

@@ -8,21 +8,29 @@ import pytest
 
 from tests.deploy.deployed import PARAMETERS, Deployed
 from tests.dev.client import eventually
-from tests.jobs.loopback import Model, Say, serving
+from tests.jobs.agents.crm import serving_crm
+from tests.jobs.loopback import Model, Say, call, serving
 
 pytestmark = pytest.mark.deploy
 
 
 @pytest.fixture(scope="module")
 def model():
-    with serving(Model(Say("All is in order."))) as served:
+    with serving(Model(Say("All is in order."), call("crm_find", name="Ada"), Say("Found."))) as served:
         yield served
 
 
 @pytest.fixture(scope="module")
-def own(project, model, tmp_path_factory):
+def crm():
+    with serving_crm() as served:
+        yield served
+
+
+@pytest.fixture(scope="module")
+def own(project, model, crm, tmp_path_factory):
     built = project.with_app(tmp_path_factory.mktemp("jobs"), "jobs_app")
-    built.compile(built.config.read_text().replace("http://127.0.0.1:1", model[0]))
+    text = built.config.read_text().replace("http://127.0.0.1:2/mcp", crm.url)
+    built.compile(re.sub(r"http://127.0.0.1:1\b", model[0], text))
     return built
 
 
@@ -80,6 +88,17 @@ def test_the_api_makes_an_agents_trigger_whose_cost_cap_holds(stack, model):
     assert 0 < run["usage"]["cost_microusd"] < 100_000
     assert stack.run("scant", "dead")["reason"] == "budget"
     assert len(model[1]) == 1
+
+
+def test_an_agent_calls_a_servers_tool_once_it_is_approved(stack, model, crm):
+    stack.api("POST", "/v1/triggers", {"name": "find", "cron": "@yearly", "job": "finder"})
+    stack.api("POST", "/v1/triggers/find/run", {})
+    (question,) = eventually(lambda: stack.api("GET", "/v1/questions?status=open")["items"], 60)
+    assert (question["data"], crm.calls) == ({"name": "Ada"}, [])
+    stack.api("POST", f"/v1/questions/{question['id']}/answer", {"value": "approve"})
+    run = stack.run("find")
+    assert (run["result"], crm.calls, len(model[1])) == ("Found.", [("find", "Ada", None)], 3)
+    assert [entry["role"] for entry in run["history"][-1]["transcript"]] == ["tool", "model"]
 
 
 def test_a_durable_run_goes_through_every_kind_of_wait(stack):

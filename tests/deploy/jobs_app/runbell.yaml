@@ -14,6 +14,12 @@ jobs:
   tally: {command: [sh, tally.sh]} # The emulator drops every file's mode as it unzips.
   clerk:
     agent: {model: "bedrock:amazon.nova-pro-v1:0", base_url: "http://127.0.0.1:1"}
+  finder:
+    agent:
+      model: "bedrock:amazon.nova-pro-v1:0"
+      base_url: "http://127.0.0.1:1"
+      mcp: [{url: "http://127.0.0.1:2/mcp", tools: [crm.find]}]
+      approve: [crm.find]
 
 triggers:
   settings: {source: orders, types: [settings], job: settings}
