@@ -127,3 +127,22 @@ def test_a_lent_token_expires_and_long_work_borrows_another(stack, monkeypatch):
     assert target.get("me")["name"] == "aws:user/moto"
     answers = [h.request("GET", "/v1/me", headers={"authorization": f"Bearer {each}"}) for each in lent]
     assert [each.status for each in answers] == [401, 200]
+
+
+def test_a_pools_token_is_made_for_one_pool_and_a_runner_says_what_it_lacks(stack, runbell, monkeypatch):
+    h = stack(config(job="runner: box"))
+    for wrong, code in (("--scope run", 1), ("--pool box", 1), ("--scope run --pool '*'", 2)):
+        assert "pool" in refused(runbell, f"token create box {wrong} --stack runbell", code)
+    made = runbell("token create box --scope run --pool box --stack runbell")
+    assert "run (pool box)" in runbell("token --stack runbell").out
+    assert runbell("runners --stack runbell").out == "No runners.\n"
+    assert "--scope run --pool box" in refused(runbell, "runner box", 4)
+    monkeypatch.setenv("RUNBELL_URL", h.url)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    for token, line, code, said in (
+        (made.out, "runner rack", 2, "has `runner: rack`"),
+        (made.out, "runs", 4, "lacks the scope 'read'"),
+        (tokens.create(h.engine, "default", "ci", tokens.SCOPES), "runner box", 4, "lacks the scope 'run'"),
+    ):
+        monkeypatch.setenv("RUNBELL_TOKEN", token)
+        assert said in refused(runbell, line, code)

@@ -22,6 +22,7 @@ Time = Annotated[
     Field(json_schema_extra={"format": "date-time"}),
 ]
 
+_EVERY_STEP = 9_999_999
 _LIMITS = (
     *("timeout", "retry", "late", "concurrency", "rate", "cooldown", "debounce"),
     *("max_depth", "max_runs_per_chain", "budget", "expect_within"),
@@ -216,12 +217,17 @@ class RunInFull(Run):
 
 def _history(engine: Engine, run: records.Run) -> list[Attempt]:
     stored = blobs.entries(engine, run.get("history", ()))
+    if run["status"] == "running":
+        stored.append(_under_way(engine, run))
     told = transcripts.of_attempts(engine, run, stored)
-    past = [Attempt.build(entry, transcript=part or None) for entry, part in zip(stored, told, strict=True)]
-    if run["status"] != "running":
-        return past
-    started, log = format_time(run_items.attempt_at(run)), claims.log_of(engine, run)
-    return [*past, Attempt(attempt=run["attempts"], started_at=started, outcome="running", log=log)]
+    return [Attempt.build(entry, transcript=part or None) for entry, part in zip(stored, told, strict=True)]
+
+
+def _under_way(engine: Engine, run: records.Run) -> dict[str, Any]:
+    """With a runner's log so far, and for an agent, all the steps that it has kept."""
+    job = catalog.version(engine, keys.workspace_of(run), run["versions"].split()[0])
+    entry = {"attempt": run["attempts"], "started_at": run_items.attempt_at(run), "outcome": "running"}
+    return entry | {"log": claims.log_of(engine, run), "reached": _EVERY_STEP if job["agent"] else 0}
 
 
 def _actions(engine: Engine, run: records.Run) -> list[Action]:
