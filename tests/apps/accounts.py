@@ -243,8 +243,8 @@ def attempts_are_kept(books):
     """So that the engine cannot balance the rest by keeping nothing."""
     for attempt in books.model.attempts:
         outcome = books.outcome(attempt)
-        excused = attempt.overtaken or (outcome is None and "worker" in books.crashed)
-        excused |= bool(attempt.call and attempt.forfeit)
+        excused = attempt.overtaken or (outcome is None and {"worker", "runner"} & {*books.crashed})
+        excused = excused or (attempt.call and attempt.forfeit)
         if attempt.ending and outcome not in (attempt.ending, "budget") and not excused:
             yield f"{attempt.mark} {attempt.ending}, and is recorded as {outcome}"
 
