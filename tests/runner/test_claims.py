@@ -144,7 +144,7 @@ def test_what_is_not_an_operation_of_a_job_is_refused_and_changes_nothing(app):
             with pytest.raises(Refusal) as refusal:
                 hold.call(path, {"parcel": parcel, "secrets": [], **more}, 0)
             assert refusal.value.status == 422
-    for ending in ({"kind": "won"}, DONE | {"after": "soon"}):
+    for ending in ({"kind": "won"}, DONE | {"after": "soon"}, DONE | {"result": "x" * 600_000}):
         with pytest.raises(Refusal, match="ending"):
             hold.finish(ending)
     with pytest.raises(Refusal, match="log"):

@@ -23,12 +23,13 @@ from runbell.core.store.errors import Conflict, Refused
 from runbell.core.store.records import Run
 from runbell.core.store.runner_records import Claim
 from runbell.errors import Fail
-from runbell.jobs import parcels
+from runbell.jobs import logs, parcels
 from runbell.jobs.attempt import Attempt, State
 from runbell.jobs.parcels import Parcel
 from runbell.jobs.shelf import ClaimShelf
+from runbell.parsing import bodies
 from runbell.parsing.times import DAY, SECOND
-from runbell.runtime import link
+from runbell.runtime import link, results
 from runbell.runtime.link import Message
 from runbell.runtime.protocol import Amounts, Ending, RunOperations
 from runbell.runtime.redactor import Redactor
@@ -41,6 +42,8 @@ _READS = {
 _OWN = {"memory", "emit", "propose", "begin_step", "drop_step", "agent_brief"}
 """These change nothing but the state, once the journal is taken over."""
 _LONGEST_CALL = 30 * SECOND
+_LARGEST_RESULT = 2 * results.MAX_RESULT
+"""The job's process holds it to the limit, and the runner may then hide its own secrets in it."""
 _CACHED = 200 * 1024 * 1024
 _AMOUNT = Annotated[int, Field(ge=0, lt=10**18)]
 
@@ -158,7 +161,9 @@ class Served:
         """Safe to repeat, as all that it decides is in the run's one move."""
         engine, report = self._engine, self._unpack(parcel)
         ending: Ending = _valid(Ending, report.get("ending"), "ending")
-        log = self.redact(_valid(str, report.get("log"), "log"))
+        log = self.redact(_valid(str, report.get("log"), "log"))[: logs.LONGEST]
+        if len(bodies.encode(ending.get("result"))) > _LARGEST_RESULT:
+            raise Refused("ending: its result is larger than a job's may be")
         if log:
             telemetry.log("job_log", run=self.stored["sk"], attempt=self.stored["attempts"], log=log)
         if self._is_in_doubt():
