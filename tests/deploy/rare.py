@@ -169,5 +169,32 @@ def unhinted(h):
     h.drain()
 
 
-for name in ("operating", "mail"):
-    RARE[f"{name}_on_a_runner"] = runner_flows.on_a_runner(RARE[name])
+RARE["mail_on_a_runner"] = runner_flows.on_a_runner(RARE["mail"])
+
+
+@flow(
+    config(f"types: [e], {QUICK}", "runner: box, connections: [k], endpoints: [bank], waits_on: [s]").replace(
+        "sources:\n", "sources:\n  q: {queue: {}}\n"
+    )
+    + "  c: {source: q, job: j}\n",
+    """
+import os
+def job(run):
+    if run.event.source == "q":
+        return run.secret("k") and run.last_success_at
+    large = run.step("large", lambda: os.urandom(600_000).hex())
+    run.propose("bank", 1)
+    run.map("cases", "q", [1])
+    run.wait("never", "s", entity="x", timeout="1s")
+    run.ask("unanswered", "Well?", timeout="1s")
+    run.escalate("Why?")
+""",
+)
+def everything_on_a_runner(h):
+    h.armed = False
+    register(h)
+    send(h, 1)
+    h.advance("5s")
+    done(h, "GET", "/runners")
+    yield
+    assert states(h) == ["escalated:job", "succeeded"]

@@ -127,7 +127,7 @@ def test_what_a_tool_does_takes_effect_when_it_returns(agent):
 def test_the_transcript_so_far_shows_while_it_runs(agent):
     seen, stacks = [], []
     hooks = {"hooked": lambda run, n: seen.extend(latest(stacks[0])["history"])}
-    agent(call("look"), call("hooked"), Say("ok"), tools=TOOLS, hooks=hooks, before=stacks.append)
+    agent(call("look", order=1), call("hooked"), Say("ok"), tools=TOOLS, hooks=hooks, before=stacks.append)
     (attempt,) = seen
     assert attempt["outcome"] == "running"
     assert [each["role"] for each in attempt["transcript"]][-3:] == ["model", "tool", "model"]
