@@ -148,7 +148,9 @@ def test_whoever_reads_mail_can_have_s3_decrypt_it(function):
     reads = ("s3:GetObject", {"Ref": "SourceBuckets"}) in grants(function)
     through_s3 = {"StringEquals": {"kms:ViaService": {"Fn::Sub": "s3.${AWS::Region}.amazonaws.com"}}}
     found = [each["Action"] for each in statements(function) if each.get("Condition") == through_s3]
-    assert (reads, found) == ((True, ["kms:Decrypt"]) if function in ("Ingest", "Worker") else (False, []))
+    assert (reads, found) == (
+        (True, ["kms:Decrypt"]) if function in ("Ingest", "Worker", "Admin") else (False, [])
+    )
 
 
 def test_defaults_fit_a_new_account():

@@ -49,9 +49,9 @@ def pools(triggers, lease=None, **pool_of):
 
 
 class Pools(Live):
-    def pool_token(self, pool):
+    def pool_token(self, pool, value=None):
         engine = Engine(self.stack.variables, self.aws)
-        return tokens.create(engine, "default", f"t{os.urandom(4).hex()}", ["run"], pool=pool)
+        return tokens.create(engine, "default", f"t{os.urandom(4).hex()}", ["run"], value, pool)
 
     def runner(self, pool="box", slots=1, url=None, token=None, python=(sys.executable, "-m", "runbell")):
         environ = {"PATH": os.environ["PATH"], "RECORDS": str(self.folder), "RUNBELL_URL": url or self.url}

@@ -208,7 +208,7 @@ def test_sigterm_takes_no_more_runs_and_lets_those_in_hand_finish_and_a_second_e
     assert run["error"] == "its runner was stopped"
 
 
-def test_it_waits_for_a_stack_that_is_not_up_and_serves_it_when_it_is(dev):
+def test_it_waits_for_a_stack_that_is_not_up_and_goes_on_with_one_that_is_begun_anew(dev):
     network = dev.network()
     network.to, port = 0, network.to
     runner = dev.runner("rack", url=network.url)
@@ -216,6 +216,14 @@ def test_it_waits_for_a_stack_that_is_not_up_and_serves_it_when_it_is(dev):
     network.to = port
     dev.post("quick", "after")
     assert dev.run_of("quick", "after", "succeeded")["result"] == "after"
+    with pools({"quick": {}}, quick="rack") as anew:
+        anew.pool_token("rack", dev.token)
+        network.to, network.chance = anew.network().to, 1
+        eventually(lambda: network.cuts)
+        network.chance = 0
+        anew.post("quick", "anew")
+        assert anew.run_of("quick", "anew", "succeeded")["result"] == "anew"
+        assert eventually(lambda: [each["slots"] for each in anew.api("GET", "/v1/runners")["items"]] == [1])
 
 
 def test_the_runner_extra_is_enough_and_has_no_emulator(dev, tmp_path):

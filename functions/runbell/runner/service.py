@@ -75,7 +75,7 @@ class Service:
             return self._pause()
         if self._trouble:
             self._say("recovered", "The stack answers again.")
-            self._trouble = None
+            self._trouble, self._report_at = None, 0
         return 0 if has_more else self._pause()
 
     def _pause(self) -> float:
