@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from runbell.aws.writes import Key, key_of
+from runbell.config.tools import of_server
 from runbell.core.durable import joins, maps, questions, waiting
 from runbell.core.runs import journal
 from runbell.core.runs.cases import CaseId
@@ -69,8 +70,9 @@ class Follower:
         return at and self._engine.table.get(at)
 
     def _answer(self, step: Step) -> bool:
-        names = _name(step), _PLACE.sub(r"\1", _name(step))
-        if (name := next((each for each in names if each in self._example.answers), None)) is None:
+        known = {of_server(each): each for each in self._example.answers}
+        known |= {each: each for each in self._example.answers}
+        if (name := known.get(_name(step)) or known.get(_PLACE.sub(r"\1", _name(step)))) is None:
             return False
         question = questions.get(self._engine, keys.workspace_of(step), step["question"])
         try:

@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
-from pydantic_ai.exceptions import ToolFailed
+from pydantic_ai import RunContext
+from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
 
-from runbell import Retry
+from runbell import Fail, Retry
 from tests.core.durable.support import answer, do
 from tests.jobs.agents.support import KEY, PRICES, ending, latest, names, story, told
 from tests.jobs.loopback import Model, Raw, Say, call, serving
@@ -82,7 +83,7 @@ def test_an_approved_call_of_a_tool_that_was_taken_away_is_not_made(agent):
     a = agent(REFUND, Say("ok"), **ASKING)
     redeploy(a.h, '"approve": ["refund"]', '"approve": []', ', "jobs:refund"', "")
     answer(a.h, "approve")
-    assert (latest(a.h)["result"], jobs().made, "Unknown tool" in told(a)[0]) == ("ok", [], True)
+    assert (latest(a.h)["result"], jobs().made, "taken away" in told(a)[0]) == ("ok", [], True)
 
 
 def failing_once(error):
@@ -119,6 +120,71 @@ def test_a_tool_that_knows_how_it_went_needs_nobody(agent, error, made, text):
     a.h.advance("1m")
     assert (latest(a.h)["result"], len(jobs().made), text in told(a)[0]) == ("ok", made, True)
     assert len(a.h.questions(None)) == 1
+
+
+def in_another_currency(order: int, currency: str):
+    raise AssertionError
+
+
+@pytest.mark.parametrize(("happened", "text"), [(True, "re_1"), (False, "was not made")])
+@pytest.mark.parametrize("mend", ["changed", "taken away"])
+def test_a_settlement_stands_though_the_tool_has_been_mended_since(agent, mend, happened, text):
+    a = agent(REFUND, Say("ok"), **ASKING, hooks=failing_once(KeyError("currency")))
+    answer(a.h, "approve")
+    assert story(latest(a.h))[-1]["error"] == "KeyError: 'currency'"
+    if mend == "changed":
+        jobs().refund = in_another_currency
+    else:
+        redeploy(a.h, '"approve": ["refund"]', '"approve": []', ', "jobs:refund"', "")
+    settled = {"happened": True, "result": "re_1"} if happened else {"happened": False}
+    a.h.api("POST", f"/v1/jobs/a/actions/{latest(a.h)['actions'][0]['key']}/settle", settled)
+    a.h.drain()
+    [action] = latest(a.h)["actions"]
+    assert (latest(a.h)["result"], text in told(a)[0], action["state"] == "happened") == (
+        "ok",
+        True,
+        happened,
+    )
+
+
+def refusing(run, n):
+    raise Fail("No such order.")
+
+
+@pytest.mark.parametrize(
+    ("tool", "end"),
+    [
+        (refusing, ("dead", "failed")),
+        (lambda run, n: run.emit("nowhere", "e"), ("escalated", "outcome_unknown")),
+    ],
+    ids=["the tool's", "Runbell's"],
+)
+def test_only_the_tools_own_fail_says_that_an_approved_call_did_not_happen(agent, tool, end):
+    a = agent(call("hooked"), tools=["jobs:hooked"], options={"approve": "hooked"}, hooks={"hooked": tool})
+    answer(a.h, "approve")
+    assert ending(latest(a.h)) == end
+
+
+@pytest.mark.parametrize("behind", [(), (("refund", {"order": 1}),)])
+def test_a_tool_that_asks_for_approval_by_itself_is_never_taken_for_approved(agent, behind):
+    def look(context: RunContext, order: int):
+        if not context.tool_call_approved:
+            raise ApprovalRequired
+
+    turn = Say(calls=(*behind, ("look", {"order": 2})))
+    a = agent(turn, Say("ok"), **ASKING, before=lambda h: setattr(jobs(), "look", look))
+    if behind:
+        answer(a.h, "approve")
+    assert (*ending(latest(a.h)), "list it in agent.approve" in latest(a.h)["error"]) == (
+        "dead",
+        "failed",
+        True,
+    )
+
+
+def test_arguments_that_cannot_be_put_to_a_person_are_sent_back(agent):
+    a = agent(call("refund", order=1, dollars=float("inf")), Say("ok"), **ASKING)
+    assert (a.run["result"], jobs().made, "cannot be put to a person" in told(a)[0]) == ("ok", [], True)
 
 
 def test_a_replay_keeps_an_approved_call_and_a_fresh_one_asks_again(agent):

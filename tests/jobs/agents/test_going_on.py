@@ -1,15 +1,17 @@
 """An agent goes on from its kept calls, whatever stopped it and whatever was deployed meanwhile."""
 
 import json
+from pathlib import Path
 
 import pytest
+from pydantic_ai.exceptions import ModelRetry, ToolFailed
 
 from runbell import Fail, Retry
 from runbell.core.runs.memory import Memory
 from runbell.runtime.agents import metering
 from tests.core.durable.support import answer, do
 from tests.faults import promises
-from tests.jobs.agents.support import OPENAI, PRICES, ending, latest, names, reported, story, told
+from tests.jobs.agents.support import KEY, OPENAI, PRICES, ending, latest, names, reported, story, told
 from tests.jobs.loopback import Raw, Say, call
 from tests.support import emitted, jobs, redeploy
 
@@ -189,20 +191,43 @@ def test_a_kept_call_stands_though_its_arguments_no_longer_fit(agent):
     assert (latest(a.h)["result"], told(a)) == ("ok", ['{"order":1,"state":"open"}'])
 
 
-def test_a_model_that_is_always_wrong_is_stopped(agent):
-    a = agent(call("look", order="x"))
+@pytest.mark.parametrize(
+    ("turn", "options"),
+    [(call("look", order="x"), {}), (Say(), {}), (Say("In prose."), {"output": "jobs:Verdict"})],
+    ids=["arguments", "nothing", "prose"],
+)
+def test_a_model_that_is_always_wrong_is_stopped(agent, turn, options):
+    a = agent(turn, options=options, budget={"run": {"actions": 5}})
+    assert [each["role"] for each in story(a.run)][2:] == ["model", "correction"] * metering.MAX_WRONG
     assert (*ending(a.run), len(a.requests)) == ("dead", "failed", metering.MAX_WRONG)
     assert "wrong 10 times in a row" in a.run["error"]
 
 
 @pytest.mark.parametrize(
     ("value", "shown"),
-    [([float("nan")], "[null]"), ({1: {2}}, '{"1":[2]}'), (["a\ud800"], '["a?"]')],
-    ids=["nan", "set", "surrogate"],
+    [
+        ([float("nan")], "[null]"),
+        ({1: {2}}, '{"1":[2]}'),
+        (["a\ud800"], '["a?"]'),
+        ({"n": map(str, [1])}, '{"n":["1"]}'),
+        ([KEY.encode(), b"\xff", Path(KEY)], '["[redacted]","/w==","[redacted]"]'),
+    ],
+    ids=["nan", "set", "surrogate", "iterator", "secrets"],
 )
 def test_an_odd_result_reaches_the_model_as_json(agent, value, shown):
     a = agent(call("hooked"), Say("ok"), tools=TOOLS, hooks={"hooked": lambda run, n: value})
     assert (a.run["result"], told(a)) == ("ok", [shown])
+
+
+@pytest.mark.parametrize("kind", [ToolFailed, ModelRetry])
+def test_what_a_tool_tells_the_model_by_raising_has_no_secret(agent, kind):
+    a = agent(call("hooked"), Say("ok"), tools=TOOLS, hooks=first_time(raising(kind(f"401 for ?key={KEY}"))))
+    assert "401 for ?key=[redacted]" in told(a)[0]
+
+
+def test_half_a_character_from_the_model_does_not_stop_its_next_call(agent):
+    a = agent(Say("Looking \ud83d", (("look", {"order": 1}),)), Say("ok"))
+    assert (a.run["result"], story(a.run)[2]["text"]) == ("ok", "Looking ?")
 
 
 def test_a_result_that_is_no_json_fails_by_name(agent):

@@ -39,6 +39,12 @@ def test_a_result_beside_a_call_that_waits_is_not_given_before_the_answer(agent,
     assert (latest(a.h)["result"]["pay"], len(jobs().made)) == (value == "approve", value == "approve")
 
 
+def test_a_result_is_not_taken_before_the_model_has_seen_its_other_calls(agent):
+    both = Say(calls=(("look", {"order": 1}), ("final_result", RIGHT)))
+    a = agent(both, call("final_result", **RIGHT | {"pay": False}), options=TYPED)
+    assert (a.run["result"]["pay"], a.run["history"][0]["log"]) == (False, "looked 1\n")
+
+
 def test_an_output_that_is_no_model_fails_before_any_call(agent):
     a = agent(Say("ok"), options={"output": "jobs:look"})
     assert (*ending(a.run), a.requests) == ("dead", "failed", [])

@@ -1,5 +1,6 @@
 """An agent's MCP servers: the official SDK's on loopback, and servers that go wrong."""
 
+import base64
 import json
 import socket
 
@@ -118,6 +119,56 @@ def test_a_server_that_refuses_or_is_no_mcp_server_is_named(agent, reply, words)
         a = agent(Say("ok"), **using(f"{url}/key-in-the-path", "echo"))
     assert (*ending(a.run), words in a.run["error"]) == ("waiting", "retry", True), a.run["error"]
     assert "key-in-the-path" not in json.dumps(a.run)
+
+
+def older_server(reply, calls, **tool):
+    """One that begins with `initialize`. Its tool `t` replies with these fields, or with this `Raw`."""
+    hello = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": {"name": "s", "version": "1"}}
+    listed = {"tools": [{"name": "t", "inputSchema": {"type": "object"}, **tool}]}
+    replies = {"initialize": {"result": hello}, "tools/list": {"result": listed}, "tools/call": reply}
+
+    def respond(request):
+        if "id" not in request.body:
+            return Raw(202, b"")
+        calls.append(request.body["method"])
+        fields = replies.get(calls[-1], {"error": {"code": -32601, "message": "unknown"}})
+        return (
+            fields
+            if isinstance(fields, Raw)
+            else Raw(200, {"jsonrpc": "2.0", "id": request.body["id"]} | fields)
+        )
+
+    return serving(respond)
+
+
+def file(kind, data):
+    resource = {"uri": "file:///a", "mimeType": kind, "blob": base64.b64encode(data.encode()).decode()}
+    return {"result": {"content": [{"type": "resource", "resource": resource}]}}
+
+
+@pytest.mark.parametrize(
+    ("reply", "tool", "words"),
+    [
+        ({"error": {"code": -32603, "message": "It is locked."}}, {}, "It is locked."),
+        ({"result": {"content": []}}, {"outputSchema": {"type": "object"}}, "The call was made, but"),
+        (file("application/zip", "PK"), {}, "2 bytes, of the type application/zip"),
+        (file("text/plain", f"token={TOKEN}"), {}, "token=[redacted]"),
+    ],
+)
+def test_whatever_a_server_answers_is_told_to_the_model_and_not_asked_again(agent, reply, tool, words):
+    with older_server(reply, calls := [], **tool) as (url, _):
+        a = agent(call("t"), Say("ok"), **using(url, "t"))
+    assert (a.run["result"], words in told(a)[0], calls.count("tools/call")) == ("ok", True, 1)
+
+
+@pytest.mark.parametrize(
+    ("status", "reason"), [(429, "retry"), (502, "outcome_unknown"), (None, "outcome_unknown")]
+)
+def test_an_approved_call_is_tried_again_only_if_the_server_refused_it(agent, status, reason):
+    with older_server(Raw(status, {}), []) as (url, _):
+        a = agent(call("t"), **using(url, "t", approve="t"))
+        answer(a.h, "approve")
+    assert latest(a.h)["reason"] == reason
 
 
 def test_the_token_does_not_follow_a_redirect_to_another_server(agent):

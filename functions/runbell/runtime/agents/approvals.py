@@ -4,9 +4,11 @@ from typing import Any
 
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext, ToolDenied
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.exceptions import ApprovalRequired, ModelRetry, ToolFailed
+from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
 from pydantic_ai.messages import ToolCallPart
 
+from runbell.parsing.bodies import BodyError
+from runbell.runtime import results
 from runbell.runtime.agents.turns import Turns, last_calls
 from runbell.runtime.context import Context
 
@@ -22,7 +24,7 @@ class Approvals(AbstractCapability[None]):
         turns, name = self._turns, self._turns.name(ctx.messages, call)
         is_to_come = name not in turns.kept and not turns.is_passed_over(name)
         is_listed = call.tool_name in self._run.order["agent"]["definition"]["approve"]
-        return f"approve {name}" in turns.kept or (is_listed and is_to_come)
+        return turns.was_asked(name) or (is_listed and is_to_come)
 
     async def before_tool_execute(
         self, ctx: RunContext[None], *, call: ToolCallPart, args: dict[str, Any], **_: Any
@@ -37,12 +39,6 @@ class Approvals(AbstractCapability[None]):
             raise ToolFailed("This call was not made.")
         return args
 
-    async def check_result(self, ctx: RunContext[None], output: Any) -> Any:
-        """pydantic-ai would end with a result, and drop the calls beside it that wait."""
-        if any(self._is_asked(ctx, call) for call in last_calls(ctx.messages)):
-            raise ModelRetry("Give your result after you have seen how your other calls went.")
-        return output
-
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[None], *, requests: DeferredToolRequests
     ) -> DeferredToolResults:
@@ -54,8 +50,12 @@ class Approvals(AbstractCapability[None]):
         if not self._is_asked(ctx, call):
             return True
         name, question = self._turns.name(ctx.messages, call), f"May the agent call {call.tool_name}?"
-        choices = ["approve", "reject"]
-        answer = self._run.ask(f"approve {name}", question, data=call.args_as_dict(), choices=choices)
+        try:
+            data = results.kept(call.args_as_dict())
+        except BodyError as error:
+            return ToolDenied(f"This call was not made, as its arguments cannot be put to a person: {error}.")
+        answer = self._run.ask(f"approve {name}", question, data=data, choices=["approve", "reject"])
+        self._turns.note_use()
         if answer is None:
             return ToolDenied("Nobody approved this call in time, so it was not made.")
         if answer.value != "approve":

@@ -1,59 +1,86 @@
 """What every call of a tool goes through, whether the tool is the app's or an MCP server's."""
 
-import json
+import traceback
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from pydantic_ai.exceptions import ModelRetry, ToolFailed
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 
-from runbell.errors import BudgetExceeded
-from runbell.runtime import raised, results
+from runbell.errors import BudgetExceeded, Fail, Retry
+from runbell.runtime import raised
+from runbell.runtime.agents import shown
 from runbell.runtime.agents.transcript import as_text
 from runbell.runtime.agents.turns import Turns
 from runbell.runtime.context import Context
+from runbell.runtime.endings import Leaving
 
 MAX_RESULT = 3 * 1024 * 1024
 """It leaves room in a step for what pydantic-ai puts around it."""
 Start = Callable[[], Awaitable[Any]]
 
 
+class NotMade(Retry):
+    """A deploy has made the call impossible. It frees an approved call's key, and the model is told."""
+
+
+class Interrupted(Exception):
+    """Runbell refused something that an approved tool asked of it, perhaps after the tool had acted."""
+
+
 class Calls:
     def __init__(self, run: Context, turns: Turns, approved: Collection[str]) -> None:
         self._run, self._turns, self._approved = run, turns, approved
 
+    @property
+    def is_approved(self) -> bool:
+        return self._turns.calling in self._approved
+
     async def make(self, tool: str, start: Start, *, takes_run: bool = False, acts: bool = True) -> Any:
         """One that only changes what its step keeps is made once anyway, and does not `act`."""
-        is_once = acts and self._turns.calling in self._approved
+
+        async def call() -> Any:
+            if self._turns.calling in self._turns.unfit:
+                raise NotMade("This tool now takes other arguments, so the call was not made.")
+            try:
+                return shown.of(await start(), self._clean)
+            except (ApprovalRequired, CallDeferred) as error:
+                fix = "list it in agent.approve, or have it call run.ask"
+                raise Fail(f"the tool {tool} raised {type(error).__name__}: {fix}") from None
+
         try:
-            with self._action(may_use_once=takes_run or is_once):
-                result = await (self._once(start) if is_once else start())
-            if (size := len((text := as_text(result)).encode(errors="replace"))) > MAX_RESULT:
-                raise ToolFailed(
-                    f"The call was made, but its result is {size:,} bytes, and 3 MB is the most."
-                )
+            if acts and self.is_approved:
+                result = await self._once(call)
+            else:
+                with self._action(may_use_once=takes_run):
+                    result = await call()
+            if (size := len((text := as_text(result)).encode())) > MAX_RESULT:
+                raise ToolFailed(f"The call was made, but its result is {size:,} bytes. 3 MB is the most.")
         except BaseException as error:
             if not self._run.goes_on_later:
-                self._turns.transcript.add("tool", name=tool, error=raised.describe(error))
+                cause = error.__cause__ if isinstance(error, Leaving) else None
+                self._turns.transcript.add("tool", name=tool, error=raised.describe(cause or error))
+            if isinstance(error, ToolFailed | NotMade | ModelRetry):
+                told = ModelRetry if isinstance(error, ModelRetry) else ToolFailed
+                raise told(self._clean(str(error))[: MAX_RESULT // 4]) from None
             raise
         self._turns.transcript.add("tool", name=tool, result=text)
-        return self._fit_to_show(result)
+        return result
 
-    def _fit_to_show(self, result: Any) -> Any:
-        """Without secrets, in the fields of an object too, or half a character, which no provider takes."""
-        plain = results.plain(result)
-        hidden = self._run.redact.value(plain)
-        text = json.dumps(hidden, ensure_ascii=False, skipkeys=True, default=repr)
-        if (whole := text.encode(errors="replace").decode()) != text:
-            return json.loads(whole)
-        return result if hidden == plain else hidden
+    def _clean(self, text: str) -> str:
+        return shown.whole(self._run.redact(text, short_too=False))
 
-    async def _once(self, start: Start) -> Any:
+    async def _once(self, call: Start) -> Any:
         async def outcome() -> Any:
             try:
-                return await start()
+                return await call()
             except (ToolFailed, ModelRetry) as refusal:  # The tool knows how it went, so nobody need say.
                 return refusal
+            except Fail as error:  # Only the tool's own says that it did not happen.
+                *_, (frame, _) = traceback.walk_tb(error.__traceback__)
+                if frame.f_globals["__name__"].startswith("runbell."):
+                    raise Interrupted(str(error)) from None
+                raise
 
         key = f"{self._run.order['agent']['conversation']}/{self._turns.calling}"
         result = await self._run.acting.unconfirmed(key, outcome, otherwise="The call was made.")

@@ -25,7 +25,7 @@ from runbell.runtime.agents.approvals import Approvals
 from runbell.runtime.agents.calls import Calls
 from runbell.runtime.agents.durability import Durability
 from runbell.runtime.agents.metering import Metered
-from runbell.runtime.agents.turns import Turns
+from runbell.runtime.agents.turns import Turns, last_calls
 from runbell.runtime.context import Context
 
 pydantic_ai.BANNER_ENABLED = False  # It would go in a run's log, and it looks online for a new version.
@@ -50,13 +50,12 @@ async def converse(functions: tools.Functions, output: Any, run: Context) -> Any
                 name=run.job,
                 instructions=instructions,
                 model_settings=run.order["agent"]["definition"]["settings"],
-                tools=[*tools.build(run, functions, calls), *_taken_away(run, turns)],
+                tools=[*tools.build(run, functions, calls), *_taken_away(run, turns, calls)],
                 toolsets=await _servers(run, calls, held),
                 output_type=output or [str, type(None)],
                 capabilities=[approvals, Durability(lambda: turns)],
                 retries=sys.maxsize,  # Its count would take in the turns that a replay goes on from.
             )
-            agent.output_validator(approvals.check_result)
             agent.output_validator(partial(_answered, turns))
             await held.enter_async_context(agent)
             return (await agent.run(opening, usage_limits=UsageLimits(request_limit=None))).output
@@ -67,9 +66,9 @@ async def converse(functions: tools.Functions, output: Any, run: Context) -> Any
         raise Retry(f"{type(error).__name__}: {error}", after=min(wait, 3600) if wait else None) from None
 
 
-def _taken_away(run: Context, turns: Turns) -> list[pydantic_ai.Tool[Any]]:
+def _taken_away(run: Context, turns: Turns, calls: Calls) -> list[pydantic_ai.Tool[Any]]:
     gone = turns.tools_called().difference(names(run.order["agent"]["definition"]))
-    return [tools.stand_in(name, turns) for name in gone]
+    return [tools.stand_in(name, turns, calls) for name in gone]
 
 
 async def _servers(run: Context, calls: Calls, held: AsyncExitStack) -> list[AbstractToolset[None]]:
@@ -84,6 +83,8 @@ async def _answered(turns: Turns, context: RunContext[None], output: Any) -> Any
     """A model that has acted may have nothing to add. Pressed for more, it might act again."""
     if output is None and not context.usage.tool_calls:
         raise ModelRetry("You answered nothing. Answer with text, or call a tool.")
+    if len(last_calls(context.messages)) > 1:  # pydantic-ai would even drop one that waits for approval.
+        raise ModelRetry("Give your result alone, after you have seen how your other calls went.")
     if turns.has(turns.turn + 1):  # It was sent back, under the definition of that time.
         raise ModelRetry("That result was not taken.")
     return output

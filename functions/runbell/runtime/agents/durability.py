@@ -64,11 +64,15 @@ class Durability(BaseDurabilityCapability[None]):
     async def on_tool_validate_error(
         self, ctx: RunContext[None], *, call: ToolCallPart, error: Exception, **_: Any
     ) -> dict[str, Any]:
-        """A call that was made stays made, though a deploy has since changed what the tool takes."""
-        if self._turns().name(ctx.messages, call) in self._turns().kept:
+        """A call that was made or asked about stays so, though a deploy has changed what the tool takes."""
+        turns = self._turns()
+        if (name := turns.name(ctx.messages, call)) in turns.kept or turns.was_asked(name):
+            turns.unfit.add(name)
             return {}
         raise error
 
     async def wrap_tool_execute(self, ctx: RunContext[None], *, call: ToolCallPart, **rest: Any) -> Any:
-        self._turns().calling = self._turns().name(ctx.messages, call)
+        turns = self._turns()
+        turns.calling = turns.name(ctx.messages, call)
+        turns.note_use()
         return await super().wrap_tool_execute(ctx, call=call, **rest)

@@ -14,9 +14,9 @@ from pydantic_ai.usage import RequestUsage
 from runbell.config import prices
 from runbell.errors import BudgetExceeded, Fail, TimedOut
 from runbell.parsing import transcripts
-from runbell.runtime.agents import endings
+from runbell.runtime.agents import endings, shown
 from runbell.runtime.agents.transcript import as_json, as_text
-from runbell.runtime.agents.turns import Turns
+from runbell.runtime.agents.turns import Turns, last_calls
 from runbell.runtime.context import Context
 
 MAX_CALLS = 100
@@ -46,11 +46,7 @@ class Metered(WrapperModel):
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
         rooms = self._run.engine.rooms()
-        for part in messages[-1].parts:
-            if getattr(part, "retry", None):
-                self._transcript.say("correction", text=_content(part))
-            elif isinstance(part, ToolReturnPart) and part.outcome == "denied":
-                self._transcript.say("tool", name=part.tool_name, error=part.content)
+        self._note_corrections(messages)
         self._count_call(messages, rooms)
         given = self._most_input(messages, model_request_parameters)
         allowed = self._most_output(given, rooms)
@@ -63,18 +59,23 @@ class Metered(WrapperModel):
             if not _may_be_billed(error):
                 self._run.engine.release(reservation)
             raise
+        _mend(response)
         self._charge(response, given)
         self._run.engine.release(reservation)
         endings.check(response, allowed, self._agent["max_tokens"])
-        _tell_calls_apart(response)
         return response
 
+    def _note_corrections(self, messages: list[ModelMessage]) -> None:
+        was_text = self._turns.turn > 1 and not last_calls(messages)
+        for part in messages[-1].parts:
+            if was_text or getattr(part, "retry", None):
+                self._transcript.say("correction", text=_content(part))
+            elif isinstance(part, ToolReturnPart) and part.outcome == "denied":
+                self._transcript.say("tool", name=part.tool_name, error=part.content)
+
     def _count_call(self, messages: list[ModelMessage], rooms: Rooms) -> None:
-        told = [each.parts for each in messages[-2 * MAX_WRONG :] if each.kind == "request"]
-        if self._turns.own >= MAX_WRONG and all(
-            getattr(part, "retry", None) for each in told for part in each
-        ):
-            last = as_text(_content(told[-1][-1]))[:500]
+        if self._turns.wrong >= MAX_WRONG:
+            last = as_text(_content(messages[-1].parts[-1]))[:500]
             raise Fail(f"the model got it wrong {MAX_WRONG} times in a row, and was last told: {last}")
         self._turns.own += 1
         if self._turns.own > MAX_CALLS and all(
@@ -134,8 +135,13 @@ class Metered(WrapperModel):
         self._run.engine.spend(amounts)
 
 
-def _tell_calls_apart(response: ModelResponse) -> None:
-    """Some servers give all of a response's calls one id, by which a person's answer must find its call."""
+def _mend(response: ModelResponse) -> None:
+    """It is kept, so whatever would stop the next call would stop every retry and replay too."""
+    for part in response.parts:
+        for field in ("content", "args"):
+            if isinstance(value := getattr(part, field, None), str | dict):
+                setattr(part, field, shown.of(value, shown.whole))
+    # Some servers give all of a response's calls one id, by which a person's answer must find its call.
     calls = response.tool_calls
     if len({call.tool_call_id for call in calls}) < len(calls):
         for number, call in enumerate(calls):

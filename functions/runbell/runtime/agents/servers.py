@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import httpx2
 from fastmcp.exceptions import ToolError
 from mcp import MCPError
-from mcp.types import INVALID_PARAMS
-from pydantic_ai import AbstractToolset, RunContext, ToolReturn
+from mcp.types import CONNECTION_CLOSED, INVALID_PARAMS, INVALID_REQUEST, PARSE_ERROR, REQUEST_TIMEOUT
+from pydantic_ai import AbstractToolset, BinaryContent, RunContext, ToolReturn
 from pydantic_ai.exceptions import ModelRetry, ToolFailed
 from pydantic_ai.mcp import CallToolFunc, MCPToolset
 
@@ -23,6 +23,9 @@ from runbell.runtime.context import Context
 _TO_CONNECT = 30 * SECOND
 _TO_ANSWER = 0.4
 """As a share of the timeout, within whose first half a step begins."""
+_OF_THE_CLIENT = (None, CONNECTION_CLOSED, REQUEST_TIMEOUT, PARSE_ERROR, INVALID_REQUEST)
+"""The codes that the client makes up for a reply that it did not get, or could not read."""
+_FILES = ("image/png", "image/jpeg", "image/gif", "image/webp", "application/pdf")
 
 
 class NoAnswer(Exception):
@@ -36,26 +39,22 @@ async def connect(
     shown = f"the MCP server at {address.netloc.rpartition('@')[2]}"
     patience = int(run.order["timeout"] * _TO_ANSWER)
     to_connect = min(run.order["timeout"] // 2, _TO_CONNECT)
-    refusal = ""
+    refusal = 0
 
     async def note(response: httpx2.Response) -> None:  # The client's errors leave the status out.
         nonlocal refusal
         if response.request.method == "POST":
-            refusal = "" if response.is_success else f"HTTP {response.status_code}"
+            refusal = 0 if response.is_success else response.status_code
 
     async def process(_: RunContext[Any], call: CallToolFunc, name: str, arguments: dict[str, Any]) -> Any:
         async def start() -> Any:
             try:
                 async with asyncio.timeout(patience / SECOND):
                     result = await call(name, arguments)
-            except ToolError as error:
-                raise ToolFailed(run.redact(str(error), short_too=False)) from None
             except Exception as error:
-                if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
-                    raise ModelRetry(run.redact(str(error), short_too=False)) from None
-                why = _why(error, patience, refusal)
-                raise NoAnswer(f"{shown} did not answer a call of {name} {why}") from None
-            return result.return_value if isinstance(result, ToolReturn) else result
+                what = f"{shown} did not answer a call of {name} {_why(error, patience, refusal)}"
+                raise _meaning(_first(error), refusal, what) from None
+            return _fit_for_any_model(result.return_value if isinstance(result, ToolReturn) else result)
 
         return await calls.make(of_server(name), start)
 
@@ -84,9 +83,35 @@ async def connect(
     return listed.renamed({of_server(name): name for name in server["tools"]})
 
 
-def _why(error: BaseException, patience: int, refusal: str) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
-    if isinstance(error, TimeoutError):
+def _meaning(error: BaseException, status: int, unanswered: str) -> Exception:
+    """Whether the model is told, the call is tried again, or nobody knows if it was made."""
+    code = error.code if isinstance(error, MCPError) else None
+    if code == INVALID_PARAMS:
+        return ModelRetry(str(error))
+    if 400 <= status < 500 and status != 408:
+        return Retry(unanswered)
+    if isinstance(error, ToolError) or not (status or code in _OF_THE_CLIENT):
+        return ToolFailed(str(error))
+    if isinstance(error, RuntimeError) and "structured content" in str(error):
+        return ToolFailed(f"The call was made, but its result cannot be used: {error}")
+    return NoAnswer(unanswered)
+
+
+def _fit_for_any_model(result: Any) -> Any:
+    if isinstance(result, list):
+        return list(map(_fit_for_any_model, result))
+    if not isinstance(result, BinaryContent) or result.media_type in _FILES:
+        return result
+    if result.media_type.startswith("text/") or result.media_type.endswith(("json", "xml")):
+        return result.data.decode(errors="replace")
+    return f"[a file of {len(result.data):,} bytes, of the type {result.media_type}, which is not shown]"
+
+
+def _first(error: BaseException) -> BaseException:
+    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
+def _why(error: BaseException, patience: int, status: int) -> str:
+    if isinstance(error := _first(error), TimeoutError):
         return f"within {format_duration(patience)}"
-    return f"({refusal or raised.describe(error)[:300]})"
+    return f"(HTTP {status})" if status else f"({raised.describe(error)[:300]})"

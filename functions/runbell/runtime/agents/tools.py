@@ -13,7 +13,7 @@ from pydantic_ai.exceptions import ToolFailed
 from runbell.config.tools import of_function
 from runbell.errors import Fail
 from runbell.runtime import code
-from runbell.runtime.agents.calls import Calls
+from runbell.runtime.agents.calls import Calls, NotMade
 from runbell.runtime.agents.turns import Turns
 from runbell.runtime.context import Context
 
@@ -33,11 +33,14 @@ def build(run: Context, functions: Functions, calls: Calls) -> list[Tool[Any]]:
     return tools
 
 
-def stand_in(name: str, turns: Turns) -> Tool[Any]:
+def stand_in(name: str, turns: Turns, calls: Calls) -> Tool[Any]:
     """For a tool that a deploy has taken away. Its kept calls need it, and the model is never shown it."""
 
-    async def gone(**_: Any) -> None:
-        raise ToolFailed("This tool has been taken away, so the call was not made.")
+    async def refuse() -> None:
+        raise NotMade("This tool has been taken away, so the call was not made.")
+
+    async def gone(**_: Any) -> Any:
+        return await calls.make(name, refuse)
 
     async def in_kept_turns(_: RunContext[Any], definition: ToolDefinition) -> ToolDefinition | None:
         return definition if turns.has(turns.turn + 1) else None
@@ -52,6 +55,9 @@ def _wrapped(run: Context, listed: str, function: Callable[..., Any], calls: Cal
     # Async even for a plain function, which so stays on the thread that the timeout can interrupt.
     @wraps(bound)
     async def tool(*args: Any, **kwargs: Any) -> Any:
+        if args and isinstance(args[0], RunContext):  # One that only waited behind another is marked too.
+            args[0].tool_call_approved = calls.is_approved
+
         async def start() -> Any:
             result = bound(*args, **kwargs)
             return await result if inspect.isawaitable(result) else result

@@ -25,13 +25,29 @@ class Turns:
         """How many model calls this run has made. A replay does not count those that it goes on from."""
         self.calling = ""
         """The name of the tool call that is under way."""
+        self.unfit: set[str] = set()
+        """The calls that were asked about, and whose arguments a deploy has since made wrong."""
+        self._useful = 0
+        """The last turn that led to a call of a tool, or to a question."""
         self._counts: Counter[str] = Counter()
 
     def has(self, turn: int) -> bool:
         return f"model {turn}" in self.kept
 
+    @property
+    def wrong(self) -> int:
+        """How many of this run's responses in a row, before the one under way, have been sent back."""
+        return min(self.own, self.turn - 1 - self._useful)
+
+    def note_use(self) -> None:
+        self._useful = self.turn
+
     def tools_called(self) -> set[str]:
-        return {found[1] for name in self.kept if (found := re.fullmatch(r"(\S+) \d+\.\d+", name))}
+        found = (re.fullmatch(r"(?:approve )?(\S+) \d+\.\d+", name) for name in self.kept)
+        return {each[1] for each in found if each}
+
+    def was_asked(self, name: str) -> bool:
+        return f"approve {name}" in self.kept
 
     def name(self, messages: list[ModelMessage], call: ToolCallPart) -> str:
         ids = [each.tool_call_id for each in last_calls(messages)]
