@@ -68,7 +68,7 @@ class Metered(WrapperModel):
     def _note_corrections(self, messages: list[ModelMessage]) -> None:
         was_text = self._turns.turn > 1 and not last_calls(messages)
         for part in messages[-1].parts:
-            if was_text or getattr(part, "retry", None):
+            if (was_text and part is messages[-1].parts[-1]) or getattr(part, "retry", None):
                 self._transcript.say("correction", text=_content(part))
             elif isinstance(part, ToolReturnPart) and part.outcome == "denied":
                 self._transcript.say("tool", name=part.tool_name, error=part.content)
