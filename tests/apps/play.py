@@ -13,7 +13,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from runbell.core.store import telemetry
-from tests.apps import accounts, agent_work, drawing, durable_steps, durable_work, steps, work
+from tests.apps import accounts, agent_work, drawing, durable_steps, durable_work, pooled_steps, steps, work
 from tests.apps import durable_accounts as _  # noqa: F401 - It adds its accounts.
 from tests.apps.world import Mortal, World
 
@@ -25,7 +25,9 @@ DURABLE = range(1_000_000, 1_000_080)
 """The apps of seeds from here on make durable calls."""
 AGENTS = range(2_000_000, 2_000_030)
 """Those from here on have an agent."""
-QUICK = [*SEEDS[:3], DURABLE[3], AGENTS[0]]
+POOLED = range(3_000_000, 3_000_090)
+"""Those from here on are of each kind in turn. Most of their jobs are on runners, and deploys move them."""
+QUICK = [*SEEDS[:3], DURABLE[3], AGENTS[0], POOLED[1]]
 
 
 def _steps(world, table):
@@ -45,8 +47,12 @@ def _steps(world, table):
 def play(seed):
     chance, log = random.Random(seed), []
     kinds = (drawing.draw, steps), (drawing.draw_durable, durable_steps), (drawing.draw_agent, agent_work)
-    draw, moves = kinds[(seed >= DURABLE.start) + (seed >= AGENTS.start)]
-    app = draw(chance)
+    is_pooled = seed >= POOLED.start
+    draw, moves = kinds[seed % 3 if is_pooled else (seed >= DURABLE.start) + (seed >= AGENTS.start)]
+    app, table = draw(chance), moves.STEPS
+    if is_pooled:
+        pooled_steps.give_runners(chance, app)
+        table = table | pooled_steps.STEPS
     with (
         tempfile.TemporaryDirectory() as folder,
         patch("runbell.aws.table.time.sleep"),
@@ -60,7 +66,7 @@ def play(seed):
                 world = World(h, path, app, chance, log)
                 world.begin(partial(work.work, durably=durable_work.follow))
                 with agent_work.conversing(world, import_module("jobs")):
-                    for step in _steps(world, moves.STEPS):
+                    for step in _steps(world, table):
                         step(world)
                         if world.surprises:
                             raise world.surprises[0]

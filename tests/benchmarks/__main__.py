@@ -7,7 +7,7 @@ import time
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
 MODULES += ["command_jobs", "assistant"]
 MODULES += [f"durable.{name}" for name in ("steps", "kills", "waits", "maps", "routes")]
-MODULES += ["agents"]
+MODULES += ["agents", "runners"]
 
 
 def main() -> None:

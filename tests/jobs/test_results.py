@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import config, full, send, states
 
+pytestmark = pytest.mark.on_both_hosts
+
 HEAD = """
 import enum, signal, sys, time
 from dataclasses import dataclass

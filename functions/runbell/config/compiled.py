@@ -62,6 +62,7 @@ class Route(Matching):
     """The part of a trigger that ingest needs."""
 
     called: str | None  # Its source's name when it was written, which is what its `when` knows.
+    pool: str | None  # Its job's `runner`.
     ordering: dict[str, str | None]  # The gates at which its runs get places, with the expr of each key.
 
 

@@ -25,6 +25,7 @@ from runbell.dev.provision import provision
 from runbell.dev.queues import AlertInbox
 from runbell.parsing.times import MINUTE, parse_time, to_duration
 from runbell.testing import cloud, modules, network
+from runbell.testing.runners import Runners
 
 URL = "https://runbell.test"
 _CONSUMERS = {"timers": "tick", "express": "worker", "runs": "worker", "deliveries": "deliver"}
@@ -89,6 +90,8 @@ class Harness:
             stack.callback(engines.use, engines.use(self._engine))
             self._inbox = AlertInbox(clients, settings["RUNBELL_TOPIC"])
             self._apply(loaded)
+            self.runners = Runners(self)
+            self.runners.load(loaded)
             for workspace in self.workspaces:
                 for name, value in self._secrets.items():
                     self.set_secret(name, value, workspace)
@@ -107,7 +110,8 @@ class Harness:
 
     def deploy(self) -> None:
         """Apply the file again, as `sam deploy` would."""
-        self._apply(loader.load(self._path, environ=os.environ | self._hidden))
+        self._apply(loaded := loader.load(self._path, environ=os.environ | self._hidden))
+        self.runners.load(loaded)
 
     def set_secret(self, name: str, value: str, workspace: str | None = None) -> None:
         secrets_.write(self.engine, workspace or self.workspaces[0], name, value)
@@ -162,6 +166,7 @@ class Harness:
             before = cloud.due_items(self.engine.table.name)
             stops = {key: self._stop(key, *times) for key, times in before.items()}
             delayed = cloud.delayed_until(self.engine.queue("runs").url)
+            delayed += cloud.delayed_until(self.engine.queue("timers").url, holding="pooled")
             stop = min(max(min([*stops.values(), *delayed], default=end), self.now + 1), end)
             if stop - self.now > MINUTE:  # The idle heartbeats between are taken as made.
                 self._mark_heartbeat(stop - MINUTE)
@@ -241,7 +246,7 @@ class Harness:
     def _drain(self) -> None:
         for _ in range(_MAX_ROUNDS):
             self.invoke("tick")
-            while any([self.deliver(queue) for queue in _CONSUMERS]):  # noqa: C419 - each gets its turn
+            while any([self.deliver(queue) for queue in _CONSUMERS]) or self.runners.work():  # noqa: C419
                 pass
             self.invoke("heartbeat")
             self.alerts()  # Read them now, before the clock moves past the queue's retention.

@@ -11,6 +11,8 @@ from tests.core.delivery.support import act, listed, register
 from tests.core.durable.support import answer, begin, do, latest, unexplained
 from tests.support import emitted, send, states
 
+pytestmark = pytest.mark.on_both_hosts
+
 
 def failing_once(*names):
     left = set(names)

@@ -18,6 +18,8 @@ from tests.core.delivery.support import listed, register
 from tests.core.durable.support import SECRET, begin, do, latest, results, ship, timeline, unexplained
 from tests.support import counting, emitted, full, send, states
 
+pytestmark = pytest.mark.on_both_hosts
+
 
 def test_a_kept_step_answers_at_once_whatever_its_arguments_and_one_that_raised_is_called_again(app):
     calls = []
@@ -549,6 +551,7 @@ def test_a_run_that_a_settlement_resumes_goes_on_from_its_steps(app):
     assert (results(h), calls) == (["receipt"], ["a"])
 
 
+@pytest.mark.on_lambda("it counts the worker's calls")
 def test_a_small_step_is_one_call(app):
     h = begin(app, lambda run: [run.step(f"s{n}", int) for n in range(run.event.data)], 1)
 

@@ -1,4 +1,8 @@
+import pytest
+
 from tests.support import config, send
+
+pytestmark = pytest.mark.on_both_hosts
 
 
 def test_emits_take_effect_once_and_only_on_success(app):

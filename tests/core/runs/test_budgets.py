@@ -2,7 +2,9 @@ import pytest
 
 from runbell.core.runs.budgets import Scope
 from runbell.core.runs.meters import Meter, Shed
-from tests.support import config, send, start, states, told
+from tests.support import another_worker, config, send, start, states, told
+
+pytestmark = pytest.mark.on_both_hosts
 
 DONE = ["succeeded"]
 SPENDS = "def job(run):\n    run.spend(tokens=run.event.data)"
@@ -57,20 +59,19 @@ def test_a_used_up_budget_skips_occurrences(app):
     assert states(h) == ["succeeded", "skipped:budget", "succeeded"]
 
 
+@pytest.mark.on_lambda("it plays the workers")
 def test_other_runs_reservations_count_until_their_leases_end(app):
     h = app(config("timeout: 1m"))
     send(h, 1, 2)
     scope = Scope("default", "trigger", {"name": "t", "budget": {"daily": {"tokens": 100}}})
     dead, other = (Meter(h.engine, run, [scope], None) for run in start(h))
-    held = dead.reserve({"tokens": 70})
-    held.__enter__()
-    with pytest.raises(Shed), other.reserve({"tokens": 31}):
-        pass
-    with other.reserve({"tokens": 30}):
-        h.advance("2m", outage=True)
-    with other.reserve({"tokens": 100}):
-        other.spend({"tokens": 100})
-    held.__exit__(None, None, None)
+    dead.reserve({"tokens": 70})
+    with pytest.raises(Shed):
+        other.reserve({"tokens": 31})
+    other.release(other.reserve({"tokens": 30}))
+    h.advance("2m", outage=True)
+    other.reserve({"tokens": 100})
+    other.spend({"tokens": 100})
 
 
 def test_a_run_that_only_a_reservation_crowded_out_does_not_wait_for_the_next_day(app):
@@ -81,7 +82,7 @@ def test_a_run_that_only_a_reservation_crowded_out_does_not_wait_for_the_next_da
                 run.spend(tokens=1)
     """
     h = app(config("budget: {daily: {tokens: 100}}"), code)
-    __import__("jobs").meanwhile = lambda first: first and (send(h, 0), h.deliver("runs"))
+    __import__("jobs").meanwhile = lambda first: first and (send(h, 0), another_worker(h))
     send(h, 1)
     h.drain()
     assert states(h) == ["succeeded", "waiting:budget"]

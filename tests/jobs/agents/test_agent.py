@@ -11,6 +11,8 @@ from runbell.runtime.agents import metering
 from tests.jobs.agents.support import BEDROCK, KEY, OPENAI, PRICES, ending, latest, reported, said
 from tests.jobs.loopback import Raw, Say, call
 
+pytestmark = pytest.mark.on_both_hosts
+
 
 @pytest.mark.parametrize("model", [BEDROCK, OPENAI])
 @pytest.mark.parametrize(

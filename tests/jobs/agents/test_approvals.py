@@ -13,6 +13,8 @@ from tests.jobs.agents.support import KEY, PRICES, ending, latest, names, story,
 from tests.jobs.loopback import Model, Raw, Say, call, serving
 from tests.support import emitted, jobs, redeploy
 
+pytestmark = pytest.mark.on_both_hosts
+
 ASKING = {"tools": ["jobs:look", "jobs:refund"], "options": {"approve": ["refund"]}}
 REFUND = call("refund", order=7, dollars=12.25)
 

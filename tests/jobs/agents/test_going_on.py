@@ -15,6 +15,8 @@ from tests.jobs.agents.support import KEY, OPENAI, PRICES, ending, latest, names
 from tests.jobs.loopback import Raw, Say, call
 from tests.support import emitted, jobs, redeploy
 
+pytestmark = pytest.mark.on_both_hosts
+
 TOOLS = ["jobs:look", "jobs:hooked"]
 BUSY = Raw(503, {"message": "busy"})
 
@@ -122,6 +124,15 @@ def test_what_a_tool_does_takes_effect_when_it_returns(agent):
     a.h.advance("1m")
     assert (ending(latest(a.h)), emitted(a.h)) == (("dead", "failed"), [7])
     assert Memory(a.h.engine, "default", "a").seen == {"k": "1"}
+
+
+def test_the_transcript_so_far_shows_while_it_runs(agent):
+    seen, stacks = [], []
+    hooks = {"hooked": lambda run, n: seen.extend(latest(stacks[0])["history"])}
+    agent(call("look", order=1), call("hooked"), Say("ok"), tools=TOOLS, hooks=hooks, before=stacks.append)
+    (attempt,) = seen
+    assert attempt["outcome"] == "running"
+    assert [each["role"] for each in attempt["transcript"]][-3:] == ["model", "tool", "model"]
 
 
 def test_what_a_tool_did_before_it_raised_is_dropped(agent):

@@ -9,6 +9,8 @@ from tests.jobs.agents.support import BEDROCK, OPENAI, PRICES, ending, latest, s
 from tests.jobs.loopback import Raw, Say, call
 from tests.support import jobs, redeploy
 
+pytestmark = pytest.mark.on_both_hosts
+
 TYPED = {"output": "jobs:Verdict"}
 RIGHT = {"pay": True, "on": "2027-02-01", "dollars": "12.50"}
 

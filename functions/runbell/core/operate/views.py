@@ -10,7 +10,7 @@ from runbell.aws.writes import key_of
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
 from runbell.core.operate import transcripts
-from runbell.core.runs import actions, moves
+from runbell.core.runs import actions, claims, moves
 from runbell.core.store import blobs, catalog, keys, names, records, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.states import Reason, Status
@@ -22,6 +22,7 @@ Time = Annotated[
     Field(json_schema_extra={"format": "date-time"}),
 ]
 
+_EVERY_STEP = 9_999_999
 _LIMITS = (
     *("timeout", "retry", "late", "concurrency", "rate", "cooldown", "debounce"),
     *("max_depth", "max_runs_per_chain", "budget", "expect_within"),
@@ -90,6 +91,8 @@ class Run(Bulky, RunBrief):
     by: str | None = Field(None, description="The token that started it, if one did.")
     cancelled_by: str | None = None
     dismissed_by: str | None = None
+    pool: str | None = optional("Its job's `runner`.")
+    runner: str | None = optional("The name of the runner that made its latest attempt.")
 
     @classmethod
     def of(cls, engine: Engine, run: records.Run, **more: Any) -> Self:
@@ -214,12 +217,17 @@ class RunInFull(Run):
 
 def _history(engine: Engine, run: records.Run) -> list[Attempt]:
     stored = blobs.entries(engine, run.get("history", ()))
+    if run["status"] == "running":
+        stored.append(_under_way(engine, run))
     told = transcripts.of_attempts(engine, run, stored)
-    past = [Attempt.build(entry, transcript=part or None) for entry, part in zip(stored, told, strict=True)]
-    if run["status"] != "running":
-        return past
-    started = format_time(run_items.attempt_at(run))
-    return [*past, Attempt(attempt=run["attempts"], started_at=started, outcome="running")]
+    return [Attempt.build(entry, transcript=part or None) for entry, part in zip(stored, told, strict=True)]
+
+
+def _under_way(engine: Engine, run: records.Run) -> dict[str, Any]:
+    """With a runner's log so far, and for an agent, all the steps that it has kept."""
+    job = catalog.version(engine, keys.workspace_of(run), run["versions"].split()[0])
+    entry = {"attempt": run["attempts"], "started_at": run_items.attempt_at(run), "outcome": "running"}
+    return entry | {"log": claims.log_of(engine, run), "reached": _EVERY_STEP if job["agent"] else 0}
 
 
 def _actions(engine: Engine, run: records.Run) -> list[Action]:
