@@ -3,7 +3,11 @@
 import base64
 import gzip
 import json
+import re
+from contextlib import contextmanager
 from pathlib import Path
+from shutil import copytree
+from tempfile import TemporaryDirectory
 
 from urllib3 import encode_multipart_formdata
 
@@ -11,6 +15,7 @@ from runbell.aws.table import FORMAT
 from runbell.core.store import tokens
 from runbell.parsing.times import format_time
 from runbell.testing import Harness
+from tests.jobs.loopback import Model, Raw, Say, call, serving
 
 HERE = Path(__file__).parent
 APP = HERE / "app/runbell.yaml"
@@ -18,6 +23,7 @@ PAGING = HERE / "paging/runbell.yaml"
 LETTERS = HERE / "letters/runbell.yaml"
 DURABLE = HERE / "durable/runbell.yaml"
 POOLED = HERE / "pooled/runbell.yaml"
+AGENT = HERE / "agent/runbell.yaml"
 SECRETS = {"hook": "hook-secret"}
 TOKEN = "a-stored-token"
 POOL_TOKEN, CLAIM = "a-stored-pool-token", "c" * 32
@@ -115,6 +121,35 @@ def live_pooled(h):
         operate(h, number, *operation)
 
 
+@contextmanager
+def conversing(*turns, **options):
+    """The agent's app, with a model that takes these turns. Gives the harness and the model's requests."""
+    with serving(Model(*turns)) as (url, requests), TemporaryDirectory() as folder:
+        path = copytree(AGENT.parent, Path(folder, "app")) / AGENT.name
+        path.write_text(re.sub(r"http://\S+", url, path.read_text()))
+        with Harness(path, secrets=SECRETS, **options) as h:
+            yield h, requests
+
+
+AGENT_TURNS = (
+    Say("Looking.", (("look", {"order": 1}), ("look", {"order": "x"}))),
+    call("refund", order=1),
+    Raw(503, {}),
+    call("refund", order=2),
+)
+
+
+def live_agent(h):
+    """One agent has made an approved call and waits to retry. Another waits for approval."""
+    tokens.create(h.engine, "default", "stored", ["read"], TOKEN)
+    h.send("hook", "ticket", 1)
+    h.drain()
+    h.answer(h.questions()[0]["id"], "approve")
+    h.advance("1m")
+    h.send("hook", "ticket", 2)
+    h.advance("1m")
+
+
 def as_runner(h, path, body):
     reply = h.post(f"/v1/runners/{path}", json.dumps(body), {"authorization": f"Bearer {POOL_TOKEN}"})
     assert reply.status == 200, reply.text
@@ -187,3 +222,6 @@ if __name__ == "__main__":
     with Harness(POOLED, secrets=SECRETS) as h:
         live_pooled(h)
         (HERE / f"v{FORMAT}-pooled.json.gz").write_bytes(dump(h))
+    with conversing(*AGENT_TURNS) as (h, _):
+        live_agent(h)
+        (HERE / f"v{FORMAT}-agent.json.gz").write_bytes(dump(h))

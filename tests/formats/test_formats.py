@@ -13,6 +13,7 @@ from runbell.testing.runners import Runners
 from tests.core.delivery.support import listed
 from tests.core.sending.support import HOOK, publishes
 from tests.formats import stored
+from tests.jobs.loopback import Say
 from tests.support import emitted, redeploy, replay, states
 
 
@@ -136,3 +137,20 @@ def test_a_runner_goes_on_with_the_attempt_that_it_holds(version, failures):
         h.drain()
         assert [(run["result"], run["usage"]["tokens"]) for run in h.runs()] == [("done", 4), (1, 0), (1, 0)]
         assert emitted(h) == ["x" * 100]
+
+
+@pytest.mark.parametrize("version", range(5, FORMAT + 1))
+def test_agents_go_on_from_their_kept_calls(version, failures):
+    """Their steps are pydantic-ai's records, so this also holds each later release of that to them."""
+    table = stored.read(stored.HERE / f"v{version}-agent.json.gz")
+    with stored.conversing(Say("Done."), now=table["now"]) as (h, requests):
+        stored.restore(h, table)
+        answers = stored.answers(h)
+        assert [path for path, then in table["answers"].items() if not holds(answers[path], then)] == []
+
+        h.deploy()
+        h.answer(h.questions()[0]["id"], "approve")
+        h.advance("15m")
+        assert [run["result"] for run in h.runs()] == ["Done."] * 2
+    told = [[m["content"] for m in each.body["messages"] if m["role"] == "tool"] for each in requests]
+    assert (told[0], told[1][::2]) == (["refunded 2 at 2"], ['{"order":1,"at":0}', "refunded 1 at 0"])
