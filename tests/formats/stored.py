@@ -4,6 +4,7 @@ import base64
 import gzip
 import json
 import re
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 from shutil import copytree
@@ -207,6 +208,7 @@ def restore(h, stored):
 
 
 if __name__ == "__main__":
+    sys.tracebacklimit = 0  # Or a stored log would have the paths of this machine.
     with Harness(APP, secrets=SECRETS) as h:
         live(h)
         (HERE / f"v{FORMAT}.json.gz").write_bytes(dump(h))

@@ -39,7 +39,10 @@ def runner(out: Output, pool: Pool, config: options.Config = None, slots: Slots 
     if not (token := target.own_token):
         raise Denied(f"Set RUNBELL_TOKEN. To make one: runbell token create NAME --scope run --pool {pool}")
     del os.environ["RUNBELL_TOKEN"]  # Jobs inherit the rest.
-    copy = Copy.of(local.load(out, config), pool)
+    try:
+        copy = Copy.of(local.load(out, config), pool)
+    except Failure as error:  # A service manager can tell by the code that starting it again is no use.
+        raise UsageError(str(error)) from None
     if not copy.jobs:
         raise UsageError(f"No job in this copy of the app has `runner: {pool}`. Check the name, or --config.")
     stack = Stack(partial(_call, target.url, token))
@@ -68,6 +71,10 @@ def _call(url: str, token: str, path: str, body: dict[str, Any] | None, timeout:
     except ValueError:
         raise Unanswered(f"{url} did not answer as Runbell does.") from None
     except Failure as error:
+        if isinstance(error, NotFound) and path == "report":
+            raise Refusal(
+                404, f"{url} serves no runners: check RUNBELL_URL, and upgrade the stack."
+            ) from None
         raise Refusal(_STATUS.get(type(error), 409), str(error)) from None
 
 

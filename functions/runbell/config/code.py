@@ -4,8 +4,10 @@ import ast
 import symtable
 import sys
 import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from importlib.util import find_spec
+from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
 from runbell.config.problems import Place, suggest
@@ -53,6 +55,20 @@ class App:
             place.error(f"{file} has no {kind} {function!r}", suggest(function, module.names, "define it"))
         return module.source
 
+    def imported_by(self, references: Iterable[str]) -> list[bytes]:
+        """The app's files that these plainly import, directly or not."""
+        waiting, found = {each.partition(":")[0] for each in references}, dict[str, bytes]()
+        while waiting:
+            name = waiting.pop()
+            found[name] = b""
+            with suppress(OSError):
+                if path := self.find(name):
+                    found[name] = source = path.read_bytes().replace(b"\r\n", b"\n")
+                    package = name if path.name == "__init__.py" else name.rpartition(".")[0]
+                    waiting |= {*_imports(source, package)}
+            waiting = (waiting | {name.rpartition(".")[0]}) - found.keys() - {""}
+        return [source for _, source in sorted(found.items()) if source]
+
     def find(self, name: str) -> Path | None:
         base = self.folder.joinpath(*name.split("."))
         return next(
@@ -70,6 +86,18 @@ class App:
         if name.endswith(".py"):
             fix = "leave out the .py"
         place.error(f"there is no module {name!r}", fix)
+
+
+def _imports(source: bytes, package: str) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError, RecursionError, ImportError):
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(source)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Import):
+                yield from (each.name for each in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                module = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (f"{module}.{each.name}" for each in node.names)
 
 
 def _installed(package: str) -> bool:

@@ -52,7 +52,7 @@ def compile_job(
     # A key counts only if it is set, so a job that uses none of these keeps its version.
     counted = compiled | {key: value for key, value in later.items() if value and value != "json"}
     version = hashlib.sha256(json.dumps(counted, sort_keys=True).encode())
-    for source in _sources(job, app, place):
+    for source in (*_sources(job, app, place), *_imported(job, app)):
         version.update(hashlib.sha256(source).digest())
     shared = {"rate": [each.model_dump() for each in job.rate], "budget": compile_budget(job.budget)}
     return (
@@ -70,6 +70,12 @@ def _sources(job: Job, app: App, place: Place) -> list[bytes]:
     if job.command:
         return commands.sources(job.command, app.folder, place.at("command"))
     return agents.sources(job.agent, app, place.at("agent")) if job.agent else []
+
+
+def _imported(job: Job, app: App) -> list[bytes]:
+    """A runner tells by the version whether its copy is stale."""
+    named = [job.handler, *((*job.agent.tools, job.agent.output) if job.agent else ())]
+    return app.imported_by(each for each in named if each and ":" in each) if job.runner else []
 
 
 def _spec(path: str, app: App, place: Place) -> str | None:

@@ -171,6 +171,10 @@ class Attempt(RunOperations):
         if kind == "shed":
             outcome.shortfall = self._shortfall(error or "")
             outcome.kind = "shed" if outcome.shortfall else "error"  # It kept one from an earlier attempt.
+            trigger = self.facts.trigger
+            is_once = trigger["on_crash"] == "escalate" or trigger["retry"]["attempts"] == 1
+            if outcome.shortfall and self.facts.job["command"] and is_once:  # It would begin all over again.
+                outcome = Outcome("budget", error)
         if kind in ("succeeded", "postponed"):
             memory = self._memory_with(ending.get("memory"))
             if "case" in self.facts.run:  # Its map would be given the result with a part hidden.

@@ -167,6 +167,7 @@ def make(
 
     With a `switch`, as on a runner, no child outlives any attempt: nothing there freezes it as Lambda would.
     """
+    env = {} if "command" in order else env  # Its brief has them, and they may not suit Runbell's Python.
     process, is_fit = _take(owner, env, order["folder"]), False
     try:
         with switch.wired_to(process.supervised.kill) if switch else nullcontext():

@@ -65,7 +65,9 @@ class Hold:
         }
         if job["agent"]:
             brief = link.outcome(self._exchange({"do": "agent_brief"}))
-            order["agent"] = brief | {"definition": job["agent"]}
+            # A deploy can make it ask more, which runs nothing that is not in this copy.
+            approve = [*job["agent"]["approve"], *(brief["definition"] or {}).get("approve", ())]
+            order["agent"] = brief | {"definition": job["agent"] | {"approve": approve}}
         if job["command"]:
             order["command"], order["terms"] = commands.brief(job), given["terms"]
         return order
@@ -84,7 +86,8 @@ class Hold:
 
     def _note(self, request: Message, reply: Message) -> None:
         if "error" in reply:
-            if request["do"] == "spend" and (kind := _PASSED.get(reply["error"])):
+            # A command is stopped by the process that meters it, which knows whether its work is done.
+            if request["do"] == "spend" and not self.job["command"] and (kind := _PASSED.get(reply["error"])):
                 self.on_passed_cap({"kind": kind, "error": reply["message"]})
             return
         given = [(*request["with"], reply["answer"])] if request["do"] == "secret" else []

@@ -34,7 +34,10 @@ class Redactor:
         """Also hides it as JSON, `repr` and a URL would spell it."""
         spelled = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
         forms = {secret, secret.strip(), quote(secret, safe=""), *(each[1:-1] for each in spelled)}
-        self._forms = self._forms | {form for form in forms if len(form) >= 4}
+        # A program may print it within JSON that is within JSON, or with other ends to its lines.
+        looser = {json.dumps(json.dumps(secret)[1:-1])[1:-1], *map(str.strip, secret.splitlines())}
+        looser = {form for form in looser if len(form) >= TELLING}
+        self._forms = self._forms | looser | {form for form in forms if len(form) >= 4}
         if len(secret.strip()) >= TELLING:
             self._telling |= dict.fromkeys(forms, name)
             self._secrets.add((name, secret))

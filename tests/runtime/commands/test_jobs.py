@@ -374,3 +374,48 @@ def test_codex_is_judged_when_a_turn_ends(host, lines, budget, state, words):
     run = host.deploy(stand_in(thread(), *lines), CODEX, budget=budget).run()
     assert (run["state"], (host.folder / "finished").exists()) == (state, False)
     assert words in (run["error"] or run["note"])
+
+
+@slow
+@pytest.mark.parametrize("once", [{"retry": {"attempts": 1}}, {"on_crash": "escalate"}])
+def test_work_that_must_not_be_repeated_is_not_begun_again_after_an_hourly_cap(host, once):
+    script = stand_in(assistant("a"), "sleep 100")
+    run = host.deploy(script, {"protocol": "claude"}, budget={"hourly": {"tokens": 500}}, **once).run()
+    assert (run["state"], "hourly" in run["error"]) == ("dead:budget", True)
+
+
+@slow
+def test_a_guess_is_charged_though_the_process_that_made_it_is_killed(host):
+    script = stand_in(assistant("a", 100_000, 0, model="claude-next"), "sleep 3; kill -9 $PPID")
+    run = host.deploy(script, {"protocol": "claude"}, budget={"daily": {"cost_usd": 50}}).run()
+    assert (run["history"][0]["outcome"], spent(run)) == ("crash", (100_000, 1_500_000))
+
+
+@slow
+def test_a_secret_is_hidden_line_by_line_and_though_standard_error_breaks_in(host):
+    lines = ["-----BEGIN KEY-----", "dummy-first-line", "dummy-second-line"]
+    script = f"""
+        echo $KEY; printf '%s' "$KEY" | sed 's/$/\\r/'; echo
+        printf {SECRET[:12]}; sleep 0.2; echo between >&2; sleep 0.2; printf {SECRET[12:]}
+    """
+    job = {"protocol": "codex", "connections": ["key", "pem"]}
+    host.deploy(script, job | {"env": {"KEY": {"secret": "pem"}, "OTHER": {"secret": "key"}}})
+    host.h.set_secret("pem", "\n".join(lines))
+    log = host.run()["log"]
+    assert ([each for each in (*lines, SECRET[:12]) if each in log], log.count("[redacted]")) == ([], 7)
+
+
+@slow
+def test_a_timeout_ends_a_child_that_has_its_own_session_and_environment(host):
+    code = "import subprocess as s; p = s.Popen(['/bin/sleep', '100'], env={}, start_new_session=True)"
+    host.deploy(f'{sys.executable} -Sc "{code}; print(p.pid, flush=True); p.wait()"', timeout="3s")
+    pid = int(host.run()["log"].split()[0])
+    eventually(lambda: is_gone(pid), 2)
+
+
+@slow
+def test_its_env_is_its_own_and_python_has_the_apps_dependencies(host, monkeypatch):
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    host.deploy("echo $PYTHONHOME; PYTHONHOME= python3 -c 'import runbell'", {"env": {"PYTHONHOME": "/none"}})
+    run = host.run()
+    assert (run["state"], run["log"]) == ("succeeded", "/none\n")

@@ -44,6 +44,8 @@ class Claude(Tool):
                 self._begin(session)
             case {"type": "assistant", "message": dict(message)}:
                 self._said(message)
+                if not line.get("parent_tool_use_id"):  # A subagent may have a last word after the result.
+                    self.verdict = None
             case {"type": "user", "message": {"content": content}}:
                 self._answered(objects(content))
             case {"type": "result"}:
@@ -59,7 +61,7 @@ class Claude(Tool):
 
     def _said(self, message: dict[str, Any]) -> None:
         """A message comes as a line for each of its parts, and each has the usage of the whole so far."""
-        self.verdict, id = None, str(message.get("id") or len(self._messages))
+        id = str(message.get("id") or len(self._messages))
         before = self._messages.get(id, Tokens())
         now = self._messages[id] = Tokens(*map(max, before, _tokens(message.get("usage"), _OF_MESSAGE)))
         added = Counter[str]()

@@ -32,7 +32,7 @@ def call(run: Context) -> Any:
     meter = _Meter(run, tool, program)
     try:
         exited = program.call(f"{instructions}\n\n{opening}\n".encode(errors="replace"), meter.read)
-    except (TimedOut, Leaving):
+    except (Exception, TimedOut, Leaving):
         meter.close()
         raise
     meter.read(b"\n")
@@ -51,7 +51,9 @@ class _Meter:
     def __init__(self, run: Context, tool: Tool, program: Program) -> None:
         self._run, self._tool, self._program, self._lines = run, tool, program, Lines()
         self._recorded: Counter[str] = Counter()
-        self._judged = 0
+        self._reservation: int | None = None
+        self._owed = 0, 0
+        """The guess that is owed, with what had been recorded by then."""
         self.passed: BudgetExceeded | None = None
 
     @property
@@ -65,19 +67,30 @@ class _Meter:
         for line in self._lines.feed(chunk):
             self._tool.read(line)
         self._record(self._tool.used - self._recorded)
-        if self._guess > self._judged and not self.passed:
-            self._judged = self._guess
-            try:
-                with self._run.holding({"cost_microusd": self._guess}):
-                    pass
-            except BudgetExceeded as error:
-                self.passed = error
+        self._owe_guess()
         if self.passed and not self.may_end:
             self._program.kill()
 
     def close(self) -> None:
         """A guess that no total has replaced is charged."""
         self._record(+Counter(cost_microusd=self._guess))
+        self._release()
+
+    def _owe_guess(self) -> None:
+        """So it is charged even if this process is killed. Each `spend` ends what was owed before it."""
+        if (now := (self._guess, self._recorded.total())) != self._owed:
+            self._owed = now
+            self._release()
+            if self._guess and not self.passed:
+                try:
+                    self._reservation = self._run.engine.reserve({"cost_microusd": self._guess}, True)
+                except BudgetExceeded as error:
+                    self.passed = error
+
+    def _release(self) -> None:
+        reservation, self._reservation = self._reservation, None
+        if reservation is not None:
+            self._run.engine.release(reservation)
 
     @property
     def _guess(self) -> int:

@@ -1,6 +1,7 @@
 """The variables that a command is given."""
 
 import os
+import sys
 from pathlib import Path
 
 from runbell.errors import Fail
@@ -19,6 +20,8 @@ def make(run: Context, folder: Path) -> dict[str, str]:
     env = {name: value for name, value in os.environ.items() if name == _MARK or not name.startswith(hidden)}
     if root := env.get("LAMBDA_TASK_ROOT"):  # Where the build puts the app's dependencies.
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (root, env.get("PYTHONPATH"))))
+    elif sys.prefix != sys.base_prefix:  # So that `python3` has them here too.
+        env["PATH"] = os.pathsep.join((os.path.dirname(sys.executable), env.get("PATH", os.defpath)))
     env |= brief["env"]
     for name, secret in brief["secret_env"].items():
         env[name] = run.secret(secret)

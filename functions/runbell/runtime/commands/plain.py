@@ -9,6 +9,7 @@ from runbell.parsing.bodies import BodyError
 from runbell.runtime import replies, streams
 from runbell.runtime.commands.program import Program
 from runbell.runtime.context import Context
+from runbell.runtime.endings import Leaving
 
 MAX_REPLY = 6 * 1024 * 1024
 """As much as a function can answer."""
@@ -20,7 +21,7 @@ def call(run: Context) -> Any:
     program.env["RUNBELL_REPLY"] = str(path := program.folder / "reply.json")
     try:
         exited = program.call(replies.payload(run.order["run"], run.order["terms"], run.engine))
-    except TimedOut:
+    except (TimedOut, Leaving):
         with suppress(BodyError, BudgetExceeded):
             run.engine.spend(_report(path).usage)
         raise

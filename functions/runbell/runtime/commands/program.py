@@ -48,6 +48,7 @@ class Exited(NamedTuple):
 class Program:
     def __init__(self, run: Context) -> None:
         self._run, self._tail = run, b""
+        self._begun: dict[int, bytes] = {}
         self.folder = scratch.make()
         self.env = environment.make(run, self.folder)
 
@@ -59,12 +60,23 @@ class Program:
         try:
             self._follow(process, read)
         finally:
-            process.kill()
+            self.kill()
+            for pipe in list(self._begun):
+                self._log(pipe, b"\n", by_line=False)
         lines = self._run.redact(self._tail.decode(errors="replace")).strip().splitlines()
         return Exited(process.wait(), lines[-1].strip()[-_LAST_LINE:] if lines else "")
 
     def kill(self) -> None:
-        """Its children go with this process."""
+        """Its children first, as one with its own session and environment is known only by its parent."""
+        if self._process.poll() is None:
+            import psutil
+
+            with suppress(psutil.Error):
+                parent = psutil.Process(self._process.pid)
+                parent.suspend()  # Or it would go on to its next line.
+                for child in parent.children(recursive=True):
+                    with suppress(psutil.Error):
+                        child.kill()
         self._process.kill()
 
     def _start(self, given: bytes, stderr: int) -> subprocess.Popen[bytes]:
@@ -117,11 +129,18 @@ class Program:
                 has_exited = process.poll() is not None
                 for key, _ in pipes.select(0 if has_exited else _GLANCE):
                     if chunk := os.read(key.fd, _CHUNK):
-                        with suppress(OSError):
-                            sys.stdout.buffer.write(chunk)
+                        self._log(key.fd, chunk, by_line=read is not None)
                         key.data(chunk)
                     else:
                         pipes.unregister(key.fileobj)
+
+    def _log(self, pipe: int, chunk: bytes, *, by_line: bool) -> None:
+        """Of two pipes, one must not break into the other's line, where it could cut a secret in two."""
+        text = self._begun.pop(pipe, b"") + chunk
+        if by_line and 0 < len(text) - (end := text.rfind(b"\n") + 1) < _CHUNK:
+            text, self._begun[pipe] = text[:end], text[end:]
+        with suppress(OSError):
+            sys.stdout.buffer.write(text)
 
     def _looks(self) -> Iterator[None]:
         """Each turn may find that the run was cancelled. A runner finds that out as it renews its lease."""
