@@ -18,5 +18,6 @@ def test_a_mistake_that_needs_a_person_has_the_code_at_which_the_unit_stops(
 
 
 def test_an_address_that_serves_no_runners_is_named():
-    with serving(lambda request: Raw(404, {})) as (url, _), pytest.raises(Refusal, match="check RUNBELL_URL"):
+    older = Raw(404, {"error": {"code": "not_found", "message": "there is no route"}})
+    with serving(lambda request: older) as (url, _), pytest.raises(Refusal, match="check RUNBELL_URL"):
         runners._call(url, "dummy", "report", {}, 5)

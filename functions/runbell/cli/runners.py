@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from runbell.cli import local, options
 from runbell.cli.errors import Denied, Failure, Forbidden, NotFound, Unauthorized, Unreachable, UsageError
@@ -43,6 +43,8 @@ def runner(out: Output, pool: Pool, config: options.Config = None, slots: Slots 
         copy = Copy.of(local.load(out, config), pool)
     except Failure as error:  # A service manager can tell by the code that starting it again is no use.
         raise UsageError(str(error)) from None
+    except Exit:
+        raise Exit(UsageError.code) from None
     if not copy.jobs:
         raise UsageError(f"No job in this copy of the app has `runner: {pool}`. Check the name, or --config.")
     stack = Stack(partial(_call, target.url, token))
