@@ -2,11 +2,13 @@
 
 import random
 from collections import Counter
+from contextlib import nullcontext
 
 import pytest
 
 from runbell.core.durable import joins
 from runbell.core.store import states
+from runbell.jobs.outgoing import Outgoing
 from tests.faults import durable_flows, promises
 from tests.faults.world import World, side_by_side, take_turn
 from tests.support import emitted, jobs
@@ -104,6 +106,8 @@ class Race:
 @pytest.fixture(autouse=True)
 def _interleaved(monkeypatch):
     monkeypatch.setattr(joins, "BATCH", 2)
+    for each in (Outgoing._kept, Outgoing._withdrawn):  # Python 3.11's lock would keep other threads out.
+        monkeypatch.setattr(each, "lock", nullcontext(), raising=False)
     with side_by_side():
         yield
 
