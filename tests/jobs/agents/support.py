@@ -2,6 +2,8 @@
 
 import math
 
+import pytest
+
 BEDROCK, OPENAI = "bedrock:amazon.nova-pro-v1:0", "openai:gpt-4o"
 # The providers' list prices, in dollars per million tokens of input and of output.
 PRICES = {
@@ -10,6 +12,7 @@ PRICES = {
     "openai-responses:gpt-4o": (2.5, 10),
     "anthropic:claude-haiku-4-5": (1, 5),
 }
+MODELS = [pytest.param(each, marks=() if each == OPENAI else pytest.mark.faults) for each in PRICES]
 KEY, TOKEN = "sk-the-jobs-own-key", "the-servers-own-token"
 CODE = '''
 from __future__ import annotations

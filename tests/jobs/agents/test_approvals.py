@@ -9,7 +9,7 @@ from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
 
 from runbell import Fail, Retry
 from tests.core.durable.support import answer, do
-from tests.jobs.agents.support import KEY, PRICES, ending, latest, names, story, told
+from tests.jobs.agents.support import KEY, MODELS, ending, latest, names, story, told
 from tests.jobs.loopback import Model, Raw, Say, call, serving
 from tests.support import emitted, jobs, redeploy
 
@@ -19,7 +19,7 @@ ASKING = {"tools": ["jobs:look", "jobs:refund"], "options": {"approve": ["refund
 REFUND = call("refund", order=7, dollars=12.25)
 
 
-@pytest.mark.parametrize("model", PRICES)
+@pytest.mark.parametrize("model", MODELS)
 def test_a_refund_waits_a_day_at_no_cost_and_runs_once_as_approved(agent, model):
     a = agent(REFUND, Raw(503, {}), Say("Paid back."), model=model, **ASKING)
     [question] = a.h.questions()
@@ -67,6 +67,7 @@ def test_nobody_is_asked_about_arguments_that_do_not_fit(agent):
     assert (a.run["result"], a.h.questions(None)) == ("ok", [])
 
 
+@pytest.mark.faults
 def test_a_question_stands_though_a_deploy_stops_asking(agent):
     a = agent(REFUND, Say("ok"), **ASKING)
     redeploy(a.h, '"approve": ["refund"]', '"approve": []')
@@ -74,6 +75,7 @@ def test_a_question_stands_though_a_deploy_stops_asking(agent):
     assert (latest(a.h)["result"], jobs().made) == ("ok", [])
 
 
+@pytest.mark.faults
 def test_a_deploy_that_begins_to_ask_does_not_ask_about_calls_that_were_made(agent):
     a = agent(REFUND, Raw(503, {}), Say("ok"), **ASKING | {"options": {"approve": []}})
     redeploy(a.h, '"approve": []', '"approve": ["refund"]')
@@ -81,6 +83,7 @@ def test_a_deploy_that_begins_to_ask_does_not_ask_about_calls_that_were_made(age
     assert (latest(a.h)["result"], len(jobs().made), a.h.questions(None)) == ("ok", 1, [])
 
 
+@pytest.mark.faults
 def test_an_approved_call_of_a_tool_that_was_taken_away_is_not_made(agent):
     a = agent(REFUND, Say("ok"), **ASKING)
     redeploy(a.h, '"approve": ["refund"]', '"approve": []', ', "jobs:refund"', "")
@@ -116,6 +119,7 @@ def test_an_approved_call_that_may_have_happened_goes_to_a_person(agent, settled
 @pytest.mark.parametrize(
     ("error", "made", "text"), [(Retry("busy"), 2, "refunded"), (ToolFailed("No."), 1, "No.")]
 )
+@pytest.mark.faults
 def test_a_tool_that_knows_how_it_went_needs_nobody(agent, error, made, text):
     a = agent(REFUND, Say("ok"), **ASKING, hooks=failing_once(error))
     answer(a.h, "approve")
@@ -130,6 +134,7 @@ def in_another_currency(order: int, currency: str):
 
 @pytest.mark.parametrize(("happened", "text"), [(True, "re_1"), (False, "was not made")])
 @pytest.mark.parametrize("mend", ["changed", "taken away"])
+@pytest.mark.faults
 def test_a_settlement_stands_though_the_tool_has_been_mended_since(agent, mend, happened, text):
     a = agent(REFUND, Say("ok"), **ASKING, hooks=failing_once(KeyError("currency")))
     answer(a.h, "approve")
@@ -161,6 +166,7 @@ def refusing(run, n):
     ],
     ids=["the tool's", "Runbell's"],
 )
+@pytest.mark.faults
 def test_only_the_tools_own_fail_says_that_an_approved_call_did_not_happen(agent, tool, end):
     a = agent(call("hooked"), tools=["jobs:hooked"], options={"approve": "hooked"}, hooks={"hooked": tool})
     answer(a.h, "approve")
@@ -168,6 +174,7 @@ def test_only_the_tools_own_fail_says_that_an_approved_call_did_not_happen(agent
 
 
 @pytest.mark.parametrize("behind", [(), (("refund", {"order": 1}),)])
+@pytest.mark.faults
 def test_a_tool_that_asks_for_approval_by_itself_is_never_taken_for_approved(agent, behind):
     def look(context: RunContext, order: int):
         if not context.tool_call_approved:
@@ -189,6 +196,7 @@ def test_arguments_that_cannot_be_put_to_a_person_are_sent_back(agent):
     assert (a.run["result"], jobs().made, "cannot be put to a person" in told(a)[0]) == ("ok", [], True)
 
 
+@pytest.mark.faults
 def test_a_replay_keeps_an_approved_call_and_a_fresh_one_asks_again(agent):
     refused = Raw(400, {"message": "no"})
     a = agent(REFUND, refused, refused, REFUND, Say("ok"), **ASKING)
@@ -200,6 +208,7 @@ def test_a_replay_keeps_an_approved_call_and_a_fresh_one_asks_again(agent):
     assert (latest(a.h)["result"], len(jobs().made)) == ("ok", 2)
 
 
+@pytest.mark.faults
 def test_a_built_in_tool_can_wait_too(agent):
     a = agent(
         call("emit", source="out", type="e", data=1), Say("ok"), tools=["emit"], options={"approve": "emit"}

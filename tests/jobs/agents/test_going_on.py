@@ -11,7 +11,17 @@ from runbell.core.runs.memory import Memory
 from runbell.runtime.agents import metering
 from tests.core.durable.support import answer, do
 from tests.faults import promises
-from tests.jobs.agents.support import KEY, OPENAI, PRICES, ending, latest, names, reported, story, told
+from tests.jobs.agents.support import (
+    KEY,
+    MODELS,
+    OPENAI,
+    ending,
+    latest,
+    names,
+    reported,
+    story,
+    told,
+)
 from tests.jobs.loopback import Raw, Say, call
 from tests.support import emitted, jobs, redeploy
 
@@ -43,7 +53,7 @@ def looks(run):
     return "".join(attempt["log"] or "" for attempt in run["history"]).split()[1::2]
 
 
-@pytest.mark.parametrize("model", PRICES)
+@pytest.mark.parametrize("model", MODELS)
 def test_a_postponement_and_a_retry_repeat_no_kept_call(agent, model):
     turns = call("look", order=1), call("hooked"), BUSY, call("look", order=2), Say("ok")
     a = agent(*turns, model=model, tools=TOOLS, hooks=first_time(lambda run: run.postpone("1h")))
@@ -98,6 +108,7 @@ def test_a_run_is_handed_over_between_calls_and_uses_no_attempt(agent):
     assert (told(a), len(a.requests), run["usage"]["actions"]) == (list("0123"), 6, 4)
 
 
+@pytest.mark.faults
 def test_a_budget_and_the_default_stop_are_for_the_whole_run(agent, monkeypatch):
     monkeypatch.setattr(metering, "MAX_CALLS", 4)
     look = call("look", order=1)
@@ -108,6 +119,7 @@ def test_a_budget_and_the_default_stop_are_for_the_whole_run(agent, monkeypatch)
     assert (*ending(latest(a.h)), len(a.server.usage)) == ("dead", "budget", 8)
 
 
+@pytest.mark.faults
 def test_a_token_cap_holds_across_attempts(agent):
     look = call("look", order=1)
     a = agent(look, BUSY, look, BUSY, look, budget={"run": {"tokens": 4000}})
@@ -182,6 +194,7 @@ def test_a_deploy_may_take_a_tool_away_or_change_it(agent, tmp_path):
     assert [each["function"]["name"] for each in a.requests[-1].body["tools"]] == ["hooked"]
 
 
+@pytest.mark.faults
 def test_a_call_that_was_refused_is_not_made_once_its_tool_is_added(agent):
     a = agent(call("refund", order=1), BUSY, Say("ok"))
     a.server.turns.insert(0, call("look", order=1))
@@ -192,6 +205,7 @@ def test_a_call_that_was_refused_is_not_made_once_its_tool_is_added(agent):
     assert (latest(a.h)["result"], jobs().made) == ("ok", [])
 
 
+@pytest.mark.faults
 def test_a_kept_call_stands_though_its_arguments_no_longer_fit(agent):
     def look(order: list) -> str:
         raise AssertionError
@@ -207,6 +221,7 @@ def test_a_kept_call_stands_though_its_arguments_no_longer_fit(agent):
     [(call("look", order="x"), {}), (Say(), {}), (Say("In prose."), {"output": "jobs:Verdict"})],
     ids=["arguments", "nothing", "prose"],
 )
+@pytest.mark.faults
 def test_a_model_that_is_always_wrong_is_stopped(agent, turn, options):
     a = agent(turn, options=options, budget={"run": {"actions": 5}})
     assert [each["role"] for each in story(a.run)][2:] == ["model", "correction"] * metering.MAX_WRONG
@@ -225,6 +240,7 @@ def test_a_model_that_is_always_wrong_is_stopped(agent, turn, options):
     ],
     ids=["nan", "set", "surrogate", "iterator", "secrets"],
 )
+@pytest.mark.faults
 def test_an_odd_result_reaches_the_model_as_json(agent, value, shown):
     a = agent(call("hooked"), Say("ok"), tools=TOOLS, hooks={"hooked": lambda run, n: value})
     assert (a.run["result"], told(a)) == ("ok", [shown])
@@ -247,11 +263,13 @@ def test_a_result_that_is_no_json_fails_by_name(agent):
     assert "what a tool returned cannot be kept" in a.run["error"]
 
 
+@pytest.mark.faults
 def test_a_result_too_large_to_keep_is_told_to_the_model(agent):
     a = agent(call("hooked"), Say("ok"), tools=TOOLS, hooks={"hooked": lambda run, n: "x" * 4_000_000})
     assert (a.run["result"], "3 MB is the most" in told(a)[0]) == ("ok", True)
 
 
+@pytest.mark.faults
 def test_each_response_is_stored_once_so_a_late_turn_takes_no_more_than_an_early_one(agent):
     a = agent(*(call("look", order=1000 + n) for n in range(12)), Say("ok"))
     items = [each for each in promises.stored(a.h, "step") if each.get("name", "").startswith("model")]

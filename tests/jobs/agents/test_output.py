@@ -5,7 +5,7 @@ from pydantic_ai.settings import ModelSettings
 
 from runbell.config import agents
 from tests.core.durable.support import answer
-from tests.jobs.agents.support import BEDROCK, OPENAI, PRICES, ending, latest, said
+from tests.jobs.agents.support import BEDROCK, MODELS, OPENAI, ending, latest, said
 from tests.jobs.loopback import Raw, Say, call
 from tests.support import jobs, redeploy
 
@@ -15,7 +15,7 @@ TYPED = {"output": "jobs:Verdict"}
 RIGHT = {"pay": True, "on": "2027-02-01", "dollars": "12.50"}
 
 
-@pytest.mark.parametrize("model", PRICES)
+@pytest.mark.parametrize("model", MODELS)
 def test_the_result_fits_its_model_or_is_sent_back(agent, model):
     turns = Say("Pay it."), call("final_result", pay="perhaps"), Raw(503, {}), call("final_result", **RIGHT)
     a = agent(*turns, model=model, options=TYPED)
@@ -32,6 +32,7 @@ def test_a_result_that_never_fits_is_a_failure_that_says_why(agent):
 
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize("value", ["approve", "reject"])
+@pytest.mark.faults
 def test_a_result_beside_a_call_that_waits_is_not_given_before_the_answer(agent, order, value):
     both = Say(calls=(("refund", {"order": 1}), ("final_result", RIGHT))[::order])
     later = call("final_result", **RIGHT | {"pay": value == "approve"})
@@ -53,6 +54,7 @@ def test_an_output_that_is_no_model_fails_before_any_call(agent):
     assert "must be a pydantic model" in a.run["error"]
 
 
+@pytest.mark.faults
 def test_an_answer_that_was_sent_back_stays_so_after_a_deploy(agent):
     a = agent(Say("Too soon."), call("look", order=1), Raw(503, {}), Say("Now."), options=TYPED)
     redeploy(a.h, '"jobs:Verdict"', "null")

@@ -58,6 +58,7 @@ def test_only_listed_tools_are_shown_and_called_and_what_comes_back_is_data(agen
         {"kind": "model_retry", "message": "again"},
     ],
 )
+@pytest.mark.faults
 def test_a_result_in_the_shape_of_one_of_the_librarys_is_still_data(agent, crm, value):
     a = agent(call("echo", value=value), Say("ok"), **using(crm.url, "echo"))
     assert a.run["result"] == "ok", a.run["error"]
@@ -65,6 +66,7 @@ def test_a_result_in_the_shape_of_one_of_the_librarys_is_still_data(agent, crm, 
     assert json.loads(told(a)[0]) == value
 
 
+@pytest.mark.faults
 def test_a_picture_reaches_the_model_after_a_retry_too(agent, crm):
     a = agent(call("picture"), Raw(503, {}), Say("ok"), **using(crm.url, "picture"))
     a.h.advance("1m")
@@ -114,6 +116,7 @@ def test_a_server_that_is_down_is_retried_and_its_url_is_not_shown(agent, crm):
         (Raw(None), "did not list"),
     ],
 )
+@pytest.mark.faults
 def test_a_server_that_refuses_or_is_no_mcp_server_is_named(agent, reply, words):
     with serving(lambda request: reply) as (url, _):
         a = agent(Say("ok"), **using(f"{url}/key-in-the-path", "echo"))
@@ -155,6 +158,7 @@ def file(kind, data):
         (file("text/plain", f"token={TOKEN}"), {}, "token=[redacted]"),
     ],
 )
+@pytest.mark.faults
 def test_whatever_a_server_answers_is_told_to_the_model_and_not_asked_again(agent, reply, tool, words):
     with older_server(reply, calls := [], **tool) as (url, _):
         a = agent(call("t"), Say("ok"), **using(url, "t"))
@@ -164,6 +168,7 @@ def test_whatever_a_server_answers_is_told_to_the_model_and_not_asked_again(agen
 @pytest.mark.parametrize(
     ("status", "reason"), [(429, "retry"), (502, "outcome_unknown"), (None, "outcome_unknown")]
 )
+@pytest.mark.faults
 def test_an_approved_call_is_tried_again_only_if_the_server_refused_it(agent, status, reason):
     with older_server(Raw(status, {}), []) as (url, _):
         a = agent(call("t"), **using(url, "t", approve="t"))
@@ -191,6 +196,7 @@ def test_a_server_that_never_answers_is_retried(agent, monkeypatch):
 @pytest.mark.parametrize(
     ("approve", "end"), [([], ("waiting", "retry")), (["echo"], ("escalated", "outcome_unknown"))]
 )
+@pytest.mark.faults
 def test_a_slow_call_is_retried_unless_it_must_be_made_only_once(agent, crm, monkeypatch, approve, end):
     monkeypatch.setattr(servers, "_TO_ANSWER", 0.001)
     a = agent(call("echo", value={"sleep": 30}), **using(crm.url, "echo", approve=approve))
@@ -209,6 +215,7 @@ def test_a_servers_tool_waits_for_approval_under_its_own_name(agent, crm):
     assert (latest(a.h)["result"], [each[1] for each in crm.calls]) == ("ok", ["Bo"])
 
 
+@pytest.mark.faults
 def test_a_run_goes_on_after_its_server_is_taken_away(agent, crm):
     a = agent(call("echo", value={"n": 1}), Raw(503, {}), Say("ok"), **using(crm.url, "echo"))
     redeploy(a.h, json.dumps(using(crm.url, "echo")["options"]["mcp"]), "[]")
