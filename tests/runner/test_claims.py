@@ -1,7 +1,10 @@
 """What passes between a runner and the stack: who may say it, how often, and how much."""
 
 import json
+import os
 import shutil
+import zlib
+from contextlib import suppress
 
 import pytest
 
@@ -33,6 +36,13 @@ EVERYTHING = """
 
 def with_out(yaml):
     return yaml.replace("sources:\n", "sources:\n  out: {}\n  hook: {provider: token, secret: crm}\n")
+
+
+def readable(items):
+    """The text of these, with what is compressed in them laid open."""
+    if isinstance(items, dict | list):
+        return " ".join(map(readable, items.values() if isinstance(items, dict) else items))
+    return zlib.decompress(items).decode() if isinstance(items, bytes) else str(items)
 
 
 def test_a_lost_reply_to_any_call_neither_doubles_nor_loses_anything(app):
@@ -124,10 +134,78 @@ def test_a_pools_token_acts_only_in_its_pool_and_as_a_run_that_it_holds(app):
     ending = {"parcel": ["=" + json.dumps({"ending": DONE, "log": ""})], "secrets": []}
     assert post("box", f"claims/{'a' * 32}/finish", ending).status == 200
     assert secret("box", "crm").status == 409
-    assert SECRET not in post("box", "claim", asking).text and SECRET not in repr(stored(h, None))
+    assert SECRET not in post("box", "claim", asking).text and SECRET not in readable(stored(h, None))
     for scopes, pool in ((["run"], None), (["read"], "box"), (["run", "read"], "box")):
         with pytest.raises(Refused, match="scope run"):
             tokens.create(h.engine, "default", "wrong", scopes, pool=pool)
+
+
+def test_a_kept_result_with_a_secret_is_given_again_and_the_claim_has_no_copy(app):
+    code = """
+        def job(run):
+            kept = [run.once("k", run.secret, "crm"), run.step("a", run.secret, "crm")]
+            run.sleep("nap", "1s")
+            return list(map(len, kept))
+    """
+    h, lose, seen = app(pooled(job="connections: [crm]"), code, secrets={"crm": SECRET}), losing_replies(), []
+
+    def around(*call):
+        seen.append(readable(stored(h, "claim") + stored(h, "part")))
+        return lose(*call)
+
+    send(h, 1)
+    h.drain()
+    runner = by_hand(h, around=around)
+    h.advance("1s")
+    work(h, runner)
+    assert h.runs()[0]["result"] == [len(SECRET)] * 2
+    assert SECRET in readable(stored(h, None)) and not any(SECRET in each for each in seen)
+
+
+def test_a_run_whose_event_cannot_be_read_fails_and_its_runner_takes_the_next(app):
+    h = app(pooled("timeout: 24h, retry: {attempts: 1}"))
+    runner = by_hand(h)
+    send(h, os.urandom(20_000).hex(), "small")
+    s3, bucket = h.engine.clients("s3"), h.engine.settings["RUNBELL_BUCKET"]
+    for each in s3.list_objects_v2(Bucket=bucket)["Contents"]:
+        s3.delete_object(Bucket=bucket, Key=each["Key"])
+    h.drain()
+    assert (runner.claim(()), runner.has_more) == (None, True)
+    work(h, runner)
+    assert (states(h), "NoSuchKey" in h.runs()[0]["error"]) == (["dead:error", "succeeded"], True)
+
+
+def test_a_run_whose_runner_is_never_told_of_it_is_a_crash_within_minutes(app):
+    def around(call, path, _):
+        if (reply := call()) and path == "claim" and reply["work"]:
+            raise Unanswered("a proxy drops it")
+        return reply
+
+    h = app(pooled("timeout: 24h, retry: {attempts: 1}"))
+    runner = by_hand(h, around=around)
+    send(h, 1)
+    h.drain()
+    for _ in range(5):
+        with suppress(Unanswered):
+            runner.claim(())
+        h.advance("35s")
+    assert states(h) == ["dead:crash"]
+
+
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        ("run.emit('out', None)", "the type must be text"),
+        pytest.param("run.emit(7, 'e')", "cannot emit", marks=pytest.mark.faults),
+        pytest.param("run.secret(None)", "may not read the secret None", marks=pytest.mark.faults),
+        pytest.param("run.propose([], {})", "cannot propose to that", marks=pytest.mark.faults),
+    ],
+)
+def test_a_jobs_own_mistake_in_a_call_fails_it_as_on_lambda(app, call, error):
+    h = app(with_out(pooled()), f"def job(run): {call}")
+    send(h, 1)
+    h.drain()
+    assert (states(h), error in h.runs()[0]["error"]) == (["dead:failed"], True)
 
 
 def test_what_is_not_an_operation_of_a_job_is_refused_and_changes_nothing(app):

@@ -262,6 +262,39 @@ def test_a_pool_with_work_and_no_runner_tells_each_owner_and_recovers(app):
     assert told(h, "no_runner")[-1] == "OK no_runner box"
 
 
+@pytest.mark.parametrize("late", ["2m", pytest.param("7m", marks=pytest.mark.faults)])
+def test_occurrences_missed_for_want_of_a_runner_keep_one_alert_open_until_it_is_back(app, late):
+    h = app(pooled(f"cron: '*/10 * * * *', late: {late}"))
+    runner = by_hand(h)
+    for _ in range(13):
+        h.advance("3m")
+    assert (states(h), told(h, "no_runner")) == (["skipped:missed"] * 3, ["ALARM no_runner box"])
+    runner.report("serving", ())
+    h.advance("1m")
+    assert told(h, "no_runner") == ["ALARM no_runner box", "OK no_runner box"]
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize("swap", [("cron: '0 * * * *', late: 2m", "source: s"), ("runner: box,", "")])
+def test_the_alert_for_missed_occurrences_ends_with_the_schedules_need_of_the_pool(app, swap):
+    yaml = pooled("cron: '0 * * * *', late: 2m")
+    h = app(yaml.replace("jobs:\n", "jobs:\n  k: {handler: 'jobs:job', runner: box }\n"))
+    by_hand(h)
+    h.advance("1h"), h.advance("3m"), h.advance("7m")
+    redeploy(h, *swap)
+    h.advance("2m")
+    assert told(h, "no_runner") == ["ALARM no_runner box", "OK no_runner box"]
+
+
+def test_an_occurrence_that_was_left_waiting_through_an_outage_does_not_cost_the_next(app):
+    h = app(pooled("cron: '0 * * * *', late: 10m"))
+    runner = by_hand(h)
+    h.advance("1h")
+    h.advance("1h", outage=True)
+    work(h, runner)
+    assert states(h) == ["skipped:missed", "succeeded"]
+
+
 @pytest.mark.faults
 @pytest.mark.parametrize("then", ["cancel", "pause", "busy"])
 def test_no_alert_is_for_work_that_is_gone_or_paused_or_whose_runners_are_busy(app, then):

@@ -181,8 +181,7 @@ class Attempt(RunOperations):
 
     def _shortfall(self, words: str) -> budgets.Shortfall | None:
         if noted := self._state.shortfalls.get(words):
-            scopes = (each for each in self.facts.scopes if each.kind == noted[0])
-            return budgets.Shortfall(next(scopes), *noted[1:])
+            return budgets.Shortfall(self.facts.scope(noted[0]), *noted[1:])
         return None
 
     def now(self) -> int:

@@ -11,9 +11,11 @@ from runbell.core.store import blobs
 from runbell.core.store.leases import LeaseLost
 from runbell.core.store.records import Action
 from runbell.errors import Fail
-from runbell.parsing.times import SECOND
+from runbell.parsing.times import MINUTE, SECOND
 from runbell.runtime.protocol import Claim
 from runbell.runtime.redactor import Redactor
+
+_LONGEST_WAIT = 5 * MINUTE
 
 
 @dataclass
@@ -40,7 +42,9 @@ class Claims:
             if claim.state == "mismatch":
                 raise Fail(f"the action {name!r} was already taken with other arguments")
             if claim.state == "busy":
-                wait = self._engine.random.randint(2 * SECOND, 5 * SECOND)
+                # An action on a runner may take a day, and a run may be put off only so many times.
+                wait = min(max(self._engine.now() - claim.item["at"], 0) // 10, _LONGEST_WAIT)
+                wait += self._engine.random.randint(2 * SECOND, 5 * SECOND)
                 why = f"run {claim.item['run']} is taking the action {name!r}"
                 return {"leave": {"kind": "busy", "error": why, "after": wait}}
             if claim.state == "unknown":

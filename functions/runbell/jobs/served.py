@@ -7,9 +7,9 @@ function then dies, nobody knows what it did, and the attempt ends as if its wor
 
 import json
 from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal, TypeVar, get_type_hints
 
 from pydantic import Field, TypeAdapter
 
@@ -29,7 +29,7 @@ from runbell.jobs.parcels import Parcel
 from runbell.jobs.shelf import ClaimShelf
 from runbell.parsing import bodies
 from runbell.parsing.times import DAY, SECOND
-from runbell.runtime import link, results
+from runbell.runtime import endings, link, results
 from runbell.runtime.link import Message
 from runbell.runtime.protocol import Amounts, Ending, RunOperations
 from runbell.runtime.redactor import Redactor
@@ -41,11 +41,17 @@ _READS = {
 """These leave the state as it is, and are safe to make twice."""
 _OWN = {"memory", "emit", "propose", "begin_step", "drop_step", "agent_brief"}
 """These change nothing but the state, once the journal is taken over."""
+_RECALLS = {"begin_step", "begin_action"}
+"""A result that these give is kept elsewhere for good, and may hold a secret, so the claim has no copy."""
+_JOBS_OWN = {"emit": ("source", "type", "inward"), "propose": ("endpoint",), "secret": ("name",)}
+"""These arguments come just as the job gave them. The operation judges them, as it does on Lambda."""
+_CANCELLED = "the run was cancelled"
 _LONGEST_CALL = 30 * SECOND
 _LARGEST_RESULT = 2 * results.MAX_RESULT
 """The job's process holds it to the limit, and the runner may then hide its own secrets in it."""
 _CACHED = 200 * 1024 * 1024
 _AMOUNT = Annotated[int, Field(ge=0, lt=10**18)]
+_Given = TypeVar("_Given")
 
 
 class Busy(Refused):
@@ -97,6 +103,18 @@ class Served:
     def pack(self, value: Any) -> Parcel:
         return parcels.pack(value, lambda pieces: self._engine.each(self.shelf.put, pieces))
 
+    def hand_out(self, taken: Run, give: Callable[["Served"], _Given]) -> _Given | None:
+        """If what its runner needs cannot be read, the attempt ends as it would on Lambda."""
+        attempt = self.attempt
+        try:
+            return give(self)
+        except Exception as error:
+            if not claims.revoke(self._engine, taken):  # A repeat of the request may have handed it out.
+                raise
+            log = logs.Log(self.redact)
+            self._end(attempt.outcome(endings.of_run(error, log.write)), log.text())
+            return None
+
     def _unpack(self, parcel: Parcel) -> Mapping[str, Any]:
         try:
             return _shape(dict[str, Any]).validate_python(parcels.unpack(parcel, self.shelf.get))  # type: ignore[no-any-return]
@@ -105,16 +123,26 @@ class Served:
 
     def operate(self, number: int, parcel: Parcel) -> Parcel:
         request, done = _checked(self._unpack(parcel)), self._claim["done"]
-        if request["do"] in _READS:
+        if refusal := self._once_cancelled(request):
+            reply = self.pack(refusal)
+        elif request["do"] in _READS:
             reply = self.pack(self._answer(request))
         elif number == done:
-            return self._last_reply(self._claim)
+            reply = self._last_reply(request)
         elif number < done:
             raise Refused(f"number: operation {number} is past, and the last was {done}")
         else:
             reply = self._change(number, request)
         self._put_back()
         return reply
+
+    def _once_cancelled(self, request: Message) -> Message | None:
+        """It may still record what it has spent and done, but is told nothing that may hold a secret."""
+        if self.stored["status"] == "running":
+            return None
+        if request["do"] in _RECALLS:
+            return {"answer": {"leave": {"kind": "error", "error": _CANCELLED}}}
+        return {"error": "Fail", "message": _CANCELLED} if request["do"] in ("secret", "memory") else None
 
     def _answer(self, request: Message) -> Message:
         if request["do"] == "agent_brief":
@@ -131,8 +159,10 @@ class Served:
             beginning = Update(at, {"begun_at": engine.now()}, expect=unchanged | {"begun_at": ABSENT})
             if not engine.table.attempt(beginning):
                 raise Busy("this operation is under way: ask again")
-        reply = self.pack(self._answer(request))
-        changes: Claim = {"done": number, "begun_at": ABSENT, "reply": blobs.pack_json(engine, at, reply)}
+        reply = self.pack(answer := self._answer(request))
+        is_recalled = request["do"] in _RECALLS and "result" in answer.get("answer", ())
+        noted = keys.digest(request) if is_recalled else reply
+        changes: Claim = {"done": number, "begun_at": ABSENT, "reply": blobs.pack_json(engine, at, noted)}
         changes["state"] = blobs.pack(engine, at, json.dumps(attempt.state(), default=vars).encode())
         try:
             engine.table.write(Update(at, changes, expect=unchanged))
@@ -140,10 +170,13 @@ class Served:
             raise Busy("this operation was made meanwhile: ask again") from None
         return reply
 
-    def _last_reply(self, claim: Claim) -> Parcel:
-        if "reply" not in claim:
-            raise Refused("number: operations are numbered from 1")
-        return list(blobs.unpack_json(self._engine, claim["reply"]))
+    def _last_reply(self, request: Message) -> Parcel:
+        noted = blobs.unpack_json(self._engine, self._claim.get("reply"))
+        if isinstance(noted, list):
+            return noted
+        if noted != keys.digest(request):
+            raise Refused("number: it was that of another operation")
+        return self.pack(self._answer(request))
 
     def _is_in_doubt(self) -> bool:
         if self._engine.now() < self._claim.get("begun_at", -_LONGEST_CALL) + _LONGEST_CALL:
@@ -168,12 +201,14 @@ class Served:
             telemetry.log("job_log", run=self.stored["sk"], attempt=self.stored["attempts"], log=log)
         if self._is_in_doubt():
             return attempts.give_up(engine, self.stored, _IN_DOUBT, log)
-        outcome, own = self.attempt.outcome(ending), self.attempt.facts
+        return self._end(self.attempt.outcome(ending), log)
+
+    def _end(self, outcome: attempts.Outcome, log: str) -> None:
+        engine, own = self._engine, self.attempt.facts
         outcome.log = log
         if attempts.finish(engine, own.run, outcome, goes_on=True):
             with telemetry.recoverable("ringing a pool"):  # Its slot is free, and its runner is about to ask.
                 pools.ring(engine, self._workspace, self._claim["pool"], own.trigger["name"], own.job["name"])
-        return None
 
 
 _IN_DOUBT = "the stack failed in the middle of an operation, so what the attempt had done is not known"
@@ -203,9 +238,8 @@ def _checked(request: Mapping[str, Any]) -> Message:
         return {"do": name}
     if not (isinstance(name, str) and name[:1] != "_" and name in vars(RunOperations)):
         raise Refused("do: there is no such operation")
-    shapes = [
-        shape for each, shape in get_type_hints(getattr(RunOperations, name)).items() if each != "return"
-    ]
+    hints = get_type_hints(getattr(RunOperations, name)) | dict.fromkeys(_JOBS_OWN.get(name, ()), Any)
+    shapes = [shape for each, shape in hints.items() if each != "return"]
     if len(_valid(list[Any], given, name)) != len(shapes):
         raise Refused(f"{name}: it takes {len(shapes)} arguments")
     for shape, value in zip(shapes, given or (), strict=True):

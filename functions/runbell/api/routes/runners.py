@@ -247,29 +247,31 @@ def claim_run(call: Call, body: Claiming) -> Claimed:
             pulled = pulls.pull(engine, taker, body.after)
             if pulled.facts is None:
                 return Claimed(after=pulled.after, again=pulled.again)
-            return Claimed(work=_work(call, taker, _claim(call, body.claim)), after=pulled.after)
+            served = _served(engine, _claim(call, body.claim), [])
+            if work := served.hand_out(pulled.facts.run, partial(_work, taker)):
+                return Claimed(work=work, after=pulled.after)
+            return Claimed(after=pulled.after, again=True, spent=True)
     claim = _claim(call, body.claim)
-    run = claims.renew(engine, run_items.run_key(call.workspace, claim["run"]), body.claim)
+    run = claims.renew_untold(engine, run_items.run_key(call.workspace, claim["run"]), body.claim)
     if run and run["status"] == "running":
-        return Claimed(work=_work(call, taker, claim), after=keys.trigger_of(run["sk"]))
+        return Claimed(work=_work(taker, _served(engine, claim, [])), after=keys.trigger_of(run["sk"]))
     if run:
         attempts.give_up(engine, run, "it was cancelled before its runner began")
     return Claimed(after=body.after, again=True, spent=True)
 
 
-def _work(call: Call, taker: claims.Taker, claim: runner_records.Claim) -> Work:
-    served = _served(call.engine, claim, [])
+def _work(taker: claims.Taker, served: "Served") -> Work:
     attempt = served.attempt
     facts, terms = attempt.facts, attempt.terms()
     return Work(
-        run=claim["run"],
+        run=facts.run["sk"],
         job=taker.name_for(facts.job["name"], facts.names) or facts.shown("job"),
         version=facts.job["version"],
         lease=claims.LEASE,
         timeout=facts.timeout,
         order=served.pack({"run": attempt.brief(), "terms": terms}),
         secrets=attempt.secrets(),
-        left=terms["ends_at"] - call.engine.now(),
+        left=terms["ends_at"] - attempt.now(),
     )
 
 

@@ -1,6 +1,6 @@
 """Watches each pool for work that no runner is there to take."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from typing import Any
 
 from runbell.aws.writes import Key
@@ -10,7 +10,7 @@ from runbell.core.alerting.watches import Verdict
 from runbell.core.runs import lines, pools
 from runbell.core.store import catalog, keys, names, run_items, runners
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Line, Watch
+from runbell.core.store.records import Line, Trigger, Watch
 from runbell.core.store.runner_records import Bell
 from runbell.parsing.times import MINUTE, format_time
 
@@ -49,7 +49,7 @@ def judge(engine: Engine, watch: Watch, rule: Mapping[str, Any]) -> Verdict:
     there = [each for each in runners.every(engine, workspace, pool) if runners.is_online(each, now)]
     able = [each for each in there if "draining" not in each]
     unserved = [bell for bell in rung if all(bell["job"] in each.get("lacks", ()) for each in able)]
-    if not (stranded := _with_work(engine, workspace, pool, unserved)):
+    if not (stranded := _with_work(engine, workspace, pool, rule["jobs"], unserved)):
         return Verdict(again=now + MINUTE)
     if now < (since := min(each["since"] for each in stranded)) + PATIENCE:
         return Verdict(again=since + PATIENCE)
@@ -63,15 +63,30 @@ def judge(engine: Engine, watch: Watch, rule: Mapping[str, Any]) -> Verdict:
     )
 
 
-def _with_work(engine: Engine, workspace: str, pool: str, bells: list[Bell]) -> list[Bell]:
+def _with_work(
+    engine: Engine, workspace: str, pool: str, jobs: Container[str], bells: list[Bell]
+) -> list[Bell]:
     """With no runner to answer it, a bell outlasts its cause."""
     at = {lines.key(workspace, each["sk"]): each for each in bells}
     found: dict[Key, Line] = engine.table.get_many(at)
     working = []
     for key, bell in at.items():
         line = found.get(key, {})
-        if not lines.is_open(line):
-            pools.silence(engine, bell)
-        elif line.get("pool") == pool and line.get("reason", "runner") == "runner":
+        if lines.is_open(line):
+            if line.get("pool") == pool and line.get("reason", "runner") == "runner":
+                working.append(bell)
+        elif bell["job"] in jobs and _is_missing_occurrences(engine, workspace, bell):
             working.append(bell)
+        else:
+            pools.silence(engine, bell)
     return working
+
+
+def _is_missing_occurrences(engine: Engine, workspace: str, bell: Bell) -> bool:
+    """Its line is empty only as the last was missed, or the next has yet to join. A runner ends the bell."""
+    trigger: Trigger = engine.table.get(catalog.key(workspace, "trigger", bell["sk"])) or Trigger()
+    if "last_real" not in trigger or trigger.get("next_at") is None:
+        return False
+    run = run_items.find(engine, workspace, trigger["last_real"]) or {}
+    is_unmade = run.get("reason") in ("missed", "runner") or run.get("status") == "queued"
+    return is_unmade and catalog.definition(trigger)["job"] == bell["job"]

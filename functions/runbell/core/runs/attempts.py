@@ -186,7 +186,7 @@ def _defer(engine: Engine, run: Run, trigger: TriggerDefinition, outcome: Outcom
         return Move("dead", "failed", {"error": f"the run was put off more than {MAX_DEFERRALS} times"})
     changes: Run = {"deferrals": deferrals, "error": ABSENT, "note": outcome.error or ABSENT}
     if short := outcome.shortfall:
-        if short.scope.has_changed(engine):
+        if short.is_outdated(engine):
             return Move("waiting", "budget", changes, wake_at=engine.now())
         skips = run_items.is_occurrence(run) or (short.overflow == "skip" and "replay_of" not in run)
         if skips and "journal" not in run:

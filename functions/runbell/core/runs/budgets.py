@@ -44,11 +44,6 @@ class Scope:
     def counters(self, items: Mapping[Key, Any], instant: int) -> Counters:
         return {name: value for key in self.keys(instant) for name, value in items.get(key, {}).items()}
 
-    def has_changed(self, engine: Engine) -> bool:
-        """An attempt goes by the budget that it began under."""
-        stored: Defined = catalog.get(engine, self.workspace, self.kind, self.definition["name"])
-        return bool(catalog.definition(stored)["budget"] != self.definition["budget"])
-
     def caps(self) -> list[tuple[Window, str, int]]:
         """Each cap as its window, unit and amount, the longer window first."""
         budget = self.definition["budget"]
@@ -73,6 +68,13 @@ class Shortfall:
     @property
     def overflow(self) -> Overflow:
         return budget["overflow"] if (budget := self.scope.definition["budget"]) else "queue"
+
+    def is_outdated(self, engine: Engine) -> bool:
+        """The budget may have changed since the attempt read it, or since it was stopped by it."""
+        scope = self.scope
+        stored: Defined = catalog.get(engine, scope.workspace, scope.kind, scope.definition["name"])
+        has_changed = catalog.definition(stored)["budget"] != scope.definition["budget"]
+        return has_changed or (self.window, self.unit, self.cap) not in scope.caps()
 
     def __str__(self) -> str:
         owner = f"{self.scope.kind} {self.scope.shown}"

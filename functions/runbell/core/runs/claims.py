@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import NEW, Key, Put, Update, Write, key_of
 from runbell.config.compiled import JobDefinition
-from runbell.core.store import blobs, keys, runners
+from runbell.core.store import blobs, keys, run_items, runners
 from runbell.core.store.engine import Engine
 from runbell.core.store.names import Names
 from runbell.core.store.records import Run
@@ -74,6 +74,13 @@ def renew(engine: Engine, run_at: Key, claim: str) -> Run | None:
     except ConditionFailed as failure:
         run = failure.old
     return run if is_held(run, claim, now) else None
+
+
+def renew_untold(engine: Engine, run_at: Key, claim: str) -> Run | None:
+    """For a runner that asks again what it took. If no reply reaches it, the lease must still run out."""
+    run: Run = engine.table.get(run_at) or Run()
+    is_new = run.get("claim") == claim and engine.now() < run_items.attempt_at(run) + LEASE
+    return renew(engine, run_at, claim) if is_new else None
 
 
 def is_held(run: Run, claim: str, now: int) -> bool:

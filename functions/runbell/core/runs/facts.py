@@ -57,11 +57,14 @@ class Facts:
 
     @cached_property
     def scopes(self) -> list[Scope]:
-        whole = catalog.definition(self.workspace_item)
-        own = Scope(self.workspace, "trigger", self.trigger, self.shown("trigger"))
         # A job's spending is counted only while it has a budget, as each scope costs a write.
-        shared = [Scope(self.workspace, "job", self.job, self.shown("job"))] if self.job["budget"] else []
-        return [own, *shared, Scope(self.workspace, "workspace", whole, self.workspace)]
+        shared = [self.scope("job")] if self.job["budget"] else []
+        return [self.scope("trigger"), *shared, self.scope("workspace")]
+
+    def scope(self, kind: keys.Definition) -> Scope:
+        if kind == "job" or kind == "trigger":
+            return Scope(self.workspace, kind, self.job if kind == "job" else self.trigger, self.shown(kind))
+        return Scope(self.workspace, kind, catalog.definition(self.workspace_item), self.workspace)
 
     @property
     def timeout(self) -> int:
@@ -146,13 +149,21 @@ def gather(engine: Engine, run: Run, items: dict[Key, Any]) -> Facts:
 
 
 def as_claimed(engine: Engine, run: Run) -> Facts:
-    """For an attempt that is under way, which goes by the job and the trigger that it began under."""
+    """For a runner's attempt, which goes by the job and the trigger that it began under.
+
+    As it may last a day, it has today's budgets, and loses a connection that its job has lost.
+    """
     workspace, versions = keys.workspace_of(run), run["versions"].split()
     job, trigger = (catalog.version(engine, workspace, each) for each in versions)
     own = [catalog.workspace_key(workspace), catalog.key(workspace, "job", job["name"])]
+    own.append(catalog.key(workspace, "trigger", trigger["name"]))
     items = engine.table.get_many([*own, events.key(workspace, run["event"])])
     facts = Facts(engine, run, items, engine.now())
-    facts.job, facts.trigger = job, trigger
+    job_now, trigger_now = catalog.definition(items[own[1]]), catalog.definition(facts.trigger_item)
+    allowed = () if "archived" in items[own[1]] else job_now["connections"]
+    connections = [each for each in job["connections"] if each in allowed]
+    facts.job = job | {"budget": job_now["budget"], "connections": connections}
+    facts.trigger = trigger | {"budget": trigger_now["budget"]}
     facts.job_item |= {"version": versions[0]}
     return facts
 

@@ -2,16 +2,17 @@
 
 from typing import Any
 
+from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, Key, Put, Update, key_of
 from runbell.config.compiled import Timing, TriggerDefinition
 from runbell.core.intake import events
-from runbell.core.runs import moves
+from runbell.core.runs import facts, moves
 from runbell.core.store import catalog, due, keys, names, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Run, Trigger
 from runbell.parsing import bodies, cron
 from runbell.parsing.draft import Draft
-from runbell.parsing.times import format_time
+from runbell.parsing.times import format_duration, format_time
 
 MAX_COUNTED = 10_000
 """Missed occurrences are counted one by one, up to this many."""
@@ -63,6 +64,11 @@ def on_due(engine: Engine, item: Trigger) -> None:
         occurrence(missed[-1], {"reason": "missed", "note": note, "missed": len(missed)})
     changes: Trigger = position(at, following(trigger, now))
     if latest is not None:
+        if previous and _can_never_start(trigger, previous[0], now):
+            try:  # Nothing may have looked at it since, as in an outage, and it must not cost this one too.
+                previous = [moves.move(engine, previous[0], missing(trigger))]
+            except ConditionFailed:
+                return due.set_timer(engine, at, now)
         if previous and (previous[0]["status"] not in states.ENDED or "holds" in previous[0]):
             note = f"run {item['last_real']} had not ended"
             occurrence(latest, {"reason": "overlap", "note": note, "related": item["last_real"]})
@@ -93,6 +99,18 @@ def _split(trigger: TriggerDefinition, next_at: int, now: int) -> tuple[list[int
     )
     latest = recent[-1] if recent and not is_late(trigger, recent[-1], now) else None
     return [each for each in passed if each != latest], latest
+
+
+def _can_never_start(trigger: TriggerDefinition, run: Run, now: int) -> bool:
+    return (
+        facts.is_admissible(run) and "started_at" not in run and is_late(trigger, run["scheduled_for"], now)
+    )
+
+
+def missing(trigger: TriggerDefinition) -> moves.Move:
+    move = moves.skip("missed", f"it could not start within {format_duration(trigger['late'])}")
+    move.changes["missed"] = 1
+    return move
 
 
 def is_late(trigger: TriggerDefinition, occurrence: int, now: int) -> bool:

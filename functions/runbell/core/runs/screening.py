@@ -14,7 +14,6 @@ from runbell.core.store.engine import Engine
 from runbell.core.store.keys import GateId
 from runbell.core.store.records import Place, Run
 from runbell.parsing import exprs
-from runbell.parsing.times import format_duration
 
 _AT_A_GO = 50
 """Then the next is hinted, so that a flood does not keep one worker from the run that it came for."""
@@ -46,9 +45,7 @@ def _impossible(facts: Facts) -> Move | None:
     if "fault" in run:
         raise exprs.ExprError(run["fault"])
     if may_skip(facts) and schedules.is_late(facts.trigger, run["scheduled_for"], facts.now):
-        move = moves.skip("missed", f"it could not start within {format_duration(facts.trigger['late'])}")
-        move.changes["missed"] = 1
-        return move
+        return schedules.missing(facts.trigger)
     return None
 
 

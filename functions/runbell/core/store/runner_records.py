@@ -34,7 +34,7 @@ class Claim(Row, total=False, closed=True):
     pool: str
     token: str  # The name of the one that took it, which alone may act on it.
     done: int  # The number of the last operation that changed `state`, with its `reply`.
-    reply: Blob
+    reply: Blob  # For a result that is kept elsewhere, only the digest of the request.
     state: Blob
     begun_at: int  # The next is under way, and must not be made twice.
 
