@@ -21,7 +21,7 @@ def a_kept_step_is_never_called_again(books):
     model, kept = books.model, {}
     for point in (each for each in model.attempts if each.call):
         replay = model.replays.get(point.run)
-        for run in {point.run, *(replay.goes_on_from if replay else ())}:
+        for run in {point.run, *(replay.steps_of if replay else ())}:
             if (run, point.call) in kept:
                 yield f"{point.mark} of {point.run} came after {kept[run, point.call]} was kept"
         if books.outcome(point) == "kept":

@@ -39,6 +39,8 @@ class Replay:
     """The runs whose requests it does not repeat."""
     void: Counter
     """By run and request, the proposals that had been rejected, dismissed or had expired."""
+    steps_of: set
+    """Those of them since the last fresh start, whose steps it has."""
 
 
 class Model:
@@ -125,16 +127,17 @@ class Model:
         return fresh or run["status"] == "succeeded" or "succeeded" not in statuses
 
     def replayed(self, new, run, runs, proposals, fresh):
-        earlier = set()
+        earlier, steps_of = set(), set()
         if not fresh and run["status"] != "succeeded":
             for id in (each["id"] for each in self.since(run, runs)):
                 earlier |= {id} | (self.replays[id].goes_on_from if id in self.replays else set())
+                steps_of = {id} | (self.replays[id].steps_of if id in self.replays else set())
         void = Counter(
             (each["run_id"], request("proposal", each["endpoint"], each["payload"]))
             for each in proposals
             if each["status"] in ("rejected", "expired") or each["dismissed_by"]
         )
-        self.replays[new] = Replay(earlier, void)
+        self.replays[new] = Replay(earlier, void, steps_of)
 
     def effects(self, kept):
         """By run and request, how many should have taken effect."""
