@@ -17,7 +17,13 @@ def test_the_accounts_balance(seed):
     play(seed)
 
 
-@pytest.mark.faults
-@pytest.mark.parametrize("seed", [seed for seed in (*SEEDS, *DURABLE, *AGENTS, *POOLED) if seed not in QUICK])
+IN_CI = [seed for seed in (*SEEDS, *DURABLE, *AGENTS[:15], *POOLED[:25]) if seed not in QUICK]
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [pytest.param(seed, marks=pytest.mark.faults) for seed in IN_CI]
+    + [pytest.param(seed, marks=pytest.mark.soak) for seed in (*AGENTS[15:], *POOLED[25:])],
+)
 def test_the_accounts_balance_at_length(seed):
     play(seed)
