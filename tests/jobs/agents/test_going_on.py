@@ -1,6 +1,7 @@
 """An agent goes on from its kept calls, whatever stopped it and whatever was deployed meanwhile."""
 
 import json
+from copy import deepcopy
 from pathlib import Path
 
 import pytest
@@ -235,14 +236,14 @@ def test_a_model_that_is_always_wrong_is_stopped(agent, turn, options):
         ([float("nan")], "[null]"),
         ({1: {2}}, '{"1":[2]}'),
         (["a\ud800"], '["a?"]'),
-        ({"n": map(str, [1])}, '{"n":["1"]}'),
+        ({"n": iter(["1"])}, '{"n":["1"]}'),
         ([KEY.encode(), b"\xff", Path(KEY)], '["[redacted]","/w==","[redacted]"]'),
     ],
     ids=["nan", "set", "surrogate", "iterator", "secrets"],
 )
 @pytest.mark.faults
 def test_an_odd_result_reaches_the_model_as_json(agent, value, shown):
-    a = agent(call("hooked"), Say("ok"), tools=TOOLS, hooks={"hooked": lambda run, n: value})
+    a = agent(call("hooked"), Say("ok"), tools=TOOLS, hooks={"hooked": lambda run, n: deepcopy(value)})
     assert (a.run["result"], told(a)) == ("ok", [shown])
 
 
