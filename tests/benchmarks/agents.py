@@ -17,7 +17,7 @@ from tests.benchmarks.meter import metering, size
 from tests.benchmarks.rows import Row
 from tests.jobs.loopback import Model, Raw, Say, call, serving
 
-TURNS, SECONDS = 60, 0.3
+TURNS, SECONDS = 60, 0.5
 MAX_TOKENS = 500
 SIZES = (10, 60, 300)
 TOOL = """
@@ -27,7 +27,7 @@ from pathlib import Path
 def look(order: int) -> str:
     calls = Path(os.environ["RECORDS"], "calls")
     with calls.open("a") as file:
-        file.write(f"{order} {os.getppid()}\\n")
+        file.write(f"{order} \\n")
     if order == DIES and calls.read_text().count(f"\\n{order} ") == 1:
         os.kill(os.getppid(), signal.SIGKILL)
         time.sleep(60)
@@ -63,7 +63,8 @@ def long_agent() -> Iterator[Row]:
     def answer(request):
         if _turn(request) == in_model and not lost:
             lost.append(request)
-            os.kill(int((folder / "calls").read_text().split()[-1]), signal.SIGKILL)
+            for pid in dev.stack.worker_pids():  # A handover may just have moved it to any of them.
+                os.kill(pid, signal.SIGKILL)
             return Raw(None, wait=5)
         return _answer(model, request, TURNS)
 
