@@ -28,6 +28,11 @@ def holds(now, then):
     return now == then
 
 
+def changed_answers(h, table):
+    answers = stored.answers(h)
+    return [path for path, then in table["answers"].items() if not holds(answers[path], then)]
+
+
 @pytest.mark.parametrize(
     "version", [*(pytest.param(n, marks=pytest.mark.faults) for n in range(1, FORMAT)), FORMAT]
 )
@@ -35,8 +40,7 @@ def test_a_stored_table_opens_and_its_work_goes_on(version, failures):
     table = stored.read(stored.HERE / f"v{version}.json.gz")
     with Harness(stored.APP, now=table["now"], secrets=stored.SECRETS) as h:
         stored.restore(h, table)
-        answers = stored.answers(h)
-        assert [path for path, then in table["answers"].items() if not holds(answers[path], then)] == []
+        assert changed_answers(h, table) == []
 
         h.deploy()
         paid = next(run["result"] for run in h.runs("worked") if run["result"] == run["id"])
@@ -106,8 +110,7 @@ def test_durable_runs_go_on_from_their_steps(version, failures):
     table = stored.read(stored.HERE / f"v{version}-durable.json.gz")
     with Harness(stored.DURABLE, now=table["now"], secrets=stored.SECRETS) as h:
         stored.restore(h, table)
-        answers = stored.answers(h)
-        assert [path for path, then in table["answers"].items() if not holds(answers[path], then)] == []
+        assert changed_answers(h, table) == []
 
         h.deploy()
         h.send("paid", "paid", 2, entity="late")
@@ -124,8 +127,7 @@ def test_a_runner_goes_on_with_the_attempt_that_it_holds(version, failures):
     table = stored.read(stored.HERE / f"v{version}-pooled.json.gz")
     with Harness(stored.POOLED, now=table["now"], secrets=stored.SECRETS) as h:
         stored.restore(h, table)
-        answers = stored.answers(h)
-        assert [path for path, then in table["answers"].items() if not holds(answers[path], then)] == []
+        assert changed_answers(h, table) == []
 
         h.runners = Runners(h)  # The token of the first went with the table.
         h.deploy()
@@ -145,8 +147,7 @@ def test_agents_go_on_from_their_kept_calls(version, failures):
     table = stored.read(stored.HERE / f"v{version}-agent.json.gz")
     with stored.conversing(Say("Done."), now=table["now"]) as (h, requests):
         stored.restore(h, table)
-        answers = stored.answers(h)
-        assert [path for path, then in table["answers"].items() if not holds(answers[path], then)] == []
+        assert changed_answers(h, table) == []
 
         h.deploy()
         h.answer(h.questions()[0]["id"], "approve")

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 
 from typer import Context, Option
 
-from runbell.cli import options
+from runbell.cli import options, runners
 from runbell.cli.errors import NotFound, UsageError
 from runbell.cli.output import Item, Output, time_or, words
 from runbell.cli.target import Target
@@ -89,10 +89,10 @@ def create_token(
     out: Output, target: Target, name: options.Name, scope: Scopes = None, pool: Pool = None
 ) -> None:
     """Make a token and print it, once."""
-    from runbell.core.store import keys, tokens
+    from runbell.core.store import tokens
 
-    if pool is not None and not keys.is_name(pool):
-        raise UsageError("A pool's name has only lower-case letters, digits, - and _.")
+    if pool is not None:
+        runners.check_pool(pool)
     scopes = sorted({each.strip() for listed in scope or ["read"] for each in listed.split(",")})
     with target.aws() as account:
         value = tokens.create(account.engine, account.workspace, name, scopes, pool=pool)

@@ -26,6 +26,11 @@ _COPY = {"lacks": "its copy lacks", "differs": "its copy differs in"}
 _STATUS = {Unauthorized: 401, Forbidden: 403, NotFound: 404}
 
 
+def check_pool(pool: str) -> None:
+    if not re.fullmatch(NAME, pool):
+        raise UsageError("A pool's name has only lower-case letters, digits, - and _.")
+
+
 def runner(out: Output, pool: Pool, config: options.Config = None, slots: Slots = 1) -> None:
     """Run a pool's jobs on this machine, until stopped. It needs RUNBELL_URL and RUNBELL_TOKEN."""
     from runbell.runner.claiming import Claimer
@@ -33,8 +38,7 @@ def runner(out: Output, pool: Pool, config: options.Config = None, slots: Slots 
     from runbell.runner.service import Service
     from runbell.runner.stack import Refusal, Stack
 
-    if not re.fullmatch(NAME, pool):
-        raise UsageError("A pool's name has only lower-case letters, digits, - and _.")
+    check_pool(pool)
     target = Target()
     if not (token := target.own_token):
         raise Denied(f"Set RUNBELL_TOKEN. To make one: runbell token create NAME --scope run --pool {pool}")
