@@ -30,6 +30,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
             "/runs",
             f"/runs/{ids['dead']}",
             f"/runs/{ids['dead']}/chain",
+            f"/runs/{ids['dead']}/log",
             "/events",
             "/queues/s1/cases",
         ),

@@ -14,6 +14,7 @@ from runbell.api.routes import (
     endpoints,
     events,
     jobs,
+    logs,
     proposals,
     questions,
     runners,
@@ -24,7 +25,7 @@ from runbell.api.routes import (
 )
 from runbell.core.store.errors import NotFound
 
-_MODULES = (runs, triggers, events, sources, jobs, workspace, endpoints, proposals, questions, runners)
+_MODULES = (runs, logs, triggers, events, sources, jobs, workspace, endpoints, proposals, questions, runners)
 
 
 class Api(APIGatewayHttpResolver):

@@ -8,7 +8,7 @@ from runbell.core.store import run_items, telemetry
 from runbell.core.store.engine import Engine
 from runbell.core.store.hints import RunHint
 from runbell.errors import TimedOut
-from runbell.jobs import commands, hosts
+from runbell.jobs import commands, hosts, showing
 from runbell.jobs.attempt import Attempt, State
 from runbell.jobs.logs import Log
 from runbell.jobs.shelf import Shelf
@@ -27,7 +27,8 @@ def _attempt(facts: Facts) -> Outcome:
     redact = Redactor()
     log, attempt = Log(redact), Attempt(facts, redact, State(), Shelf(), Contents())
     try:
-        ending = _call(attempt, log)
+        with showing.shown(facts, log):
+            ending = _call(attempt, log)
     except (Exception, endings.Leaving, TimedOut) as error:
         ending = endings.of_run(error, log.write)
     outcome = attempt.outcome(ending)

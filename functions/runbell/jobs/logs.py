@@ -2,6 +2,7 @@
 
 import codecs
 import copy
+import re
 import threading
 from typing import Any
 
@@ -11,6 +12,24 @@ KEPT = 32 * 1024
 """Characters kept from the start of a log, and as many from its end."""
 LONGEST = 4 * KEPT
 """Of a whole log. Hiding a short secret makes it longer."""
+_GAP = re.compile(r"\n\[([\d,]+) characters left out\]\n")
+_NEAR = 1024
+"""The gap follows the start that is kept, give or take the secrets that were hidden after it was cut."""
+
+
+def _gap(characters: int) -> str:
+    return f"\n[{characters:,} characters left out]\n" if characters > 0 else ""
+
+
+def after(text: str, read: int, *, goes_on: bool) -> tuple[str, int]:
+    """What a log has past the first `read` characters that its job wrote, and how many that makes."""
+    gap = _GAP.search(text, KEPT - _NEAR, KEPT + _NEAR)
+    head, rest = (text[: gap.start()], text[gap.end() :]) if gap else ("", text)
+    rest_at = len(head) + (int(gap[1].replace(",", "")) if gap else 0)
+    if goes_on:
+        rest = rest[: max(rest.rfind("\n"), rest.rfind("\r", 0, -1)) + 1]
+    new = head[read:] + _gap(rest_at - max(read, len(head))) + rest[max(read - rest_at, 0) :]
+    return new, max(read, rest_at + len(rest))
 
 
 def _lenient(error: Any) -> tuple[str | bytes, int]:
@@ -55,8 +74,7 @@ class Log:
 
     def _whole(self) -> str:
         self._cut(spare=0)
-        gap = f"\n[{self._dropped:,} characters left out]\n" if self._dropped else ""
-        return self._redact(self._head) + gap + self._rest
+        return self._redact(self._head) + _gap(self._dropped) + self._rest
 
     def _cut(self, spare: int) -> None:
         """Secrets go first, so that no cut leaves half of one. One may have only begun in the `spare` end."""

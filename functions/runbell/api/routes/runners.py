@@ -18,7 +18,7 @@ from runbell.api.replies import Forbidden
 from runbell.aws.writes import ABSENT
 from runbell.core.checks import runners as watched
 from runbell.core.operate.views import Time, View
-from runbell.core.runs import attempts, claims, pulls
+from runbell.core.runs import attempts, claims, live_logs, pulls
 from runbell.core.store import keys, run_items, runner_records, runners, tokens
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, NotFound, Refused
@@ -284,7 +284,7 @@ def renew_claim(call: Call, id: str, body: Renewal) -> Renewed:
         raise Conflict(f"run {at.sk} is no longer held: its attempt has ended, or its lease")
     if log is not None:
         with recoverable("storing a runner's log"):
-            claims.put_log(call.engine, run, log)
+            live_logs.put(call.engine, run, log)
     return Renewed(cancelled=run["status"] != "running")
 
 

@@ -10,7 +10,7 @@ from runbell.aws.writes import key_of
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
 from runbell.core.operate import transcripts
-from runbell.core.runs import actions, claims, moves
+from runbell.core.runs import actions, live_logs, moves
 from runbell.core.store import blobs, catalog, keys, names, records, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.states import Reason, Status
@@ -224,10 +224,10 @@ def _history(engine: Engine, run: records.Run) -> list[Attempt]:
 
 
 def _under_way(engine: Engine, run: records.Run) -> dict[str, Any]:
-    """With a runner's log so far, and for an agent, all the steps that it has kept."""
+    """With its log so far, and for an agent, all the steps that it has kept."""
     job = catalog.version(engine, keys.workspace_of(run), run["versions"].split()[0])
     entry = {"attempt": run["attempts"], "started_at": run_items.attempt_at(run), "outcome": "running"}
-    return entry | {"log": claims.log_of(engine, run), "reached": _EVERY_STEP if job["agent"] else 0}
+    return entry | {"log": live_logs.get(engine, run), "reached": _EVERY_STEP if job["agent"] else 0}
 
 
 def _actions(engine: Engine, run: records.Run) -> list[Action]:

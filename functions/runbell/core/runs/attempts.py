@@ -12,6 +12,7 @@ from runbell.core.runs import (
     escalations,
     facts,
     journal,
+    live_logs,
     meters,
     moves,
     parking,
@@ -240,11 +241,12 @@ def on_due(engine: Engine, run: Run) -> None:
     if "claim" in run:
         if claims.revoke(engine, run):
             error = f"the runner {run['runner']} stopped renewing its lease: it died, or was cut off"
-            give_up(engine, run, error, claims.log_of(engine, run))
+            give_up(engine, run, error, live_logs.get(engine, run))
         else:
             due.set_timer(engine, at, now)
     elif "lease_until" in run:
-        give_up(engine, run, "the worker died, or was ended at the timeout, before it could report")
+        error = "the worker died, or was ended at the timeout, before it could report"
+        give_up(engine, run, error, live_logs.get(engine, run))
     elif "wake_at" not in run:
         # Hinting again could pile up messages behind busy workers. A line asks for one at a time.
         parking.send_back(engine, run)

@@ -19,9 +19,6 @@ from runbell.core.store.runner_records import Claim, Part, Runner
 from runbell.parsing.times import DAY, SECOND
 
 LEASE = 75 * SECOND
-_LOG = "log"
-_INLINE_LOG = 300 * 1024
-"""It is written again and again, so it stays out of S3."""
 _KEPT = 2 * DAY
 """Longer than any attempt."""
 
@@ -97,21 +94,14 @@ def _beside(workspace: str, claim: str, name: str) -> Key:
     return Key(keys.partition(workspace, "part", claim, name), "part")
 
 
-def put_part(engine: Engine, workspace: str, claim: str, name: str, text: str) -> None:
+def put_part(
+    engine: Engine, workspace: str, claim: str, name: str, text: str, *, inline: int = blobs.INLINE
+) -> None:
     at, raw = _beside(workspace, claim, name), text.encode("utf-8", "surrogatepass")
-    packed = blobs.pack(engine, at, raw, inline=_INLINE_LOG if name == _LOG else blobs.INLINE)
+    packed = blobs.pack(engine, at, raw, inline=inline)
     engine.table.write(Put(at, {"text": packed, "ttl": keys.ttl(engine.now() + _KEPT)}))
 
 
 def get_part(engine: Engine, workspace: str, claim: str, name: str) -> str | None:
     part: Part | None = engine.table.get(_beside(workspace, claim, name))
     return None if part is None else blobs.unpack(engine, part["text"]).decode("utf-8", "surrogatepass")
-
-
-def put_log(engine: Engine, run: Run, text: str) -> None:
-    put_part(engine, keys.workspace_of(run), run["claim"], _LOG, text)
-
-
-def log_of(engine: Engine, run: Run) -> str:
-    """What a runner has sent of the attempt that is under way."""
-    return ("claim" in run and get_part(engine, keys.workspace_of(run), run["claim"], _LOG)) or ""
