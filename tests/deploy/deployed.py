@@ -1,15 +1,19 @@
 """A stack on the emulator, and what its users would put around it."""
 
 import json
+import os
 import threading
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
 from runbell.aws.clients import Clients
+from runbell.cli.target import Target
 from runbell.core.store import tokens
 from runbell.core.store.engine import Engine
+from runbell.dev.emulator import without_aws
 from tests.dev.client import Client
 
 SECRET = "a-secret-for-orders"
@@ -40,6 +44,16 @@ class Deployed(Client):
 
     def order(self, kind, **data):
         return self.hook("orders", SECRET, type=kind, **data)
+
+    @contextmanager
+    def aimed_at(self):
+        """Inside it, a command with `--stack` has the emulated account's credentials."""
+        emulator = self.account.emulator
+        # The emulator's own URL has a host that only some resolvers know.
+        url = f"{emulator.url}/_aws/execute-api/{self.outputs['ApiId']}/$default"
+        environ = without_aws(os.environ) | emulator.variables
+        with patch.object(Target, "url", url), patch.dict(os.environ, environ, clear=True):
+            yield
 
     def invoke(self, function):
         name = self.account.physical(self.name, function)

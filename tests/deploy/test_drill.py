@@ -1,17 +1,13 @@
 """`runbell doctor --drill` against a deployed stack whose roles are enforced."""
 
 import json
-import os
 import time
 from types import SimpleNamespace
-from unittest.mock import patch
 
 import pytest
 
 from runbell.cli import main
 from runbell.cli.drill import waiting
-from runbell.cli.target import Target
-from runbell.dev.emulator import without_aws
 from tests.deploy.test_stack import Deployed
 
 pytestmark = pytest.mark.deploy
@@ -20,9 +16,6 @@ STEPS = ("dead letter", "webhook", "ping", "timer", "alarm", "alert", "people")
 
 def test_the_drill_passes_and_leaves_the_team_nothing(account, project, monkeypatch, capsys):
     stack = Deployed(account, project, "drilled")
-    # The emulator's own URL has a host that only some resolvers know.
-    url = f"{account.emulator.url}/_aws/execute-api/{stack.outputs['ApiId']}/$default"
-    monkeypatch.setattr(Target, "url", url)
 
     def wait(seconds):  # Without waiting for the next minute.
         time.sleep(seconds)
@@ -31,8 +24,7 @@ def test_the_drill_passes_and_leaves_the_team_nothing(account, project, monkeypa
     monkeypatch.setattr(waiting, "time", SimpleNamespace(sleep=wait))
     subscribers = account.client("sns").list_subscriptions()["Subscriptions"]
     capsys.readouterr()
-    environ = without_aws(os.environ) | account.emulator.variables
-    with patch.dict(os.environ, environ, clear=True), pytest.raises(SystemExit):
+    with stack.aimed_at(), pytest.raises(SystemExit):
         main(["doctor", "--drill", "--json", "--stack", stack.name])
     items = json.loads(capsys.readouterr().out)["items"]
     print(*items, sep="\n")

@@ -29,6 +29,15 @@ def flaky(run):
     return run.attempt
 
 
+def charge(run):
+    print("charging", run.event.data["key"])
+    return run.once(run.event.data["key"], _cut_off)
+
+
+def _cut_off():
+    raise TimeoutError("the bank did not answer")
+
+
 def whoami(run):
     return run.aws.client("sts").get_caller_identity()["Arn"]
 

@@ -13,6 +13,7 @@ jobs:
   follow: {handler: "deploy_jobs:follow"}
   fail: {handler: "deploy_jobs:fail"}
   ask: {handler: "deploy_jobs:ask"}
+  charge: {handler: "deploy_jobs:charge"}
   flaky: {handler: "deploy_jobs:flaky"}
   whoami: {handler: "deploy_jobs:whoami", role: "arn:aws:iam::000000000000:role/granted"}
   trespass: {handler: "deploy_jobs:whoami", role: "arn:aws:iam::000000000000:role/other"}
@@ -29,6 +30,7 @@ triggers:
   whoami: {source: orders, types: [whoami], job: whoami}
   trespass: {source: orders, types: [trespass], job: trespass, retry: {attempts: 1}}
   remote: {source: orders, types: [remote], job: remote}
+  charge: {source: orders, types: [charge], job: charge, retry: {attempts: 1}}
   pay: {source: orders, types: [pay], job: pay}
   shipping: {source: shipping, job: follow}
   drops: {source: drops, job: follow}
