@@ -528,7 +528,7 @@ Resources:
     Properties:
       ServiceToken: !GetAtt Apply.Arn
       ServiceTimeout: 660
-      Format: 5  # So that it runs in an upgrade or a rollback, even if the definitions are the same.
+      Format: 6  # So that it runs in an upgrade or a rollback, even if the definitions are the same.
       Compiled: !Ref Compiled
       RulePrefix: !Sub runbell-${Api}-
       Ingest: !GetAtt Ingest.Arn

@@ -18,7 +18,7 @@ BURST = "def job(run):\n    return [event.data for event in run.events]"
 
 def config(trigger="", job="", source="", top=""):
     """One source `s`, one job `j` and one trigger `t`, each with any further fields in flow style."""
-    joined = "" if "cron:" in trigger or trigger.startswith("at:") else "source: s, "
+    joined = "" if "cron:" in trigger or trigger.startswith(("at:", "every:")) else "source: s, "
     return (
         f"{top}\nsources:\n  s: {{{source}}}\njobs:\n  j: {{handler: 'jobs:job', {job}}}\n"
         f"triggers:\n  t: {{{joined}job: j, {trigger}}}\n"

@@ -11,10 +11,12 @@ from aws_lambda_powertools.event_handler.middlewares.openapi_validation import (
 
 from runbell.api import access, inputs, replies
 from runbell.api.routes import (
+    backfills,
     endpoints,
     events,
     jobs,
     logs,
+    memory,
     proposals,
     questions,
     runners,
@@ -25,7 +27,21 @@ from runbell.api.routes import (
 )
 from runbell.core.store.errors import NotFound
 
-_MODULES = (runs, logs, triggers, events, sources, jobs, workspace, endpoints, proposals, questions, runners)
+_MODULES = (
+    runs,
+    logs,
+    triggers,
+    backfills,
+    events,
+    sources,
+    jobs,
+    memory,
+    workspace,
+    endpoints,
+    proposals,
+    questions,
+    runners,
+)
 
 
 class Api(APIGatewayHttpResolver):

@@ -42,9 +42,12 @@ Text = Annotated[str, Field(min_length=1, max_length=MAX_TEXT)]
 class GatewayEvent(APIGatewayProxyEventV2):
     @cached_property
     def path(self) -> str:
-        """Encoded exactly once, whatever the gateway did to `rawPath`. Only an action's key may hold `/`."""
+        """Encoded exactly once, whatever the gateway did to `rawPath`. Only a job's own keys may hold `/`."""
         proxy = self.path_parameters.get("proxy")
-        path = quote(f"/v1/{proxy}" if proxy else self.raw_path, errors="replace").removesuffix("/")
+        path = quote(f"/v1/{proxy}" if proxy else self.raw_path, errors="replace")
+        if remembered := re.fullmatch("(/v1/jobs/[^/]+/memory/)(.+)", path):
+            return remembered[1] + remembered[2].replace("/", "%2F")
+        path = path.removesuffix("/")
         if settling := re.fullmatch("(/v1/jobs/[^/]+/actions/)(.+)(/settle)", path):
             return settling[1] + settling[2].replace("/", "%2F") + settling[3]
         return path

@@ -13,7 +13,7 @@ from botocore.exceptions import ClientError
 from runbell.aws.clients import error_code
 from runbell.aws.writes import Expressions, Key, Wire, Write, decode_item, encode_item, key_of
 
-FORMAT = 5
+FORMAT = 6
 
 INDEXES = {
     None: ("pk", "sk"),

@@ -14,6 +14,7 @@ from runbell.cli import (
     local,
     logs,
     mcp,
+    memory,
     operations,
     questions,
     runners,
@@ -39,6 +40,7 @@ _GROUPS: dict[str, tuple[str, tuple[Function, ...]]] = {
     "triggers": ("List, show, make, change, run and test triggers.", triggers.COMMANDS),
     "events": ("List stored events, or match them again.", (lists.list_events, lists.replay_events)),
     "sources": ("List sources, and what they refused.", (lists.list_sources, lists.rejections)),
+    "memory": ("List, get, set and delete what a job remembers.", memory.COMMANDS),
     "proposals": ("List, approve, reject and retry deliveries.", deliveries.PROPOSAL_COMMANDS),
     "endpoints": ("List, add, remove and rotate endpoints.", deliveries.ENDPOINT_COMMANDS),
     "secret": ("Set, list and delete a stack's secrets.", credentials.SECRET_COMMANDS),
@@ -46,6 +48,9 @@ _GROUPS: dict[str, tuple[str, tuple[Function, ...]]] = {
 }
 _PARSING: dict[Function, dict[str, Any]] = {
     operations.settle: {"cls": AnyKey},
+    memory.get: {"cls": AnyKey},
+    memory.delete: {"cls": AnyKey},
+    memory.set_: {"cls": AnyKey},
     questions.answer: {"cls": AnyValue},
     credentials.set_secret: {"context_settings": {"allow_extra_args": True}},
 }

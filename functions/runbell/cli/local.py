@@ -2,9 +2,10 @@
 
 import shlex
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from zoneinfo import ZoneInfo
@@ -14,7 +15,7 @@ from typer import Argument, Exit, Option
 from runbell.cli import options
 from runbell.cli.errors import Failure, UsageError
 from runbell.cli.output import Output, plural
-from runbell.parsing.times import format_time, parse_time, to_datetime
+from runbell.parsing.times import MINUTE, format_time, parse_duration, parse_time, to_datetime
 
 if TYPE_CHECKING:
     from runbell.config.loader import Config
@@ -112,30 +113,49 @@ def test(
 
 def next_(
     out: Output,
-    cron: Annotated[str, Argument(metavar="CRON", help='In quotes, such as "0 7 * * thu".')],
+    cron: Annotated[str | None, Argument(metavar="CRON", help='In quotes, such as "0 7 * * thu".')] = None,
+    every: Annotated[str | None, Option(metavar="DURATION", help="In place of a cron: 90m, 14d.")] = None,
+    start: Annotated[str | None, Option(metavar="ISO", help="The first occurrence of --every.")] = None,
     timezone: Annotated[str, Option(metavar="ZONE", help="An IANA zone.")] = "UTC",
     after: Annotated[str | None, Option(metavar="ISO", help="UTC unless it says. Default: now.")] = None,
     count: Annotated[int, Option(min=1, max=10_000, metavar="N", help="How many times.")] = 5,
 ) -> None:
     """Say a schedule in words, with its next times."""
-    from runbell.parsing import cron as crons
-
     try:
         zone = ZoneInfo(timezone)
     except (KeyError, ValueError, OSError):
         raise UsageError(f"{timezone!r} is not a time zone: use one like Europe/London.") from None
     try:
-        crons.check(cron)
+        words, following = _schedule(cron, every, start, timezone)
         instant: int | None = options.now() if after is None else parse_time(after)
     except ValueError as error:
         raise UsageError(str(error)) from None
     instants: list[int] = []
     while instant is not None and len(instants) < count:
-        instant = crons.next_after(cron, timezone, instant)
+        instant = following(instant)
         instants += [] if instant is None else [instant]
-    out.result([format_time(each) for each in instants], f"{in_words(cron)} ({timezone})")
+    out.result([format_time(each) for each in instants], f"{words} ({timezone})")
     for each in instants:
         out.line(f"  {format_time(each)}  {to_datetime(each).astimezone(zone):%a %d %b %Y %H:%M %Z}")
+
+
+def _schedule(
+    cron: str | None, every: str | None, start: str | None, timezone: str
+) -> tuple[str, Callable[[int], int | None]]:
+    """Its words, and the function that gives its first occurrence after a time."""
+    from runbell.parsing import cron as crons
+    from runbell.parsing import intervals
+
+    if cron is not None and not (every or start):
+        crons.check(cron)
+        return in_words(cron), partial(crons.next_after, cron, timezone)
+    if cron is not None or not (every and start):
+        raise UsageError("Give a cron, or --every with --start.")
+    if (period := parse_duration(every)) < MINUTE:
+        raise UsageError(f"--every: {every} is too short. Use at least 1m.")
+    if not 1970 < to_datetime(parse_time(start)).year < 9999:
+        raise UsageError("--start: use a year from 1971 to 9998.")
+    return intervals.in_words(period, start, timezone), partial(intervals.next_after, period, start, timezone)
 
 
 def in_words(cron: str) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from typer import Option
 
 from runbell.cli import options
+from runbell.cli.backfill import backfill
 from runbell.cli.errors import UsageError
 from runbell.cli.local import in_words
 from runbell.cli.options import Name
@@ -37,7 +38,19 @@ def _show(out: Output, trigger: Item) -> None:
         "pause": paused(trigger["pause"]),
         "last_run": last and f"{last['id']} ({state(last)})",
     }
-    first = ("name", "status", "pause", "job", "source", "cron", "at", "next_run_at", "last_run")
+    first = (
+        "name",
+        "status",
+        "pause",
+        "job",
+        "source",
+        "cron",
+        "every",
+        "start",
+        "at",
+        "next_run_at",
+        "last_run",
+    )
     out.result(trigger)
     out.fields(dict.fromkeys(first) | trigger | spelled)
 
@@ -55,6 +68,9 @@ def _writing(verb: str, about: str) -> Callable[..., None]:
         job: Annotated[str | None, Option(metavar="NAME")] = None,
         source: Annotated[str | None, Option(metavar="NAME")] = None,
         cron: Annotated[str | None, Option("--cron", metavar="CRON")] = None,
+        every: Annotated[str | None, Option(metavar="DURATION", help="Such as 90m or 14d.")] = None,
+        start: Annotated[str | None, Option(metavar="ISO", help="The first occurrence of --every.")] = None,
+        data: Annotated[str | None, Option(metavar="JSON", help="A schedule's: JSON, @FILE or -.")] = None,
         at: Annotated[str | None, Option(metavar="ISO", help="Once, at this time.")] = None,
         timezone: Annotated[str | None, Option(metavar="ZONE")] = None,
         types: Annotated[list[str] | None, Option(metavar="GLOB", help="Repeat it for more.")] = None,
@@ -67,7 +83,8 @@ def _writing(verb: str, about: str) -> Callable[..., None]:
         if not isinstance(body, dict):
             raise UsageError('--fields takes an object, such as {"retry": {"attempts": 5}}.')
         body |= given(job=job, source=source, cron=cron, at=at, timezone=timezone, types=types or None)
-        body |= given(when=when, prompt=prompt, timeout=timeout)
+        body |= given(when=when, prompt=prompt, timeout=timeout, every=every, start=start)
+        body |= {} if data is None else {"data": options.read_json(data, "--data")}
         if verb == "create":
             return _show(out, target.post("triggers", body | {"name": name}))
         if not body:
@@ -105,4 +122,4 @@ def test(out: Output, target: Target, name: Name, type: Type = None, data: Data 
     out.fields(tried["result"])
 
 
-COMMANDS = (list_, show, create, update, archive, run, test)
+COMMANDS = (list_, show, create, update, archive, run, test, backfill)

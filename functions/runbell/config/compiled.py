@@ -73,6 +73,8 @@ class Timing(TypedDict):
     owner: str | None
     source: str | None
     cron: str | None
+    every: int | None
+    start: str | None  # As written, since a local time that the clocks skip has no instant.
     timezone: str
     at: int | None
     expect_within: int
@@ -81,6 +83,7 @@ class Timing(TypedDict):
 class TriggerDefinition(Matching, Timing, closed=True):
     renamed_from: str | None
     report_to: list[str]
+    data: Any
     prompt: str | None
     late: int
     timeout: int

@@ -1,16 +1,14 @@
 """Compiles triggers, from the file and from the API alike."""
 
 from copy import deepcopy
-from datetime import datetime
 from typing import Any, cast
-from zoneinfo import ZoneInfo
 
 from runbell.config import prices
 from runbell.config.compiled import WORKER_MARGIN, TriggerDefinition, addresses_outside
 from runbell.config.models import Budget, Trigger
 from runbell.config.problems import ConfigError, Place, show, suggest
 from runbell.config.validation import check_name, exactly_one, refuse, validate
-from runbell.parsing import cron
+from runbell.parsing import cron, intervals
 from runbell.parsing.times import HOUR, MINUTE, format_duration, from_datetime
 
 LONGEST_ON_RUNNER = 24 * HOUR
@@ -45,18 +43,19 @@ def build_trigger(
     if trigger is None:
         return None
     job = workspace["jobs"].get(trigger.job) or {}
-    if exactly_one(trigger, ("source", "cron", "at"), place):
+    if exactly_one(trigger, ("source", "cron", "every", "at"), place):
         if trigger.source:
             _check_on_source(name, trigger, workspace, place)
         else:
             _check_on_schedule(trigger, workspace["min_interval"], place)
+        _check_start(trigger, place)
     _check_timeout(trigger.timeout, job, worker_timeout, place.at("timeout"))
     _check_limits(trigger, place)
     compiled: dict[str, Any] = trigger.model_dump() | {
         "name": name,
         "owner": trigger.owner or job.get("owner") or workspace["owner"],
         "report_to": list(dict.fromkeys(trigger.report_to)),
-        "at": _instant(trigger.at, trigger.timezone) if trigger.at else None,
+        "at": from_datetime(intervals.moment(trigger.at, trigger.timezone)) if trigger.at else None,
         "budget": compile_budget(trigger.budget),
         "expect_within": trigger.expect_within or (HOUR if trigger.source else _every_attempt(trigger)),
         "written": deepcopy(fields),
@@ -93,6 +92,7 @@ def check_reference(kind: str, value: Any, workspace: dict[str, Any], place: Pla
 
 def _check_on_source(name: str, trigger: Trigger, workspace: dict[str, Any], place: Place) -> None:
     refuse(trigger, ["late"], place, "applies only to a schedule", "remove it, or use expect_within")
+    refuse(trigger, ["data"], place, "applies only to a schedule", "remove it, or use prompt")
     if "timezone" in trigger.written:
         place.at("timezone").warn("has no effect on a trigger with a source", "remove it")
     if trigger.types == []:
@@ -113,12 +113,21 @@ def _check_on_schedule(trigger: Trigger, min_interval: int, place: Place) -> Non
         place.at("late").warn("has no effect, as a one-time trigger runs however late", "remove it")
     if trigger.cron and (caveat := cron.uneven(trigger.cron)):
         place.at("cron").warn(caveat, "if those are the times that you mean, write them as a list")
-    if trigger.cron and (gap := cron.least_gap(trigger.cron)) < min_interval:
-        place.at("cron").error(
+    gap = cron.least_gap(trigger.cron) if trigger.cron else trigger.every
+    if gap and gap < min_interval:
+        lower = f", or set the workspace's min_interval to {format_duration(gap)}" if gap >= MINUTE else ""
+        place.at("cron" if trigger.cron else "every").error(
             f"occurrences can be {format_duration(gap)} apart, "
             f"which is less than min_interval ({format_duration(min_interval)})",
-            f"run it less often, or set the workspace's min_interval to {format_duration(gap)}",
+            f"run it less often{lower}",
         )
+
+
+def _check_start(trigger: Trigger, place: Place) -> None:
+    if not trigger.every:
+        refuse(trigger, ["start"], place, "applies only to a trigger with `every`")
+    elif not trigger.start:
+        place.at("every").error("needs a `start` to count from", "add one, like start: 2027-03-01T09:00")
 
 
 def _check_timeout(timeout: int, job: dict[str, Any], worker_timeout: int, place: Place) -> None:
@@ -159,11 +168,6 @@ def _check_price(job: dict[str, Any], place: Place) -> None:
     if is_codex and not prices.is_known(prices.of_codex(job["command"], job["price"])):
         fix = f"give the command of {job['name']!r} a --model whose price is known, or give the job a `price`"
         place.error("codex reports no dollars, so a cost cap cannot hold", fix)
-
-
-def _instant(text: str, timezone: str) -> int:
-    moment = datetime.fromisoformat(text)
-    return from_datetime(moment.replace(tzinfo=moment.tzinfo or ZoneInfo(timezone)))
 
 
 def _every_attempt(trigger: Trigger) -> int:

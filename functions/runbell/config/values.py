@@ -13,7 +13,7 @@ from zoneinfo import available_timezones
 from pydantic import AfterValidator, BeforeValidator, PlainValidator, WithJsonSchema
 
 from runbell.config.problems import Invalid, closest, show, suggest
-from runbell.parsing import cron, exprs
+from runbell.parsing import bodies, cron, exprs
 from runbell.parsing.spelling import NAME, SLACK_ADDRESS
 from runbell.parsing.times import format_duration, parse_duration
 from runbell.providers import NAMES
@@ -269,6 +269,16 @@ def _small(env: dict[str, Any]) -> dict[str, Any]:
     return env
 
 
+def _data(value: Any) -> Any:
+    try:
+        size = len(bodies.dump(value))
+    except bodies.BodyError as error:
+        raise Invalid(str(error), "write plain JSON values") from None
+    if size > LONGEST_TEXT:
+        raise Invalid(f"it is {size:,} bytes as JSON, and the limit is 64 KB", "move it to a file of the app")
+    return value
+
+
 def one_or_many(item: Any) -> BeforeValidator:
     return BeforeValidator(_listed, json_schema_input_type=item | list[item])
 
@@ -287,6 +297,7 @@ Expr = Annotated[str, _checked(exprs.check)]
 Cron = Annotated[str, _checked(cron.check)]
 Zone = Annotated[str, _checked(_zone)]
 Time = Annotated[str, _checked(_time)]
+Data = Annotated[Any, AfterValidator(_data)]
 Tool = Annotated[str, _checked(_tool)]
 Glob = Annotated[str, _checked(_glob)]
 Days = Annotated[list[int], BeforeValidator(_days), _schema("string", "array")]

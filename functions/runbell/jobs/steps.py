@@ -155,8 +155,7 @@ class Steps:
         if result is not None:
             step |= {"result": blobs.pack(engine, at, raw), "size": len(raw)}
         if self._redact.finds(result):
-            shown = self._redact.value(result)  # A number can hold one too, and cannot be shown in part.
-            step["shown"] = blobs.pack_json(engine, at, "[redacted]" if self._redact.finds(shown) else shown)
+            step["shown"] = blobs.pack_json(engine, at, self._redact.shown(result))
             step["holds"] = blobs.pack_json(engine, at, self._redact.held_in(result))
         if entries:
             step["entries"] = blobs.pack_json(engine, at, self._redact.value(entries, short_too=True))

@@ -71,9 +71,9 @@ def next_after(cron: str, timezone: str, after: int) -> int | None:
         # If clocks are about to go back, local times that have passed will come again.
         start = min(_local(after, zone), _local(after + DAY, zone) - _ONE_DAY)
         for local in _local_times(schedule, start):
-            instants = _instants(local, zone, schedule.follows_clock)
-            found += [instant for instant in instants if instant > after]
-            if instants and instants[0] > after:
+            own = instants(local, zone, schedule.follows_clock)
+            found += [instant for instant in own if instant > after]
+            if own and own[0] > after:
                 break
     except OverflowError:
         pass  # The calendar ends with the year 9999.
@@ -235,7 +235,8 @@ def _local_times(schedule: _Schedule, start: datetime) -> Iterator[datetime]:
         day = _next_day(schedule.days, day + _ONE_DAY)
 
 
-def _instants(local: datetime, zone: ZoneInfo, follows_clock: bool) -> list[int]:
+def instants(local: datetime, zone: ZoneInfo, follows_clock: bool) -> list[int]:
+    """Unless it `follows_clock`, a local time that is repeated or skipped still fires exactly once."""
     first, second = (from_datetime(local.replace(tzinfo=zone, fold=fold)) for fold in (0, 1))
     if first <= second:
         return [first, second] if follows_clock else [first]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-ANY_INTERVAL = "run more often and let the job decide. A monitor takes any interval, as `every`"
+ANY_INTERVAL = "write `every` in place of `cron`, which takes any interval. A trigger's also needs a `start`"
 
 _DAYS = ("sun", "mon", "tue", "wed", "thu", "fri", "sat")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}

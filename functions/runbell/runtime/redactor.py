@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
+HIDDEN = "[redacted]"
 TELLING = 8
 """A secret of fewer characters turns up in ordinary data by chance."""
 _WORKERS_OWN = ("AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
@@ -44,7 +45,7 @@ class Redactor:
 
     def __call__(self, text: str, *, short_too: bool = True) -> str:
         for form in sorted(self._forms if short_too else self._telling, key=len, reverse=True):
-            text = text.replace(form, "[redacted]")
+            text = text.replace(form, HIDDEN)
         return text
 
     def settled(self, text: str) -> str:
@@ -65,6 +66,11 @@ class Redactor:
         """The name and value of each secret that this JSON value holds."""
         known = sorted(self._secrets)
         return [(name, secret) for name, secret in known if Redactor({name: secret}).finds(value) == name]
+
+    def shown(self, value: Any) -> Any:
+        """A JSON value for people. A number can hold a secret too, and cannot be shown in part."""
+        shown = self.value(value)
+        return HIDDEN if self.finds(shown) else shown
 
     def value(self, value: Any, *, short_too: bool = False) -> Any:
         """A JSON value with every string redacted."""

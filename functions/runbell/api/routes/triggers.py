@@ -33,7 +33,7 @@ class TriggerQuery(Paging):
 
 class Firing(Input):
     type: Text | None = Field(None, description="Default: `manual`.")
-    data: Any = Field({})
+    data: Any = Field({}, description="Default: the schedule's `data`, or `{}`.")
 
 
 class Preview(View):
@@ -41,7 +41,9 @@ class Preview(View):
 
 
 def _fire(call: Call, name: str, body: Firing, *, dry_run: bool) -> Run:
-    draft = draft_of(body.type or "manual", body.data)
+    trigger = catalog.trigger(call.engine, call.workspace, call.identity("trigger", name))
+    data = body.data if "data" in body.model_fields_set else schedules.data_of(trigger)
+    draft = draft_of(body.type or "manual", data)
     request = None if dry_run else call.headers.get("idempotency-key")
     run = operations.run_now(
         call.engine,

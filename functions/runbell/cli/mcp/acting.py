@@ -57,10 +57,10 @@ class RunTrigger(Tool):
     trigger: Name
     request_id: Text = Field(description=_ONCE)
     type: Text = "manual"
-    data: Data = Field({})
+    data: Data | None = Field(None, description="The event's data. Default: its schedule's, if it has any.")
 
     def call(self, target: Target) -> str:
-        route, body = path("triggers", self.trigger, "run"), {"type": self.type, "data": self.data}
+        route, body = path("triggers", self.trigger, "run"), given(type=self.type, data=self.data)
         run = target.call("POST", route, body, key=keys.digest(self.request_id))
         said = "This is the one run of this request_id, made now or by an earlier call. get_run follows it."
         return Reply([said], run, _WHOLE).text()

@@ -14,7 +14,10 @@ from runbell.cli.output import Item, plural
 from runbell.cli.target import Target, path
 
 _GROUPED, _GROUPS = 2000, 15
-_TRIGGER_IN_BRIEF = ("name", "status", "pause", "job", "source", "cron", "at", "next_run_at", "last_run")
+_TRIGGER_IN_BRIEF = (
+    *("name", "status", "pause", "job", "source"),
+    *("cron", "every", "at", "next_run_at", "last_run"),
+)
 _BY_PART = "To read one whole, call again with its path as `part`."
 
 
@@ -83,7 +86,7 @@ class GetTriggers(_Paged, _InParts):
         return self.page(target, "triggers", "To read one trigger, call again with its `name`.")
 
     def shown(self, target: Target, page: Item) -> Item:
-        items = [{field: each[field] for field in _TRIGGER_IN_BRIEF} for each in page["items"]]
+        items = [{field: each.get(field) for field in _TRIGGER_IN_BRIEF} for each in page["items"]]
         return {"token": target.get("me"), "items": items}
 
 

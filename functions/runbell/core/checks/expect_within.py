@@ -87,8 +87,10 @@ def _since(engine: Engine, watch: Watch, expect: int, place: Watch, unended: dic
     partition, low = run_items.runs_partition(workspace, watch["sk"]), max(read_to, keys.floor(expect))
     settled = keys.floor(engine.now() - MINUTE)  # A run is stamped a moment before it is stored.
     for run in chain(pending, engine.table.query(partition, low=low, page=10)):
-        yield run
         read_to = max(read_to, min(run["sk"], settled))
+        if "backfill" in run and run["scheduled_for"] < expect:
+            continue  # It is the result of an earlier occurrence.
+        yield run
         if run["status"] not in states.ENDED or "unknown" in run:
             unended[run["sk"]] = run
     place |= {"read_to": read_to or ABSENT, "pending": list(unended)[-_MOST_PENDING:]}

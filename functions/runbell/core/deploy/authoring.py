@@ -107,11 +107,13 @@ def _own(engine: Engine, workspace: str, name: str) -> Trigger:
 
 
 def _merged(before: Any, patch: Any) -> Any:
-    """JSON Merge Patch: objects merge, null removes, and anything else replaces."""
+    """JSON Merge Patch: objects merge, null removes, and anything else replaces, as does all `data`."""
     if not isinstance(patch, dict):
         return patch
     kept = before if isinstance(before, dict) else {}
-    merged = kept | {name: _merged(kept.get(name), value) for name, value in patch.items()}
+    merged = kept | {
+        name: value if name == "data" else _merged(kept.get(name), value) for name, value in patch.items()
+    }
     return {name: value for name, value in merged.items() if value is not None}
 
 

@@ -2,7 +2,7 @@
 
 from typing import Final, Literal
 
-from runbell.aws.writes import Delete, Key, Put, Update, Write, key_of
+from runbell.aws.writes import MARKED, Delete, Key, Put, Update, Write, key_of
 from runbell.config.compiled import TriggerDefinition
 from runbell.core.runs import lines, recalls, schedules, waits
 from runbell.core.store import catalog, due, keys, names, sources
@@ -10,7 +10,9 @@ from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.records import Trigger
 
-_TIMING: Final = ("cron", "timezone", "at")
+_TIMING: Final = ("cron", "every", "start", "timezone", "at")
+_WITH_EVERY_OR_DATA = 6
+"""Earlier code would fire `every` once and then disable it, and would give a run no `data`."""
 _CHANGED = "the trigger was changed meanwhile: try again"
 
 
@@ -67,6 +69,8 @@ def save(
             writes.append(Delete(sources.route_key(workspace, before["source"], name)))
         writes += sources.routing(workspace, trigger, catalog.job(engine, workspace, trigger["job"]))
     watch = waits.keeping(engine, workspace, trigger)
+    watch.set = {**watch.set, "v": _WITH_EVERY_OR_DATA if trigger["every"] else MARKED}
+    changes["v"] = _WITH_EVERY_OR_DATA if trigger["every"] or trigger["data"] is not None else MARKED
     unchanged = {field: (stored or {}).get(field) for field in ("edit", "fired_at")}
     if before is None or any(before[field] != trigger[field] for field in _TIMING):
         if stored and _has_fired(engine, stored, now):
@@ -99,9 +103,9 @@ def archive(engine: Engine, stored: Trigger, *, by: str) -> None:
     workspace, at, trigger = keys.workspace_of(stored), key_of(stored), catalog.definition(stored)
     _has_fired(engine, stored, engine.now())
     changes = {"status": "archived", "changed_at": engine.now(), "changed_by": by, "edit": engine.stamp()}
-    own = Update(at, changes | schedules.position(at, None), expect={"edit": stored["edit"]})
+    own = Update(at, changes | schedules.position(at, None) | {"v": MARKED}, expect={"edit": stored["edit"]})
     watch = waits.keeping(engine, workspace, trigger, archived=True)
-    watch.set = {**watch.set, "expect": None, "waited_at": engine.now()}
+    watch.set = {**watch.set, "expect": None, "waited_at": engine.now(), "v": MARKED}
     if not engine.table.attempt(
         own, watch, *(Delete(each.key) for each in sources.routing(workspace, trigger))
     ):

@@ -175,7 +175,7 @@ def _as_written(trigger: TriggerDefinition, called: names.Names) -> dict[str, An
     """What the user left out is its default, in a form that can be sent back."""
     retry = trigger["retry"]
     defaults = {name: value for name, value in trigger.items() if name != "written"} | {
-        "late": format_duration(trigger["late"]) if trigger["cron"] else None,
+        "late": format_duration(trigger["late"]) if trigger["cron"] or trigger["every"] else None,
         "timeout": format_duration(trigger["timeout"]),
         "retry": {
             **retry,

@@ -25,17 +25,23 @@ def replay(
     request: str | None = None,
     in_bulk: bool = False,
     case: str | None = None,
+    backfill: Run | None = None,
 ) -> Run:
-    """Returns the new run. A `request` that is sent again gets the run that it made the first time."""
+    """Returns the new run. A `request` that is sent again gets the run that it made the first time.
+
+    `backfill` has the fields that one gives its runs.
+    """
     mark = keys.digest(request) if request else ABSENT
     for tries in range(10):
         family = Family.of(engine, run)
         run, *later = family.since(run)
         if mark and (made := _made_by(mark, run, later)):
             return made
+        if backfill and later:
+            raise Conflict(f"run {run['sk']} has been replayed meanwhile")
         event = _check(family, run, fresh=fresh, in_bulk=in_bulk)
         fields: Run = {"by": by, "request": mark, "fresh": fresh or run["status"] == "succeeded" or ABSENT}
-        fields |= {"case": case} if case else {}
+        fields |= {"case": case} if case else backfill or {}
         try:
             return _make(engine, family, run, event, fields)
         except ConditionFailed:
@@ -50,7 +56,8 @@ def _make(engine: Engine, family: Family, run: Run, event: Event, fields: Run) -
         if (matched := events.match(sources.route_of(trigger), events.document(engine, event))) is None:
             raise Conflict(f"the trigger no longer matches the event of run {run['sk']}: dismiss it instead")
         fields |= matched
-    fields |= events.placed(route, events.document(engine, event) if route["ordering"] else {})
+    placed = events.placed(route, events.document(engine, event) if route["ordering"] else {})
+    fields = placed | fields if "backfill" in fields else fields | placed  # Its turn comes before any key.
     fields |= {"replay_of": run["sk"], "retention": run["retention"], "earlier_jobs": _jobs(family) or ABSENT}
     fields |= {"scheduled_for": run.get("scheduled_for", ABSENT), "absorbed": run.get("absorbed", ABSENT)}
     new, listing = _later_run(engine, event, trigger, fields)

@@ -81,6 +81,7 @@ class Run(Bulky, RunBrief):
     usage: RunUsage
     unresolved: bool = False
     scheduled_for: Time | None = None
+    backfill: bool | None = optional("True if a backfill made it.")
     wake_at: Time | None = None
     related: str | None = Field(None, description="The run on account of which this one was skipped.")
     missed: int | None = None

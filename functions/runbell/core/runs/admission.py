@@ -9,6 +9,7 @@ from runbell.aws.table import ConditionFailed, pause
 from runbell.aws.writes import ABSENT, Key, Write, key_of
 from runbell.core.alerting import alerts
 from runbell.core.runs import (
+    backfills,
     budgets,
     cases,
     claims,
@@ -130,6 +131,8 @@ class Admission:
                     if move := cases.deadlock(self.engine, facts.run, needed.keys):
                         return self._move(facts, move)
                     return self._wait_for_turn(facts, needed, looks[-1])
+        if move := backfills.overlap(facts):
+            return self._move(facts, move)
         if self._meets_a_stopped_line(facts, needed):
             return self._fall_in(facts, needed)
         for limit in needed.rates:

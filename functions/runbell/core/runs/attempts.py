@@ -189,7 +189,8 @@ def _defer(engine: Engine, run: Run, trigger: TriggerDefinition, outcome: Outcom
     if short := outcome.shortfall:
         if short.is_outdated(engine):
             return Move("waiting", "budget", changes, wake_at=engine.now())
-        skips = run_items.is_occurrence(run) or (short.overflow == "skip" and "replay_of" not in run)
+        overflows = short.overflow == "skip" and not run_items.is_after_the_fact(run)
+        skips = run_items.is_occurrence(run) or overflows
         if skips and "journal" not in run:
             return Move("skipped", "budget", changes, effects=[short.alert(trigger["owner"])])
         if outcome.spent:  # An attempt that got nowhere does not end the wait.

@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from runbell.config.compiled import Concurrency, Overflow, Rate
-from runbell.core.runs import budgets, gates, moves, pauses, screening
+from runbell.core.runs import backfills, budgets, gates, moves, pauses, screening
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.gates import Limit
 from runbell.core.runs.lines import Stop
 from runbell.core.runs.moves import Move
-from runbell.core.store import due, places, secrets
+from runbell.core.store import due, places, run_items, secrets
 from runbell.core.store.keys import GateId
 from runbell.core.store.records import Effect
 
@@ -50,7 +50,7 @@ def hold(facts: Facts) -> Hold | None:
 
 def _overflow(facts: Facts, written: Overflow) -> Overflow:
     """Work that has begun, or that a person has asked for again, is not dropped."""
-    return "queue" if facts.started or "replay_of" in facts.run else written
+    return "queue" if facts.started or run_items.is_after_the_fact(facts.run) else written
 
 
 def of(facts: Facts) -> Limits:
@@ -60,8 +60,9 @@ def of(facts: Facts) -> Limits:
     rates: dict[GateId, Limit] = {}
     for owner, listed in () if facts.started else ((own, facts.trigger["rate"]), (shared, facts.job["rate"])):
         rates |= {(limit := _rate(facts, owner, each)).gate: limit for each in sorted(listed, key=_loosest)}
+    turns = [Limit(backfills.gate(own.owner), 1)] if "takes_turns" in facts.run else []
     return Limits(
-        [_key(facts, owner, rule) for owner, rule in rules if rule and rule["key"] is not None],
+        turns + [_key(facts, owner, rule) for owner, rule in rules if rule and rule["key"] is not None],
         [each for each in rates.values() if each.gate.key],
         [each for each in rates.values() if not each.gate.key],
         _slots(facts, own, facts.trigger["concurrency"]),
@@ -92,6 +93,8 @@ def stop(facts: Facts, limit: Limit, until: int = due.NEVER) -> Stop:
     owner = f"{limit.gate.scope} {facts.shown('job' if limit.gate.scope == 'job' else 'trigger')}"
     if limit.gate.kind == "rate":
         return Stop("rate", f"{owner} is at its rate", until)
+    if backfills.is_gate(limit.gate):
+        return Stop("backfill", backfills.NOTE)
     if limit.gate.kind == "key":
         return Stop("capacity", f"another run of {owner} has its key")
     return Stop("capacity", f"{owner} is at its concurrency limit")

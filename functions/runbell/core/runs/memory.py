@@ -2,33 +2,48 @@
 
 from collections.abc import Collection, Mapping
 from typing import Any
+from urllib.parse import quote
 
 from runbell.aws.writes import ConditionCheck, Key, Put, Write
-from runbell.core.store import blobs, keys
+from runbell.core.store import blobs, keys, records
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Row
+from runbell.parsing import bodies
+
+Secret = tuple[str, str]
+"""A connection's name and value."""
 
 
 class Overtaken(Exception):
-    """Another run changed a key that this one read."""
+    """Another run, or a person, changed a key that this one read."""
 
 
 class Memory:
     def __init__(self, engine: Engine, workspace: str, job: str, seen: dict[str, str] | None = None) -> None:
         """`seen` is what the attempt read earlier, if it is not to read it now."""
         self._engine, self._key = engine, _key(workspace, job)
-        self._latest: tuple[Row, dict[str, str]] | None = self._load() if seen is None else None
+        self._latest: tuple[records.Memory, dict[str, str]] | None = self._load() if seen is None else None
         self.seen = self._latest[1] if self._latest else seen or {}
         """Each value as JSON text."""
         self.note((), False, {})
 
-    def _load(self) -> tuple[Row, dict[str, str]]:
+    def _load(self) -> tuple[records.Memory, dict[str, str]]:
         item: Any = self._engine.table.get(self._key) or {}
         return item, blobs.unpack_json(self._engine, item.get("values")) or {}
 
-    def note(self, read: Collection[str], listed: bool, changes: Mapping[str, str | None]) -> None:
+    def note(
+        self,
+        read: Collection[str],
+        listed: bool,
+        changes: Mapping[str, str | None],
+        secrets: Collection[Secret] = (),
+    ) -> None:
         """What the job did with it. `listed` says that it looked at which keys there are."""
-        self._read, self._listed, self._changes = read, listed, dict(changes)
+        self._read, self._listed, self._changes, self._secrets = read, listed, dict(changes), secrets
+
+    def secrets(self) -> list[Secret]:
+        """Those that it held as it was written, so that they stay hidden from people after a rotation."""
+        item, _ = self._latest or self._load()
+        return [(name, value) for name, value in blobs.unpack_json(self._engine, item.get("secrets")) or ()]
 
     def committed(self) -> None:
         """A step has kept the changes, and the job goes on from what it saw with those laid over it."""
@@ -49,9 +64,15 @@ class Memory:
         if not self._changes:
             return [ConditionCheck(self._key, expect=unchanged)]
         merged = {name: text for name, text in (stored | self._changes).items() if text is not None}
-        return [
-            Put(self._key, {"values": blobs.pack_json(self._engine, self._key, merged)}, expect=unchanged)
-        ]
+        written: records.Memory = {"values": blobs.pack_json(self._engine, self._key, merged)}
+        if held := sorted({*self._secrets, *(each for each in self.secrets() if _holds(merged, each[1]))}):
+            written["secrets"] = blobs.pack_json(self._engine, self._key, held)
+        return [Put(self._key, written, expect=unchanged)]
+
+
+def _holds(values: Mapping[str, str], secret: str) -> bool:
+    forms = bodies.encode(secret.strip()).decode()[1:-1], secret.strip(), quote(secret, safe="")
+    return any(form in text for entry in values.items() for text in entry for form in forms)
 
 
 def _key(workspace: str, job: str) -> Key:

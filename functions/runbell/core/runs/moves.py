@@ -151,7 +151,7 @@ def _changes(engine: Engine, run: Run, to: Move) -> Run:
     changes |= to.changes | run_items.state_keys(key, to.status, to.reason, bool(unresolved))
     changes["unresolved"] = unresolved or ABSENT
     changes |= run_items.durable(run) if changes.get("journal") else {}
-    changes |= run_items.POOLED if changes.get("pool") else {}
+    changes |= run_items.POOLED if changes.get("pool") and "backfill" not in run else {}
     if "claim" in run and "lease_until" in changes:
         changes |= {"claim": ABSENT, "alive_until": ABSENT}
     if to.status in states.ENDED:

@@ -1,16 +1,18 @@
 """Occurrences: at its time, one transaction moves the schedule on and makes the run or the skip."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, Key, Put, Update, key_of
 from runbell.config.compiled import Timing, TriggerDefinition
 from runbell.core.intake import events
-from runbell.core.runs import facts, moves
+from runbell.core.runs import backfills, facts, moves
 from runbell.core.store import catalog, due, keys, names, run_items, states
 from runbell.core.store.engine import Engine
-from runbell.core.store.records import Run, Trigger
-from runbell.parsing import bodies, cron
+from runbell.core.store.records import Event, Run, Trigger
+from runbell.parsing import bodies, cron, intervals
 from runbell.parsing.draft import Draft
 from runbell.parsing.times import format_duration, format_time
 
@@ -18,7 +20,13 @@ MAX_COUNTED = 10_000
 """Missed occurrences are counted one by one, up to this many."""
 
 
+def repeats(trigger: TriggerDefinition) -> bool:
+    return bool(trigger["cron"] or trigger["every"])
+
+
 def following(trigger: Timing, after: int) -> int | None:
+    if every := trigger.get("every"):  # A watch's rule has no defaults, and an older one lacks this.
+        return intervals.next_after(every, str(trigger["start"]), trigger["timezone"], after)
     return cron.next_after(trigger["cron"], trigger["timezone"], after) if trigger["cron"] else None
 
 
@@ -30,12 +38,22 @@ def position(at: Key, occurrence: int | None) -> Any:
     return {"next_at": occurrence, **(due.CLEAR if occurrence is None else due.at(due.TIMER, at, occurrence))}
 
 
-def _between(trigger: TriggerDefinition, start: int | None, end: int) -> list[int]:
-    found: list[int] = []
-    while start is not None and start <= end and len(found) < MAX_COUNTED:
-        found.append(start)
+def between(trigger: TriggerDefinition, start: int | None, end: int) -> Iterator[int]:
+    """`start` is an occurrence."""
+    while start is not None and start <= end:
+        yield start
         start = following(trigger, start)
-    return found
+
+
+def data_of(trigger: TriggerDefinition) -> Any:
+    return {} if trigger["data"] is None else trigger["data"]
+
+
+def event_of(
+    engine: Engine, workspace: str, trigger: TriggerDefinition, instant: int, retention: int
+) -> Event:
+    draft = Draft("schedule", bodies.dump(data_of(trigger)), data_of(trigger), time=instant)
+    return events.build(engine, workspace, keys.stream(trigger["name"], direct=True), draft, retention)
 
 
 def on_due(engine: Engine, item: Trigger) -> None:
@@ -51,8 +69,7 @@ def on_due(engine: Engine, item: Trigger) -> None:
     made: list[Run] = []
 
     def occurrence(instant: int, fields: Run) -> None:
-        draft = Draft("schedule", bodies.dump({}), {}, time=instant)
-        event = events.build(engine, workspace, keys.stream(at.sk, direct=True), draft, retention)
+        event = event_of(engine, workspace, trigger, instant, retention)
         puts, runs = events.with_runs(engine, event, [(trigger, fields | {"scheduled_for": instant})])
         writes.extend(puts)
         made.extend(runs)
@@ -73,11 +90,15 @@ def on_due(engine: Engine, item: Trigger) -> None:
             note = f"run {item['last_real']} had not ended"
             occurrence(latest, {"reason": "overlap", "note": note, "related": item["last_real"]})
         else:
-            occurrence(latest, {"pool": catalog.definition(job)["runner"] or ABSENT})
+            turn = backfills.going_first(at.sk, latest) if backfills.is_under_way(engine, item) else Run()
+            occurrence(latest, turn | {"pool": catalog.definition(job)["runner"] or ABSENT})
+            changes |= {"backfilled_at": ABSENT} if "backfilled_at" in item and not turn else {}
             changes["last_real"] = made[-1]["sk"]
     if changes.get("next_at") is None:
         changes |= {"status": "disabled", "fired_at": item["next_at"]}
-    moving = Update(at, changes, expect={"next_at": item["next_at"], "edit": item["edit"]})
+    moving = Update(
+        at, changes, expect={each: item.get(each) for each in ("next_at", "edit", "backfilled_at")}
+    )
     if not engine.table.attempt(moving, *writes):
         return due.set_timer(engine, at, now)  # Either it has fired, or it was edited and is still due.
     run_items.send_hints(engine, [key_of(run) for run in made if run["status"] == "queued"], express=True)
@@ -89,22 +110,17 @@ def on_due(engine: Engine, item: Trigger) -> None:
 
 def _split(trigger: TriggerDefinition, next_at: int, now: int) -> tuple[list[int], int | None]:
     """The occurrences that were missed, and the one that may still start."""
-    if trigger["cron"] is None:
+    if not repeats(trigger):
         return [], next_at
-    passed = _between(trigger, next_at, now)
-    recent = (
-        passed
-        if len(passed) < MAX_COUNTED
-        else _between(trigger, following(trigger, now - trigger["late"]), now)
-    )
-    latest = recent[-1] if recent and not is_late(trigger, recent[-1], now) else None
+    recent = passed = list(islice(between(trigger, next_at, now), MAX_COUNTED))
+    if len(passed) == MAX_COUNTED:
+        recent = list(islice(between(trigger, following(trigger, now - trigger["late"]), now), MAX_COUNTED))
+    latest = recent[-1] if recent and not _is_late(trigger, recent[-1], now) else None
     return [each for each in passed if each != latest], latest
 
 
 def _can_never_start(trigger: TriggerDefinition, run: Run, now: int) -> bool:
-    return (
-        facts.is_admissible(run) and "started_at" not in run and is_late(trigger, run["scheduled_for"], now)
-    )
+    return facts.is_admissible(run) and "started_at" not in run and is_missed(trigger, run, now)
 
 
 def missing(trigger: TriggerDefinition) -> moves.Move:
@@ -113,6 +129,11 @@ def missing(trigger: TriggerDefinition) -> moves.Move:
     return move
 
 
-def is_late(trigger: TriggerDefinition, occurrence: int, now: int) -> bool:
+def is_missed(trigger: TriggerDefinition, run: Run, now: int) -> bool:
+    """A backfill does not cost the schedule the occurrence that had to wait for it."""
+    return "takes_turns" not in run and _is_late(trigger, run["scheduled_for"], now)
+
+
+def _is_late(trigger: TriggerDefinition, occurrence: int, now: int) -> bool:
     # Starting takes a moment, so `late: 0s` cannot be meant to the millisecond.
-    return trigger["cron"] is not None and now - occurrence > max(trigger["late"], 5000)
+    return repeats(trigger) and now - occurrence > max(trigger["late"], 5000)

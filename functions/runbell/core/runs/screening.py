@@ -9,7 +9,7 @@ from runbell.core.runs import cooldown, debounce, gates, loops, moves, schedules
 from runbell.core.runs import facts as facts_
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.moves import Move
-from runbell.core.store import keys, places, run_items
+from runbell.core.store import keys, places, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.keys import GateId
 from runbell.core.store.records import Place, Run
@@ -44,7 +44,7 @@ def _impossible(facts: Facts) -> Move | None:
         return Move("dead", "error", {"error": f"the job {facts.shown('job')} is no longer in runbell.yaml"})
     if "fault" in run:
         raise exprs.ExprError(run["fault"])
-    if may_skip(facts) and schedules.is_late(facts.trigger, run["scheduled_for"], facts.now):
+    if may_skip(facts) and schedules.is_missed(facts.trigger, run, facts.now):
         return schedules.missing(facts.trigger)
     return None
 
@@ -77,6 +77,8 @@ def record(facts: Facts, move: Move) -> Run:
         move.changes["earlier_jobs"] = {run["job"], *run.get("earlier_jobs", ())}
     if move.status == "running" or "versions" not in run:
         move.changes["versions"] = f"{facts.job_item['version']} {facts.trigger_item['version']}"
+    if run.get("reason") == "backfill" and move.reason in states.BLOCKED:
+        move.changes["ready_at"] = facts.now  # Its turn has only now come.
     if trigger["cooldown"] and move.status != "skipped":
         move.changes["cooldown_until"] = run["created_at"] + trigger["cooldown"]["period"]
     return moves.move(facts.engine, run, move)

@@ -258,7 +258,7 @@ def last_success_at(engine: Engine, workspace: str, trigger: str) -> int | None:
 
 
 def _is_success(run: Run) -> bool:
-    return run["status"] == "succeeded" and "replay_of" not in run
+    return run["status"] == "succeeded" and not run_items.is_after_the_fact(run)
 
 
 def _times(runs: Iterable[Run]) -> list[int]:

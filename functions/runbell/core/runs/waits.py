@@ -11,6 +11,8 @@ from runbell.core.store import catalog, keys, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Line, Run, Trigger
 
+_STARTS = ("source", "cron", "every", "start", "at")
+
 
 def ready_at(run: Run) -> int:
     return run.get("ready_at") or run["created_at"]
@@ -18,7 +20,7 @@ def ready_at(run: Run) -> int:
 
 def keeping(engine: Engine, workspace: str, trigger: TriggerDefinition, *, archived: bool = False) -> Update:
     """Start the watch behind a trigger's `expect_within`, or change its rule."""
-    starts = {name: None if archived else trigger.get(name) for name in ("source", "cron", "at")}
+    starts = {name: None if archived else trigger.get(name) for name in _STARTS}
     rule = starts | {name: trigger.get(name) for name in ("job", "owner", "expect_within", "timezone")}
     return watches.keeping(engine, workspace, "result", trigger["name"], rule)
 

@@ -16,6 +16,7 @@ _PLACE = {"prefix": ""}
 SECTIONS: dict[str, dict[str, Any]] = {
     "workspace": _none("owner budget", people=[], env={}, min_interval=300_000, retention=2_592_000_000),
     "trigger": _none("owner source cron at types when prompt cooldown debounce budget renamed_from")
+    | _none("every start data")
     | {"timezone": "UTC", "late": 600_000, "timeout": 300_000, "retry": {}, "on_crash": "retry", "rate": []}
     | {"concurrency": {}, "max_depth": 5, "max_runs_per_chain": 50, "approval": "required", "report_to": []},
     "route": _none("types when called pool", ordering={}),

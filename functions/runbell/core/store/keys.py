@@ -22,7 +22,7 @@ Kind = Literal[
     Definition, "source", "version", "triggers", "job_triggers", "consumer",  # Definitions, and their lists.
     "event", "seen", "body", "rejection", "pass", "matched", "awaited",  # Intake.
     "run", "dead", "escalated", "meter", "chain", "cooldown", "debounce", "action", "memory",  # Runs.
-    "line", "gate", "recall",  # Where they wait.
+    "line", "gate", "recall", "backfill",  # Where they wait.
     "bell", "runner", "claim", "part",  # Pools.
     "journal", "step", "pointer", "waiter", "question", "asked", "map", "batch", "tally", "case",  # Durable.
     "proposal", "proposed", "undelivered", "withdrawn", "hold", "endpoint", "endpoint-name",  # Delivery.

@@ -55,6 +55,8 @@ class Run(Row, Listed, total=False, closed=True):
     retention: int
     fault: str  # Why the trigger's `when` failed, for admission to report.
     scheduled_for: int  # The occurrence, on a schedule.
+    backfill: bool  # A backfill made it.
+    takes_turns: bool  # So did that, or it fell due during one: see `backfills`.
     missed: int  # How many occurrences this skip stands for.
     related: str  # The run that caused this skip.
     created_at: int
@@ -259,7 +261,21 @@ class Trigger(Defined, total=False, closed=True):
     next_at: int  # The next occurrence.
     fired_at: int  # The last one, once there is no next.
     last_real: str  # The latest occurrence's run, skips aside.
+    backfilled_at: int  # When a backfill last made runs, until an occurrence finds them all ended.
     strikes: set[str]  # The runs in a row that found a connection missing.
+
+
+class Memory(Row, total=False, closed=True):
+    """A job's memory."""
+
+    values: Blob  # Each key's value as JSON text.
+    secrets: Blob  # The name and value of each connection that those hold.
+
+
+class Backfill(Row, total=False, closed=True):
+    """An occurrence whose first run a backfill made. It outlasts that run."""
+
+    run: str
 
 
 class Action(Row, total=False, closed=True):

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 POOLED: Run = {"v": 5}
 """Marks a run of a pool: earlier code would make its attempts on Lambda."""
+BACKFILLED: Run = {"v": 6}
+"""Marks a run of a backfill: earlier code would skip it as missed, or start it out of turn."""
 HINT_GRACE = MINUTE
 """A run that no worker has taken by then joins its line, which paces further hints."""
 
@@ -83,6 +85,7 @@ def new(engine: Engine, event: Event, route: Matching, stamp: str, fields: Run |
     }
     run |= fields or {}
     run |= POOLED if run.get("pool") else durable(run) if run["case"] else {}
+    run |= BACKFILLED if "backfill" in run else {}
     note_pool(engine, run)
     if skip := run.get("reason"):
         run |= {"status": "skipped", "ended_at": now, "ttl": keys.ttl(now + event["retention"])}
@@ -102,7 +105,12 @@ def held_until(run: Run) -> int:
 
 
 def is_occurrence(run: Run) -> bool:
-    return "scheduled_for" in run and "replay_of" not in run
+    return "scheduled_for" in run and not is_after_the_fact(run)
+
+
+def is_after_the_fact(run: Run) -> bool:
+    """A replay or a backfill. A person asked for it, so it waits where another run would be skipped."""
+    return "replay_of" in run or "backfill" in run
 
 
 def is_parked(run: Run) -> bool:

@@ -13,7 +13,7 @@ Status = Literal["queued", "running", "waiting", "succeeded", "skipped", "cancel
 Reason = Literal[
     "budget", "capacity", "chain", "connection", "cooldown", "crash", "debounce", "depth", "dry_run", "error",
     "expression", "failed", "job", "missed", "outcome_unknown", "overlap", "paused", "postponed", "rate",
-    "retry", "self_origin", "timeout", "sleep", "event", "answer", "cases", "runner",
+    "retry", "self_origin", "timeout", "sleep", "event", "answer", "cases", "runner", "backfill",
 ]  # fmt: skip
 AlertKind = Literal[
     "silence", "missing_result", "drift", "source_error", "rejections", "dead_run", "escalated", "budget",
@@ -31,7 +31,7 @@ REASONS: dict[Status, tuple[Reason | None, ...]] = {
     "cancelled": (None,),
     "waiting": (
         *("capacity", "rate", "debounce", "retry", "postponed", "paused", "budget", "connection", "runner"),
-        *WAITS_FOR.values(),
+        *("backfill", *WAITS_FOR.values()),
     ),
     "skipped": (
         *("overlap", "missed", "paused", "capacity", "rate", "cooldown", "debounce", "budget"),
