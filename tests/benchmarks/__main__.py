@@ -5,7 +5,7 @@ import importlib
 import time
 
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
-MODULES += ["command_jobs", "assistant"]
+MODULES += ["command_jobs", "activity", "assistant"]
 MODULES += [f"durable.{name}" for name in ("steps", "kills", "waits", "maps", "routes")]
 MODULES += ["agents", "runners"]
 

@@ -31,6 +31,7 @@ LOCAL = ["--help", "next | @daily --count {five}", "validate", "test", "init | n
 BY_TOKEN = [
     *("whoami", "runs", "runs {dead}", "runs --group error", "events", "cases | s1", "triggers"),
     *("triggers show | t0", "jobs", "sources", "sources rejections | orders", "monitors", "usage", "alerts"),
+    "triggers activity | t0",
     *("endpoints", "proposals", "proposals show | {good}", "templates", "openapi"),
     *("send | orders @data.json", "events replay | --trigger t1"),
     *("replay | --trigger t1 --status dead", "cancel | --trigger t1 --status queued"),

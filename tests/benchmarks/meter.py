@@ -83,9 +83,8 @@ def item_units(before: dict, after: dict, transaction: bool) -> int:
 def _read(usage: Usage, operation: str, request: dict, reply: dict) -> None:
     if operation == "Query":
         usage.items_read += reply["ScannedCount"]
-        usage.read_units += _units(sum(map(size, reply["Items"])), 4096) / (
-            2 if "IndexName" in request else 1
-        )
+        read = reply["Items"] if "Items" in reply else _counted(request)
+        usage.read_units += _units(sum(map(size, read)), 4096) / (1 if request.get("ConsistentRead") else 2)
         return
     [batch] = request.get("RequestItems", {"": {"Keys": [None]}}).values()
     found = [
@@ -94,6 +93,12 @@ def _read(usage: Usage, operation: str, request: dict, reply: dict) -> None:
     usage.items_read += len(batch["Keys"])
     units = sum(_units(size(item), 4096) for item in found) + len(batch["Keys"]) - len(found)
     usage.read_units += units if request.get("ConsistentRead", True) else units / 2
+
+
+def _counted(request: dict) -> list[dict]:
+    """A count is billed for the items that the same query would return."""
+    asked = {name: value for name, value in request.items() if name != "Select"}
+    return Clients()("dynamodb").query(**asked)["Items"]
 
 
 def _in_moto(table: str, key: dict) -> dict:

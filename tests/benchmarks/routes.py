@@ -37,6 +37,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
             "/triggers",
             "/triggers?cards=true",
             "/triggers/t0",
+            "/triggers/t0/activity",
             "/jobs",
             "/sources",
             "/sources/orders/rejections",

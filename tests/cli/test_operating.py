@@ -134,7 +134,7 @@ def test_a_triggers_life(stack, runbell, tmp_path):
     shown = runbell("triggers show note --json").json()
     assert (shown["retry"]["attempts"], shown["prompt"], shown["timeout"]) == (5, None, "1m")
     assert "never fires" in runbell("triggers update note --cron '0 0 30 2 *'", code=1).err
-    assert "do not match" in runbell("triggers test t --type other").out
+    assert "matches none of the trigger's types" in runbell("triggers test t --type other").out
     runbell("triggers run note --data -", stdin=b'{"n": 1}')
     assert "JSON" in runbell("triggers run note --data '{n: 1}'", code=2).err
     h.drain()

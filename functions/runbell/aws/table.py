@@ -6,7 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
 
@@ -25,6 +25,12 @@ INDEXES = {
 _TRIES = 12
 _RETURN_ITEMS = {"GetItem", "BatchGetItem", "Query", "UpdateItem"}
 _PASSING = {"TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"}
+
+
+class Count(NamedTuple):
+    items: int
+    whole: bool
+    """Otherwise there may be more."""
 
 
 class ConditionFailed(Exception):
@@ -101,19 +107,10 @@ class Table:
 
         An index gives only keys, and may lag. The table itself is read consistently.
         """
-        values: Mapping[str, Any] = dict(zip(("hash", "range"), INDEXES[index], strict=True))
-        values = {**values, "partition": partition, "low": low, "high": high}
-        condition = "$hash = :partition"
-        if low is not None and high is not None:
-            if values["low"] > values["high"]:
-                return
-            condition += " AND $range BETWEEN :low AND :high"
-        elif low is not None or high is not None:
-            condition += " AND $range >= :low" if high is None else " AND $range <= :high"
-        terms = Expressions()
-        request: Wire = {"TableName": self.name, "KeyConditionExpression": terms.fill(condition, values)}
-        request |= terms.placeholders() | {"ScanIndexForward": not reverse}
-        request |= {"IndexName": index} if index else {"ConsistentRead": True}
+        request = self._range(partition, index, low, high)
+        if request is None:
+            return
+        request |= {"ScanIndexForward": not reverse} | ({} if index else {"ConsistentRead": True})
         request |= {"Limit": page} if page else {}
         while True:
             reply = self._client.query(**request)
@@ -121,6 +118,29 @@ class Table:
             if not reply.get("LastEvaluatedKey"):
                 return
             request["ExclusiveStartKey"] = reply["LastEvaluatedKey"]
+
+    def count(self, partition: str, low: str, high: str, most: int, *, index: str | None = None) -> Count:
+        """In one call, which may lag. DynamoDB stops at `most` items, or at 1 MB of them."""
+        request = self._range(partition, index, low, high)
+        if request is None:
+            return Count(0, True)
+        reply = self._client.query(**request, Select="COUNT", Limit=most)
+        return Count(reply["Count"], not reply.get("LastEvaluatedKey"))
+
+    def _range(self, partition: str, index: str | None, low: Any, high: Any) -> Wire | None:
+        """None if it is empty, which DynamoDB would refuse."""
+        values = dict(zip(("hash", "range"), INDEXES[index], strict=True))
+        values |= {"partition": partition, "low": low, "high": high}
+        condition = "$hash = :partition"
+        if low is not None and high is not None:
+            if low > high:
+                return None
+            condition += " AND $range BETWEEN :low AND :high"
+        elif low is not None or high is not None:
+            condition += " AND $range >= :low" if high is None else " AND $range <= :high"
+        terms = Expressions()
+        request: Wire = {"TableName": self.name, "KeyConditionExpression": terms.fill(condition, values)}
+        return request | terms.placeholders() | ({"IndexName": index} if index else {})
 
     def first(self, partition: str, **options: Any) -> Any | None:
         return next(self.query(partition, page=1, **options), None)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from runbell.cli import options
 from runbell.cli.errors import NotFound, UsageError
-from runbell.cli.output import Item, Output
+from runbell.cli.output import Item, Output, holds
 from runbell.cli.target import Target, given, path
 from runbell.core.store.records import ProposalStatus
 
@@ -74,13 +74,17 @@ def rotate(
 
 
 def list_proposals(
-    out: Output, target: Target, status: ProposalStatus | None = None, limit: options.Limit = 20
+    out: Output,
+    target: Target,
+    status: ProposalStatus | None = None,
+    unresolved: Annotated[bool, Option("--unresolved", help="Dead, and not dismissed.")] = False,
+    limit: options.Limit = 20,
 ) -> None:
     """List proposals."""
-    page = target.page("proposals", limit, status=status)
+    page = target.page("proposals", limit, status=status, unresolved=unresolved or None)
     columns = {"proposal": "id", "status": "status", "to": "endpoint", "made": "created_at"}
     out.listing(page, "proposals", **columns, about=_about)
-    verb = {"proposed": "approve", "dead": "retry"}.get(status or "")
+    verb = {"proposed": "approve", "dead": "retry"}.get("dead" if unresolved else status or "")
     waiting = [each["id"] for each in page["items"] if not each["dismissed_by"]]
     if verb and waiting:
         out.suggest(*(target.command("proposals", each, waiting[0]) for each in ("show", verb)))
@@ -93,7 +97,8 @@ def _about(proposal: Item) -> str:
 
 
 def _show(out: Output, proposal: Item) -> None:
-    out.fields({name: value for name, value in proposal.items() if name not in ("payload", "body", "policy")})
+    facts = {name: value for name, value in proposal.items() if name not in ("payload", "body", "policy")}
+    out.fields(facts | {"held_by": holds(proposal["held_by"])})
     out.block("\nPayload, exactly as it is sent:")
     out.line(proposal["body"])
 
@@ -124,7 +129,13 @@ def approve(
     # Of the bytes that were shown, so that nothing else can be what is approved.
     shown = hashlib.sha256(proposal["body"].encode()).hexdigest()
     body = given(payload_hash=payload_hash or shown, reason=reason)
-    out.result(target.post(path("proposals", id, "approve"), body), f"Approved {id}.")
+    _queued(out, target.post(path("proposals", id, "approve"), body), f"Approved {id}.")
+
+
+def _queued(out: Output, proposal: Item, said: str) -> None:
+    out.result(proposal, said)
+    if held := holds(proposal["held_by"]):
+        out.note(f"It is not sent until the pause is lifted: {held}")
 
 
 def reject(out: Output, target: Target, id: Id, reason: options.Note = None) -> None:
@@ -134,7 +145,7 @@ def reject(out: Output, target: Target, id: Id, reason: options.Note = None) -> 
 
 def retry(out: Output, target: Target, id: Id) -> None:
     """Try a dead delivery again."""
-    out.result(target.post(path("proposals", id, "retry")), f"Queued {id} again.")
+    _queued(out, target.post(path("proposals", id, "retry")), f"Queued {id} again.")
 
 
 def dismiss(out: Output, target: Target, id: Id) -> None:

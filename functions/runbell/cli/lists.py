@@ -125,7 +125,9 @@ def usage(out: Output, target: Target, limit: options.Limit = 0) -> None:
 
 def _used(unit: str, amount: int | None, budget: dict[str, int | None]) -> str:
     amounts = [each for each in (amount, budget.get(unit)) if each is not None]
-    return "/".join(dollars(each) if unit == "cost_microusd" else f"{each:,}" for each in amounts)
+    return "/".join(
+        dollars(each, budget.get(unit)) if unit == "cost_microusd" else f"{each:,}" for each in amounts
+    )
 
 
 def alerts(

@@ -63,7 +63,11 @@ def time_or(field: str, otherwise: str) -> Callable[[Item], str]:
     return lambda row: when(row[field]) or otherwise
 
 
-def dollars(microdollars: int) -> str:
+def dollars(microdollars: int, cap: int | None = None) -> str:
+    """Within a cent of a `cap` it is exact, since rounding could hide which side of it the amount is on."""
+    if cap is not None and abs(cap - microdollars) < 10**4:
+        whole, part = divmod(microdollars, 10**6)
+        return f"${whole:,}.{f'{part:06}'.rstrip('0'):0<2}"
     return f"${microdollars / 10**6:,.{2 if microdollars >= 10**6 or not microdollars % 10**4 else 4}f}"
 
 
@@ -71,6 +75,10 @@ def paused(pause: Mapping[str, str] | None) -> str | None:
     if pause is None:
         return None
     return ": ".join(filter(None, (f"paused by {pause['by']} {when(pause['at'])}", pause["reason"])))
+
+
+def holds(held_by: Sequence[Mapping[str, str]]) -> str | None:
+    return "\n".join(f"the {each['scope']} was {paused(each)}" for each in held_by) or None
 
 
 def state(thing: Item) -> str:

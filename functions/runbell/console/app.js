@@ -15,12 +15,12 @@ import { Runners } from "./views/runners.js";
 import { Runs } from "./views/runs.js";
 import { SignIn } from "./views/signin.js";
 import { Source, Sources } from "./views/sources.js";
-import { NewTrigger } from "./views/trigger-form.js";
+import { Trigger } from "./views/trigger.js";
 import { Triggers } from "./views/triggers.js";
 
 // Each section's list, then its page for one thing.
 const SECTIONS = new Map([
-  ["triggers", [Triggers, NewTrigger]],
+  ["triggers", [Triggers, Trigger]],
   ["runs", [Runs, Run]],
   ["sources", [Sources, Source]],
   ["cases", [Cases, Cases]],
@@ -91,8 +91,9 @@ function Shell({ parts: [section = "triggers", ...rest], query, onSignOut }) {
 
 function Navigation({ current }) {
   const { data = {} } = useLive("waiting", async () => {
-    const [alerts, { proposals, questions }] = await Promise.all([get("/alerts", { state: "open", limit: 99 }), awaiting()]);
-    const approvals = { items: [...proposals.items, ...questions.items], next: proposals.next ?? questions.next };
+    const [alerts, lists] = await Promise.all([get("/alerts", { state: "open", limit: 99 }), awaiting()]);
+    const pages = Object.values(lists);
+    const approvals = { items: pages.flatMap(({ items }) => items), next: pages.some(({ next }) => next) || null };
     return { alerts, approvals };
   });
   // Most workspaces have no runner, and a phone has little room.

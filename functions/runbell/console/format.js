@@ -14,8 +14,10 @@ export const count = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 export const words = (name) => name.replaceAll("_", " ");
 export const sentence = (text) => text[0].toUpperCase() + text.slice(1);
 
-export function money(microusd) {
-  const maximumFractionDigits = microusd < 100 ? 6 : microusd < 1e6 ? 4 : 2;
+/** Within a cent of a `cap` it is exact, since rounding could hide which side of it the amount is on. */
+export function money(microusd, cap) {
+  const isNear = cap != null && Math.abs(cap - microusd) < 10_000;
+  const maximumFractionDigits = isNear || microusd < 100 ? 6 : microusd < 1e6 ? 4 : 2;
   return (microusd / 1e6).toLocaleString("en", { style: "currency", currency: "USD", maximumFractionDigits });
 }
 

@@ -45,6 +45,8 @@ export const At = ({ time }) =>
   html`<time datetime=${time} title=${time}>${clock(time, { weekday: undefined, second: "2-digit" })}</time>`;
 
 export const RunLink = ({ id, children }) => html`<a href=${path`#/runs/${id}`}>${children ?? id}</a>`;
+/** `#/triggers/new` is the form, so a trigger of that name needs a longer address. */
+export const triggerLink = (name) => path`#/triggers/${name}` + (name === "new" ? "/page" : "");
 export const runsLink = (filters) => withQuery("#/runs", filters);
 
 /** `of` maps a label to its value. Those with no value are left out. */

@@ -9,6 +9,7 @@ LONGEST = 4096
 _DEEPEST = 100
 _MARK = "?"  # No unquoted field can start with it.
 _LITERALS = "put text in single quotes ('open'), and numbers, true, false and null in backticks (`100`)"
+_NESTING = {"lparen": 1, "lbracket": 1, "lbrace": 1, "filter": 1, "rparen": -1, "rbracket": -1, "rbrace": -1}
 _OTHER_LANGUAGES = {"and": "&&", "or": "||", "not": "!", "in": "contains(list, value)"}
 
 
@@ -38,6 +39,20 @@ def holds(expr: str, document: Any) -> bool:
     """JMESPath's truth: false, null and what is empty are false, and 0 is true."""
     value = evaluate(expr, document)
     return not (value is None or value is False or value in ("", [], {}))
+
+
+def conditions(expr: str) -> list[str]:
+    """The parts that `&&` joins at the top of the expr, or else the whole of it."""
+    from jmespath.lexer import Lexer
+
+    if _parse(expr)["type"] != "and_expression":
+        return [expr]
+    depth, cuts = 0, []
+    for token in Lexer().tokenize(expr):
+        depth += _NESTING.get(token["type"], 0)
+        if token["type"] == "and" and not depth:
+            cuts.append(token["start"])
+    return [expr[start + 2 : end].strip() for start, end in pairwise([-2, *cuts, len(expr)])]
 
 
 def check(expr: str) -> None:

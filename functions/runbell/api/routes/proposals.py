@@ -9,15 +9,17 @@ from runbell.api import pages
 from runbell.api.access import Call, needs
 from runbell.api.inputs import Input, Query
 from runbell.api.pages import Page, Paging
-from runbell.core.delivery import proposals
-from runbell.core.operate.views import Proposal
+from runbell.core.delivery import proposals, undelivered
+from runbell.core.operate.views import Hold, Proposal
 from runbell.core.store import records
+from runbell.core.store.errors import Refused
 
 router = Router()
 
 
 class ProposalQuery(Paging):
     status: records.ProposalStatus | None = None
+    unresolved: bool = Field(False, description="Only dead deliveries that nobody has dismissed.")
 
 
 class Decision(Input):
@@ -36,8 +38,14 @@ def _get(call: Call, id: str) -> records.Proposal:
 def list_proposals(call: Call, query: Query[ProposalQuery]) -> Page[Proposal]:
     """List proposals."""
     start = pages.position(call, query.cursor)
-    found, following = proposals.page(call.engine, call.workspace, query.status, query.limit, start)
-    return pages.page(call, found, following, partial(Proposal.of, call.engine))
+    if not query.unresolved:
+        found, following = proposals.page(call.engine, call.workspace, query.status, query.limit, start)
+    elif query.status in (None, "dead"):
+        found, following = undelivered.page(call.engine, call.workspace, query.limit, start)
+    else:
+        raise Refused("unresolved: only a dead delivery can be, so leave out `status`")
+    holds = Hold.over_deliveries(call.engine, call.workspace) if found else []
+    return pages.page(call, found, following, partial(Proposal.of, call.engine, holds=holds))
 
 
 @router.get("/v1/proposals/<id>")

@@ -1,23 +1,24 @@
 """Triggers: read, make, change, archive, pause, run and test them."""
 
+from functools import cache
 from typing import Any
 
 from aws_lambda_powertools.event_handler.api_gateway import Router
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from runbell.api import pages
 from runbell.api.access import Call, needs
 from runbell.api.inputs import Input, Query, Text
 from runbell.api.pages import Page, Paging
 from runbell.api.replies import Forbidden
-from runbell.api.routes.events import draft_of
+from runbell.api.routes.events import Label, draft_of
 from runbell.api.routes.workspace import Pausing
 from runbell.core.deploy import authoring, triggers
-from runbell.core.operate import browsing, operations
+from runbell.core.operate import activity, archiving, browsing, operations
 from runbell.core.operate.overviews import TriggerState, TriggerStatus
-from runbell.core.operate.views import Run, Time, View
+from runbell.core.operate.views import Hold, Run, Time, View
 from runbell.core.runs import pauses, schedules
-from runbell.core.store import catalog
+from runbell.core.store import catalog, records
 from runbell.core.store.errors import Refused
 from runbell.parsing.times import format_time
 
@@ -26,22 +27,62 @@ router = Router()
 PREVIEWED = 5
 
 
-class TriggerQuery(Paging):
+class Options(Input):
+    model_config = ConfigDict(strict=False)  # A query's values are all text.
+
+
+class CardQuery(Options):
+    cards: bool = Field(
+        False, description="Add `recent`, `usage`, `pending_proposals` and `dead_deliveries`."
+    )
+
+
+class TriggerQuery(CardQuery, Paging):
     status: TriggerStatus | None = None
-    cards: bool = Field(False, description="Add `recent`, `usage` and `pending_proposals`.")
+    archived: bool | None = None
+    held: bool | None = Field(
+        None, description="Whether any pause stops it: its own, its job's or the workspace's."
+    )
+
+
+class PreviewQuery(Options):
+    change: bool = Field(False, description="The body is a `PATCH` of the trigger that has its `name`.")
+
+
+class ArchiveQuery(Options):
+    dry_run: bool = Field(False, description="Say what it would do, and change nothing.")
+
+
+class ActivityQuery(Options):
+    days: int = Field(14, ge=1, le=activity.MAX_DAYS)
 
 
 class Firing(Input):
     type: Text | None = Field(None, description="Default: `manual`.")
+    entity: Label | None = None
+    origin: Text | None = None
     data: Any = Field({})
 
 
 class Preview(View):
     times: list[Time] = Field(description="The next five occurrences. None for a trigger with a source.")
+    held_by: list[Hold] = Field(description="The pauses that would stop it. An archived name keeps its own.")
+
+
+class Archival(TriggerState):
+    effect: str = Field(description="What archiving it does, in words.")
+
+
+def _stored(call: Call, name: str) -> records.Trigger:
+    stored: records.Trigger = catalog.get(
+        call.engine, call.workspace, "trigger", call.identity("trigger", name)
+    )
+    return stored
 
 
 def _fire(call: Call, name: str, body: Firing, *, dry_run: bool) -> Run:
     draft = draft_of(body.type or "manual", body.data)
+    draft.entity, draft.origin = body.entity, body.origin and call.names.in_origins(body.origin)
     request = None if dry_run else call.headers.get("idempotency-key")
     run = operations.run_now(
         call.engine,
@@ -64,13 +105,17 @@ def _check_approval(call: Call, approval: Any) -> None:
 @router.get("/v1/triggers")
 def list_triggers(call: Call, query: Query[TriggerQuery]) -> Page[TriggerState]:
     """List triggers, archived ones included."""
-    found, following = browsing.stored_triggers(
-        call.engine,
-        call.workspace,
-        lambda item: query.status in (None, triggers.status(item)),
-        query.limit,
-        pages.position(call, query.cursor),
-    )
+    paused = cache(lambda: pauses.wider(call.engine, call.workspace))
+
+    def admit(item: records.Trigger) -> bool:
+        return (
+            query.status in (None, triggers.status(item))
+            and query.archived in (None, item["status"] == "archived")
+            and (query.held is None or query.held == pauses.is_held(item, paused()))
+        )
+
+    start = pages.position(call, query.cursor)
+    found, following = browsing.stored_triggers(call.engine, call.workspace, admit, query.limit, start)
     stored = [each["trigger"] for each in found]
     view = TriggerState.viewer(call.engine, call.workspace, stored, cards=query.cards)
     return pages.page(call, found, following, lambda each: view(each["trigger"]))
@@ -85,24 +130,32 @@ def create_trigger(call: Call, body: dict[str, Any]) -> TriggerState:
 
 
 @router.post("/v1/triggers/preview", security=needs("read"))
-def preview_trigger(call: Call, body: dict[str, Any]) -> Preview:
-    """Check a trigger's fields and list its next five times. Nothing is stored."""
-    name = body.pop("name", None) or "preview"
-    trigger = authoring.compiled(call.engine, call.workspace, name, body)
+def preview_trigger(call: Call, query: Query[PreviewQuery], body: dict[str, Any]) -> Preview:
+    """Check a trigger as making or changing it would, and list its next five times. Nothing is stored."""
+    name = body.pop("name", None)
+    if query.change and not isinstance(name, str):
+        raise Refused("name: say which trigger is to be changed")
+    trigger, stored = authoring.rehearse(call.engine, call.workspace, name, body, is_change=query.change)
+    above = [catalog.key(call.workspace, "job", trigger["job"]), catalog.workspace_key(call.workspace)]
+    held_by = Hold.among(stored or {}, *call.engine.table.get_many(above).values())
     times: list[str] = []
     instant = schedules.first(trigger, call.engine.now())
     while instant is not None and len(times) < PREVIEWED:
         times.append(format_time(instant))
         instant = schedules.following(trigger, instant)
-    return Preview(times=times)
+    return Preview(times=times, held_by=held_by)
 
 
 @router.get("/v1/triggers/<name>")
-def get_trigger(call: Call, name: str) -> TriggerState:
+def get_trigger(call: Call, name: str, query: Query[CardQuery]) -> TriggerState:
     """Read a trigger."""
-    return TriggerState.of(
-        call.engine, catalog.get(call.engine, call.workspace, "trigger", call.identity("trigger", name))
-    )
+    return TriggerState.of(call.engine, _stored(call, name), cards=query.cards)
+
+
+@router.get("/v1/triggers/<name>/activity")
+def get_activity(call: Call, name: str, query: Query[ActivityQuery]) -> activity.Activity:
+    """Read a trigger's outcomes, durations and spending for each of the last days."""
+    return activity.Activity(trigger=name, days=activity.days(call.engine, _stored(call, name), query.days))
 
 
 @router.patch("/v1/triggers/<name>")
@@ -119,12 +172,12 @@ def change_trigger(call: Call, name: str, body: dict[str, Any]) -> TriggerState:
 
 
 @router.delete("/v1/triggers/<name>")
-def archive_trigger(call: Call, name: str) -> TriggerState:
-    """Archive a trigger that was made through the API. Its runs are kept."""
-    return TriggerState.of(
-        call.engine,
-        authoring.archive(call.engine, call.workspace, call.identity("trigger", name), by=call.by),
-    )
+def archive_trigger(call: Call, name: str, query: Query[ArchiveQuery]) -> Archival:
+    """Archive a trigger that was made through the API. Its runs are kept, and none is cancelled."""
+    where = call.engine, call.workspace, call.identity("trigger", name)
+    item = authoring.own(*where) if query.dry_run else authoring.archive(*where, by=call.by)
+    shown = TriggerState.of(call.engine, item)
+    return Archival.build(dict(shown), effect=archiving.effect(call.engine, item, shown.held_by))
 
 
 @router.post("/v1/triggers/<name>/run", status_code=201)

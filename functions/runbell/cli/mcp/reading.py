@@ -14,7 +14,18 @@ from runbell.cli.output import Item, plural
 from runbell.cli.target import Target, path
 
 _GROUPED, _GROUPS = 2000, 15
-_TRIGGER_IN_BRIEF = ("name", "status", "pause", "job", "source", "cron", "at", "next_run_at", "last_run")
+_TRIGGER_IN_BRIEF = (
+    "name",
+    "status",
+    "pause",
+    "held_by",
+    "job",
+    "source",
+    "cron",
+    "at",
+    "next_run_at",
+    "last_run",
+)
 _BY_PART = "To read one whole, call again with its path as `part`."
 
 
@@ -72,13 +83,20 @@ class ListAlerts(_Paged):
 
 class GetTriggers(_Paged, _InParts):
     """List the triggers, each with its job, source or schedule, pause and last run, and say which workspace
-    this is and whether it is paused. With `name`, read one trigger with all its limits."""
+    this is and whether it is paused. With `name`, read one trigger with all its limits, or with `days` too,
+    its outcomes, durations and spending by day."""
 
     name: Name | None = None
+    days: Annotated[int, Field(ge=1, le=30)] | None = None
 
     def call(self, target: Target) -> str:
+        if self.name and self.days:
+            return self.one(target.get(path("triggers", self.name, "activity"), days=self.days))
         if self.name:
-            return self.one(target.get(path("triggers", self.name)))
+            trigger = target.get(path("triggers", self.name))
+            return self.one({field: value for field, value in trigger.items() if field != "written"})
+        if self.days:
+            raise UsageError("`days` needs a `name`.")
         self.refuse_part()
         return self.page(target, "triggers", "To read one trigger, call again with its `name`.")
 

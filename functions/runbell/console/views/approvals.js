@@ -6,11 +6,12 @@ import { useLive, useScope } from "../state.js";
 import { Ago, Badge, Empty, Facts, Field, html, Loaded, Pager, RunLink, Text } from "../ui.js";
 
 const moving = ({ status }) => status === "queued" || status === "retrying";
+const waiting = ({ held_by: [hold] }) => hold && `It is not sent until the ${hold.scope} is resumed.`;
 
 /** With `only`, the fields that a proposal must have to be shown. */
 export function Proposals({ id, status, cursor, only = {} }) {
-  const load = async () =>
-    id ? { items: [await get(path`/proposals/${id}`)] } : get("/proposals", { status, cursor, limit: 25 });
+  const query = { status, cursor, limit: 25, unresolved: status === "dead" || null };
+  const load = async () => (id ? { items: [await get(path`/proposals/${id}`)] } : get("/proposals", query));
   const live = useLive(`${id} ${status} ${cursor}`, load, ({ items }) => items.some(moving) && 3000);
   return html`<${Loaded} live=${live}>${({ items, next }) => {
     const shown = items.filter((each) => Object.entries(only).every(([name, value]) => each[name] === value));
@@ -60,6 +61,7 @@ export function Proposal({ proposal }) {
         "Last answer": proposal.last_status,
         "Next try": status === "retrying" && html`<${Ago} time=${proposal.wake_at} />`,
       }} />
+      ${moving(proposal) && waiting(proposal) && html`<p class="note warn">${waiting(proposal)}</p>`}
       ${proposal.error && status !== "delivered" && html`<p class="note bad problem">${proposal.error}</p>`}
       ${body == null ? html`<a href=${path`#/approvals/${id}`}>See its payload</a>` : html`<${Payload} proposal=${proposal} />`}
       ${allowed && status === "proposed" && html`<div class="row wide">${button("approve", "primary")}${button("reject")}</div>`}
@@ -70,10 +72,12 @@ export function Proposal({ proposal }) {
 // The question shows the payload again, as the list may have moved between the reading and the tap.
 function decide(verb, proposal) {
   const payload = html`<${Payload} proposal=${proposal} />`,
-    { endpoint, payload_hash } = proposal;
+    { endpoint, payload_hash } = proposal,
+    held = waiting(proposal);
+  const sending = html`${payload}${held && html`<p class="note warn">${held}</p>`}`;
   const [title, label, question, said] = {
-    approve: [`Send this to ${endpoint}?`, "Approve and send", payload, "Approved. It is on its way."],
-    retry: [`Send this to ${endpoint} again?`, "Retry", payload, "It is on its way again."],
+    approve: [`Send this to ${endpoint}?`, held ? "Approve" : "Approve and send", sending, "Approved."],
+    retry: [`Send this to ${endpoint} again?`, "Retry", sending, "Queued again."],
     dismiss: ["Give up on this delivery?", "Dismiss", payload, "Dismissed."],
     reject: [
       "Reject this proposal?",
@@ -83,10 +87,10 @@ function decide(verb, proposal) {
     ],
   }[verb];
   ask(title, label, question, async ({ reason }) => {
-    await post(
+    const decided = await post(
       path`/proposals/${proposal.id}/${verb}`,
       verb === "approve" ? { payload_hash } : reason ? { reason } : {},
     );
-    return said;
+    return moving(decided) ? `${said} ${waiting(decided) ?? "It is on its way."}` : said;
   });
 }

@@ -8,17 +8,18 @@ import { Questions } from "./questions.js";
 const COUNTED = 9;
 
 export async function awaiting() {
-  const [proposals, questions] = await Promise.all([
+  const [proposals, questions, dead] = await Promise.all([
     get("/proposals", { status: "proposed", limit: COUNTED }),
     get("/questions", { status: "open", limit: COUNTED }),
+    get("/proposals", { unresolved: true, limit: COUNTED }),
   ]);
-  return { proposals, questions };
+  return { proposals, questions, dead };
 }
 
 const TABS = [
   ["To approve", "approvals", "proposed", "proposals"],
   ["To answer", "questions", "open", "questions"],
-  ["Dead", "approvals", "dead"],
+  ["Dead", "approvals", "dead", "dead"],
   ["All proposals", "approvals", "all"],
   ["All questions", "questions", "all"],
 ];
@@ -38,10 +39,12 @@ export function Approvals({ parts: [id], query }) {
   const { data: counts } = useCounts(id);
   const { status = "proposed", cursor } = query;
   const asked = counts?.questions?.items.length > 0;
+  const undelivered = counts?.dead?.items.length > 0;
   return html`
     <${Header} title="Approvals" back=${id && "Approvals"} about="What runs propose to send. What you see is what is signed and delivered." />
     ${!id && html`<${Which} section="approvals" status=${status} counts=${counts} />`}
     ${asked && status === "proposed" && html`<p class="note warn"><a href="#/questions">Runs are waiting for answers to their questions.</a></p>`}
+    ${undelivered && status === "proposed" && html`<p class="note bad"><a href="#/approvals?status=dead">Some deliveries are dead, and await a retry or a dismissal.</a></p>`}
     <${Proposals} id=${id} status=${status === "all" ? null : status} cursor=${cursor} />`;
 }
 

@@ -1,5 +1,5 @@
 // Pausing and resuming a trigger, a job or the workspace.
-import { post } from "../api.js";
+import { path, post } from "../api.js";
 import { ask } from "../dialogs.js";
 import { useScope } from "../state.js";
 import { Ago, Field, html, Icon } from "../ui.js";
@@ -42,3 +42,16 @@ export const PauseNote = ({ what, pause, children }) =>
     <p><strong>${what}</strong> by ${pause.by}, <${Ago} time=${pause.at} />${pause.reason && `: ${pause.reason}`}</p>
     ${children}
   </div>`;
+
+const HELD = { trigger: "Paused", job: "Its job is paused" };
+
+/** Each pause that stops a trigger. The workspace's has its note at the top of every page. */
+export const Holds = ({ trigger: { held_by, job } }) =>
+  held_by
+    .filter(({ scope }) => scope !== "workspace")
+    .map(
+      (hold) => html`
+      <${PauseNote} what=${HELD[hold.scope]} pause=${hold}>
+        ${hold.scope === "job" && html`<${PauseButton} place=${path`/jobs/${job}`} what="the job ${job}" pause label="Resume job" />`}
+      <//>`,
+    );

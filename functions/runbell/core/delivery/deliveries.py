@@ -153,7 +153,7 @@ def _finish(engine: Engine, lease: Lease[Proposal], outcome: Outcome) -> None:
     else:
         changes |= proposals.ending(item, "dead", now)
         stored = [outbox.store(engine, keys.workspace_of(item), [_alert(item, outcome.error)])]
-    markers = [Put(proposals.dead_key(item), {})] if stored else []
+    markers = [Put(proposals.dead_key(item), {"trigger": item["trigger"]})] if stored else []
     if engine.table.attempt(lease.releasing(changes), *markers, *stored):
         proposals.announce(item | changes, attempts=item["attempts"], error=outcome.error)
         due.set_timer(engine, lease.key, changes.get("wake_at"))

@@ -155,7 +155,10 @@ def _save_workspace(engine: Engine, stored: Workspace, workspace: WorkspaceDefin
     brief = {**workspace, **{part: list(workspace[part]) for part in _PARTS}, "triggers": []}
     before = catalog.definition(stored) if "definition" in stored else None
     recall = recalls.storing(engine, workspace["name"], "workspace", before, workspace)
-    engine.table.write(Update(key_of(stored), {"definition": catalog.dump(brief), "adding": None}), *recall)
+    changes: dict[str, object] = {"definition": catalog.dump(brief), "adding": None}
+    if before and before["retention"] < workspace["retention"]:
+        changes["kept_from"] = catalog.kept_from(stored, engine.now())
+    engine.table.write(Update(key_of(stored), changes), *recall)
     recalls.stored(engine, recall)
 
 

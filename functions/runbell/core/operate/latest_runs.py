@@ -1,6 +1,6 @@
 """The latest runs of each trigger on a page. Dry runs are left out: they say nothing of how it is doing."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Final, cast
 
@@ -13,7 +13,9 @@ from runbell.parsing.times import DAY, SECOND
 
 RECENT = feeds.NEWEST - 1
 _PASSED_OVER = 20
-"""How many runs that are not shown a query reads past."""
+"""How many expired runs a query reads past."""
+MAX_DRY = 1000
+_LATER_PAGES = 100
 _BRIEF: Final = ("status", "reason", "created_at", "started_at", "ended_at")
 
 
@@ -39,13 +41,25 @@ def _is_shown(run: Run, now: int) -> bool:
 
 def _query(engine: Engine, workspace: str, trigger: str, count: int, now: int) -> list[Run]:
     """The newest runs, as far as the last of `count` that are shown."""
-    newest = engine.table.query(run_items.runs_partition(workspace, trigger), reverse=True, page=count + 1)
     read: list[Run] = []
-    for run in islice(newest, count + _PASSED_OVER):
+    allowed = count + _PASSED_OVER
+    for run in islice(
+        _newest(engine, run_items.runs_partition(workspace, trigger), count + 1), allowed + MAX_DRY
+    ):
         read.append(run)
-        if not (count := count - _is_shown(run, now)):
+        count -= _is_shown(run, now)
+        allowed -= run.get("reason") != "dry_run"
+        if not (count and allowed):
             break
     return read
+
+
+def _newest(engine: Engine, partition: str, first: int) -> Iterator[Run]:
+    """The first page is usually enough. If it is not, dry runs are in the way, and there may be many."""
+    yield from (runs := list(islice(engine.table.query(partition, reverse=True, page=first), first)))
+    if len(runs) == first:
+        rest = engine.table.query(partition, high=runs[-1]["sk"], reverse=True, page=_LATER_PAGES)
+        yield from (run for run in rest if run["sk"] != runs[-1]["sk"])
 
 
 def _note(run: Run | None, now: int) -> Note:
@@ -110,7 +124,7 @@ class _Page:
         notes = {run["sk"][: keys.STAMP]: _note(run, self._now) for run in runs}
         more = sum(note is not None for note in notes.values()) == RECENT
         # Once DynamoDB has deleted the expired runs, a query may reach an unresolved one behind them.
-        cut_short = len(runs) == RECENT + _PASSED_OVER and not more
+        cut_short = len(runs) >= RECENT + _PASSED_OVER and not more
         self._summaries.queried(name, notes, more=more, until=self._now + DAY if cut_short else due.NEVER)
 
     def _run(self, name: str, stamp: str) -> Run:

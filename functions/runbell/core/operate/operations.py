@@ -9,6 +9,7 @@ from runbell.config.compiled import TriggerDefinition
 from runbell.core.alerting import alerts
 from runbell.core.delivery import paused
 from runbell.core.intake import events
+from runbell.core.operate import misses
 from runbell.core.runs import admission, lines, moves, slots, unresolved
 from runbell.core.store import blobs, catalog, keys, names, run_items, sources, states
 from runbell.core.store.engine import Engine
@@ -110,10 +111,9 @@ def _what_would_happen(
 ) -> dict[str, Any]:
     called = names.of(engine, keys.workspace_of(run))
     seen = events.envelope(event) | {"data": draft.data}
-    fields = events.match(sources.route_of(trigger), seen)
-    if fields is None:
-        why = "types or when do not match this event"
-        return {"matches": False, "would": None, "reason": None, "why": why}
+    if miss := misses.of(sources.route_of(trigger), seen, called):
+        return {"matches": False, "missed": miss.part, "would": None, "reason": None, "why": miss.why}
+    fields = events.match(sources.route_of(trigger), seen) or {}
     timed: Run = {} if trigger["source"] else {"scheduled_for": engine.now()}
     move = admission.preview(engine, run | fields | timed, event)
     would = {"running": "run", "waiting": "wait", "skipped": "skip", "dead": "die"}[move.status]

@@ -10,10 +10,10 @@ from runbell.config import compiled
 from runbell.config.compiled import Route, SourceDefinition, TriggerDefinition
 from runbell.core.alerting import messages, watches
 from runbell.core.checks import monitors
-from runbell.core.delivery import endpoints, proposals
-from runbell.core.deploy import triggers
+from runbell.core.delivery import endpoints, proposals, undelivered
+from runbell.core.deploy import authoring, triggers
 from runbell.core.operate import latest_events, latest_runs
-from runbell.core.operate.views import Run, RunBrief, Time, View, optional
+from runbell.core.operate.views import Hold, Pause, Run, RunBrief, Time, View, optional
 from runbell.core.runs import budgets
 from runbell.core.store import catalog, feeds, keys, names, records, sources
 from runbell.core.store.engine import Engine
@@ -23,12 +23,6 @@ TriggerStatus = Literal["active", "paused", "disabled", "archived"]
 
 _MAX_TRIGGERS = 1000
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
-
-
-class Pause(View):
-    by: str
-    reason: str | None = None
-    at: Time
 
 
 class Workspace(View):
@@ -130,17 +124,26 @@ class TriggerState(View):
     last_run: Run | None
     managed_by: Literal["file", "api"]
     job_version: str
-    pause: Pause | None
+    pause: Pause | None = Field(description="Its own.")
+    held_by: list[Hold] = Field(
+        description="Every pause that stops its runs, so also its job's and workspace's."
+    )
+    revision: str = Field(description="Changes with its fields. A `PATCH` that gives an old one is a 409.")
     created_at: Time
     changed_at: Time
     changed_by: str
     recent: list[RunBrief] | None = optional("Only with `cards`.")
     usage: Usage | None = optional("Only with `cards`.")
     pending_proposals: int | None = optional("Only with `cards`.")
+    dead_deliveries: int | None = optional("Only with `cards`. Those that nobody has dismissed.")
+    written: dict[str, Any] | None = optional("Its fields without the defaults. A list leaves this out.")
 
     @classmethod
-    def of(cls, engine: Engine, trigger: records.Trigger) -> "TriggerState":
-        return cls.viewer(engine, keys.workspace_of(trigger), [trigger])(trigger)
+    def of(cls, engine: Engine, trigger: records.Trigger, *, cards: bool = False) -> "TriggerState":
+        workspace = keys.workspace_of(trigger)
+        shown = cls.viewer(engine, workspace, [trigger], cards=cards)(trigger)
+        shown.written = authoring.written(catalog.definition(trigger), names.of(engine, workspace))
+        return shown
 
     @classmethod
     def viewer(
@@ -150,9 +153,11 @@ class TriggerState(View):
         identities = [each["sk"] for each in page]
         runs = latest_runs.of(engine, workspace, identities, latest_runs.RECENT if cards else 1)
         job_of = {each["sk"]: catalog.key(workspace, "job", catalog.definition(each)["job"]) for each in page}
-        jobs, called = engine.table.get_many(job_of.values()), names.of(engine, workspace)
+        above = engine.table.get_many([whole := catalog.workspace_key(workspace), *job_of.values()])
+        called = names.prime(engine, above[whole])
         usage = dict(zip(identities, Usage.of_each(engine, page), strict=True)) if cards else {}
         pending = proposals.pending_of(engine, workspace, identities) if cards else {}
+        dead = undelivered.by_trigger(engine, workspace) if cards else None
 
         def view(trigger: records.Trigger) -> TriggerState:
             name, stored = trigger["sk"], ("managed_by", "pause", "created_at", "changed_at", "changed_by")
@@ -162,10 +167,13 @@ class TriggerState(View):
                 status=triggers.status(trigger),
                 next_run_at=trigger.get("next_at"),
                 last_run=Run.of(engine, runs[name][0]) if runs[name] else None,
-                job_version=catalog.definition(jobs[job_of[name]])["version"],
+                job_version=catalog.definition(above[job_of[name]])["version"],
+                held_by=Hold.among(trigger, above[job_of[name]], above[whole]),
+                revision=trigger["version"],
                 recent=[RunBrief.build(run, id=run["sk"]) for run in runs[name]] if cards else None,
                 usage=usage.get(name),
                 pending_proposals=pending.get(name, 0) if cards else None,
+                dead_deliveries=None if dead is None else dead[name],
             )
 
         return view
@@ -186,9 +194,10 @@ def _as_written(trigger: TriggerDefinition, called: names.Names) -> dict[str, An
         "rate": None,
         "expect_within": format_duration(trigger["expect_within"]),
     }
-    written = {name: value for name, value in trigger["written"].items() if value is not None}
     name = called.shown("trigger", trigger["name"])
-    return defaults | written | triggers.references(trigger, called) | {"name": name}
+    return (
+        defaults | authoring.written(trigger, called) | triggers.references(trigger, called) | {"name": name}
+    )
 
 
 class Source(View):

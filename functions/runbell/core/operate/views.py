@@ -54,6 +54,28 @@ class Bulky(View):
     omitted: list[str] | None = optional("Fields that are null only because the reply was too large.")
 
 
+class Pause(View):
+    by: str
+    reason: str | None = None
+    at: Time
+
+
+class Hold(Pause):
+    scope: keys.Definition = Field(description="What is paused.")
+
+    @classmethod
+    def among(cls, *items: records.Defined) -> list[Self]:
+        """The pauses of these triggers, jobs and workspaces."""
+        return [cls.build(each["pause"], scope=keys.kind_of(each)) for each in items if "pause" in each]
+
+    @classmethod
+    def over_deliveries(cls, engine: Engine, workspace: str) -> list[Self]:
+        """The pause of a job or a trigger holds none."""
+        whole: records.Workspace = catalog.get(engine, workspace, "workspace", workspace)
+        names.prime(engine, whole)
+        return cls.among(whole)
+
+
 class RunUsage(View):
     tokens: int = 0
     cost_microusd: int = 0
@@ -182,13 +204,28 @@ class Proposal(Bulky):
     attempted_at: Time | None = None
     wake_at: Time | None = Field(None, description="When the next try is due.")
     ended_at: Time | None = None
+    held_by: list[Hold] = Field(
+        description="The pause that holds it, or would once it is approved or retried."
+    )
 
     @classmethod
-    def of(cls, engine: Engine, proposal: records.Proposal, *, payload: bool = True) -> Self:
+    def of(
+        cls,
+        engine: Engine,
+        proposal: records.Proposal,
+        *,
+        payload: bool = True,
+        holds: list[Hold] | None = None,
+    ) -> Self:
+        """`holds` spares each of many proposals a read."""
+        if proposal["status"] in ("delivered", "rejected", "expired"):
+            holds = []
+        elif holds is None:
+            holds = Hold.over_deliveries(engine, keys.workspace_of(proposal))
         body = blobs.unpack(engine, proposal["body"]).decode() if payload else None
         named = _called(engine, proposal, trigger=proposal["trigger"], job=proposal["job"])
         parsed = {"payload": body and json.loads(body), "policy": json.loads(proposal["policy"])}
-        return cls.build(proposal, id=proposal["sk"], body=body, **parsed, **named)
+        return cls.build(proposal, id=proposal["sk"], body=body, held_by=holds, **parsed, **named)
 
 
 class RunInFull(Run):
@@ -241,7 +278,8 @@ def _proposals(engine: Engine, run: records.Run) -> list[Proposal]:
     """Without their payloads, if those are too much for one reply."""
     found = proposals.of_run(engine, run)
     fits = sum(each["size"] for each in found) <= proposals.MAX_PAYLOAD
-    return [Proposal.of(engine, each, payload=fits) for each in found]
+    holds = Hold.over_deliveries(engine, keys.workspace_of(run)) if found else []
+    return [Proposal.of(engine, each, payload=fits, holds=holds) for each in found]
 
 
 def _snapshot(engine: Engine, run: records.Run) -> dict[str, Any]:

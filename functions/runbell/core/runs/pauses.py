@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import EXISTS, Update, key_of
+from runbell.aws.writes import EXISTS, Key, Update, key_of
 from runbell.core.alerting import alerts
 from runbell.core.store import catalog, keys, names
 from runbell.core.store.engine import Engine
@@ -31,6 +31,20 @@ def over(engine: Engine, workspace: str, job: str, trigger: str) -> list[Any]:
     """The workspace, the job and the trigger: the items whose pause stops the trigger's runs."""
     scopes: dict[keys.Definition, str] = {"workspace": workspace, "job": job, "trigger": trigger}
     return list(engine.table.get_many(catalog.key(workspace, *each) for each in scopes.items()).values())
+
+
+def wider(engine: Engine, workspace: str) -> set[Key]:
+    """The keys of the workspace and of its jobs, where they are paused."""
+    whole = catalog.get(engine, workspace, "workspace", workspace)
+    jobs = engine.table.query(keys.partition(workspace, "job"))
+    return {key_of(each) for each in (whole, *jobs) if "pause" in each}
+
+
+def is_held(trigger: Trigger, paused: set[Key]) -> bool:
+    """`paused` is from `wider`."""
+    workspace, job = keys.workspace_of(trigger), catalog.definition(trigger)["job"]
+    above = {catalog.workspace_key(workspace), catalog.key(workspace, "job", job)}
+    return "pause" in trigger or not above.isdisjoint(paused)
 
 
 def describe(items: Iterable[Defined]) -> str | None:

@@ -77,6 +77,11 @@ def dump(definition: Mapping[str, object]) -> str:
     return json.dumps(definition, sort_keys=True, separators=(",", ":"))
 
 
+def kept_from(item: Workspace, now: int) -> int:
+    """No run that was made since then has expired."""
+    return max(now - definition(item)["retention"], item.get("kept_from", 0))
+
+
 def workspaces(engine: Engine) -> list[str]:
     """In the order of the file."""
     return list((engine.table.get(WORKSPACES) or {}).get("names", ()))

@@ -231,6 +231,7 @@ class Defined(Row, total=False):
 
 class Workspace(Defined, total=False, closed=True):
     names: str  # As JSON, once anything has been renamed: see `names`.
+    kept_from: int  # Runs from before this may have expired, under a `retention` that has since been raised.
     adding: list[str]  # The sources of a deploy that has not finished.
 
 
@@ -422,6 +423,12 @@ class Lineage(TypedDict):
     causation_id: str
     depth: int
     parent_run: str
+
+
+class Undelivered(Row, total=False, closed=True):
+    """Marks a dead delivery, whose id is `sk`, until it is retried or dismissed."""
+
+    trigger: str  # Formats 1 to 5 did not say.
 
 
 class Proposal(Leased, total=False, closed=True):
