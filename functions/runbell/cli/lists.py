@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from runbell.cli import operations, options
+from runbell.cli import finding, operations, options
 from runbell.cli.errors import NotFound, UsageError
 from runbell.cli.output import Item, Output, dollars, paused, plural, shorten, state, time_or, when
-from runbell.cli.target import Target, path
+from runbell.cli.target import Target, given, path
 from runbell.core.store import states
 
 _UNITS = ("runs", "tokens", "cost_microusd")
@@ -18,11 +18,17 @@ def list_events(
     out: Output,
     target: Target,
     source: Annotated[str | None, Option(metavar="NAME", help="Only this source.")] = None,
+    id: Annotated[str | None, Option("--id", metavar="ID", help="Find the events of this id.")] = None,
+    entity: Annotated[str | None, Option(metavar="TEXT", help="Find the events about this.")] = None,
     since: options.Since = None,
     until: options.Until = None,
     limit: options.Limit = 20,
 ) -> None:
-    """List stored events, with their runs."""
+    """List stored events with their runs, or find one and see why a trigger made none."""
+    if id is not None or entity is not None:
+        query = given(source=source, id=id, entity=entity, **options.span(since, until))
+        finding.show(out, target, limit, query)
+        return
     out.listing(
         target.page("events", limit, source=source, **options.span(since, until)),
         "events",
@@ -59,9 +65,24 @@ def list_sources(out: Output, target: Target, limit: options.Limit = 0) -> None:
         source="name",
         kind=lambda source: source["provider"] or source["kind"],
         last_event=_last_event,
-        refused="rejections",
+        trouble=_trouble,
         url="url",
     )
+
+
+def _trouble(source: Item) -> str:
+    """An earlier release's API has only the first count."""
+    counts = (
+        ("rejections", "refusal", "refusals"),
+        ("bad_items", "bad item", "bad items"),
+        ("failed_passes", "failed pass", "failed passes"),
+        ("never_arrived", "finding of missing items", "findings of missing items"),
+    )
+    least = "at least " if source.get("at_least") else ""
+    said = [
+        f"{least}{n} {one if n == 1 else many}" for field, one, many in counts if (n := source.get(field))
+    ]
+    return ", ".join(["failing", *said] if source.get("failing") else said)
 
 
 def _last_event(source: Item) -> str:
@@ -72,7 +93,7 @@ def _last_event(source: Item) -> str:
 def rejections(
     out: Output, target: Target, source: Annotated[str, Argument(metavar="SOURCE")], limit: options.Limit = 20
 ) -> None:
-    """List the latest requests that a source refused."""
+    """List what a source last refused or dropped, and its failed passes."""
     page = target.page(path("sources", source, "rejections"), limit)
     out.listing(page, "refusals", when="at", status="status", code="code", sender="sender", why="message")
 
@@ -84,15 +105,24 @@ def cases(
     status: states.Status | None = None,
     limit: options.Limit = 20,
 ) -> None:
-    """List a queue's cases, each with its latest run."""
+    """List a queue's cases, each with its outcome, its cost and what is left to do."""
     out.listing(
         target.page(path("queues", queue, "cases"), limit, status=status),
         "cases",
         case="id",
-        status=lambda case: state(case["run"]) if case["run"] else "no run",
+        status=lambda case: state(case["outcome"]) if case["outcome"] else "no run",
+        cost=lambda case: dollars(case["cost_microusd"]) if case["cost_microusd"] else None,
         came=lambda case: when(case["event"]["received_at"]),
-        latest_run=lambda case: case["run"] and case["run"]["id"],
+        run=lambda case: case["outcome"] and case["outcome"]["run"],
+        outcome=_case_outcome,
     )
+
+
+def _case_outcome(case: Item) -> str | None:
+    if case["run"] is None:
+        return None
+    said, left = finding.said(case["run"]), case["outcome"]["left"]
+    return " ".join(filter(None, (said, left and f"(to do: {left})")))
 
 
 def jobs(out: Output, target: Target, limit: options.Limit = 0) -> None:

@@ -9,6 +9,8 @@ import { Empty, html, Icon, Loaded, Logo } from "./ui.js";
 import { Alert, Alerts } from "./views/alerts.js";
 import { Cases } from "./views/cases.js";
 import { Approvals, awaiting, QuestionsPage } from "./views/decisions.js";
+import { Events } from "./views/events.js";
+import { Job, Jobs } from "./views/job.js";
 import { PauseButton, PauseNote } from "./views/pauses.js";
 import { Run } from "./views/run.js";
 import { Runners } from "./views/runners.js";
@@ -23,6 +25,8 @@ const SECTIONS = new Map([
   ["triggers", [Triggers, Trigger]],
   ["runs", [Runs, Run]],
   ["sources", [Sources, Source]],
+  ["events", [Events, Events]],
+  ["jobs", [Jobs, Job]],
   ["cases", [Cases, Cases]],
   ["approvals", [Approvals, Approvals]],
   ["questions", [QuestionsPage, QuestionsPage]],
@@ -30,7 +34,11 @@ const SECTIONS = new Map([
   ["alerts", [Alerts, Alert]],
 ]);
 // Sections that share another's place in the navigation.
-const UNDER = new Map([["questions", "approvals"]]);
+const UNDER = new Map([
+  ["questions", "approvals"],
+  ["events", "sources"],
+  ["jobs", "triggers"],
+]);
 
 /** Takes `#token=` out of the address and of the tab's history. */
 function arrive() {

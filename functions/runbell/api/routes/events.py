@@ -12,8 +12,8 @@ from runbell.api.inputs import Input, Instant, Query, Text
 from runbell.api.pages import Page, Paging
 from runbell.api.routes.runs import Batch, Bulk
 from runbell.core.intake import events
-from runbell.core.operate import browsing, bulk, latest_events, listing
-from runbell.core.operate.views import Event, Run, View
+from runbell.core.operate import browsing, bulk, fates, finding, latest_events, listing
+from runbell.core.operate.views import Event, Run, Time, View, optional
 from runbell.core.store import catalog, keys, records, sources
 from runbell.parsing import bodies
 from runbell.parsing.draft import Draft
@@ -45,6 +45,8 @@ class Arrivals(Input):
 
 class EventQuery(Arrivals, Paging):
     source: Text | None = Field(None, description="Default: every source in runbell.yaml.")
+    id: Text | None = None
+    entity: Text | None = None
 
 
 class EventBatch(Arrivals, Batch):
@@ -63,6 +65,12 @@ class Receipts(View):
 
 class EventWithRuns(Event):
     runs: list[Run]
+    outcome: fates.Outcome | None
+    no_run: list[fates.NoRun] | None = optional("With `id` or `entity`: why each other trigger has no run.")
+
+
+class EventPage(Page[EventWithRuns]):
+    searched_to: Time | None = optional("With `id` or `entity`, and a `next`: how far back it has looked.")
 
 
 def draft_of(type: str, data: Any, **fields: Any) -> Draft:
@@ -91,23 +99,38 @@ def send_event(call: Call, body: NewEvent) -> Receipts:
 
 
 @router.get("/v1/events")
-def list_events(call: Call, query: Query[EventQuery]) -> Page[EventWithRuns]:
-    """List stored events, each with its runs."""
+def list_events(call: Call, query: Query[EventQuery]) -> EventPage:
+    """List stored events, each with its runs, or find them by id or entity."""
     engine, workspace = call.engine, call.workspace
-    if query.source is None:
-        names = list(catalog.workspace(engine, workspace)["sources"])
-    else:
+    is_search = query.id is not None or query.entity is not None
+    if query.source is not None:
         names = [call.source(query.source).name]
+    else:
+        names = [] if is_search else list(catalog.workspace(engine, workspace)["sources"])
     span = browsing.Span(names, query.since, query.until, pages.position(call, query.cursor))
-    found, following = latest_events.page(engine, workspace, span, query.limit)
+    if is_search:
+        found, following = finding.page(
+            engine, workspace, span, query.limit, id=query.id, entity=query.entity
+        )
+    else:
+        found, following = latest_events.page(engine, workspace, span, query.limit)
+    listeners = fates.Listeners(engine, workspace) if is_search and found else None
     ids = {event["sk"]: events.run_ids(engine, event) for event in found}
     runs = listing.found(engine, workspace, (each for own in ids.values() for each in own))
 
     def view(event: records.Event) -> EventWithRuns:
-        own = [Run.of(engine, runs[each]) for each in ids[event["sk"]] if each in runs]
-        return EventWithRuns.of(engine, event, runs=own)
+        own = [runs[each] for each in ids[event["sk"]] if each in runs]
+        return EventWithRuns.of(
+            engine,
+            event,
+            runs=[Run.of(engine, each) for each in own],
+            outcome=fates.Outcome.of(own),
+            no_run=listeners and listeners.without_a_run(event, ids[event["sk"]], runs),
+        )
 
-    return pages.page(call, found, following, view)
+    page = pages.page(call, found, following, view)
+    reached = pages.position(call, page.next) if is_search else None
+    return EventPage.build(vars(page), searched_to=reached and keys.time_of(reached))
 
 
 @router.post("/v1/events/replay")

@@ -13,7 +13,7 @@ from runbell.api.pages import Page, Paging
 from runbell.aws.writes import Item
 from runbell.core.checks import monitors
 from runbell.core.intake import rejections
-from runbell.core.operate import browsing
+from runbell.core.operate import browsing, fates
 from runbell.core.operate.overviews import Monitor, Source
 from runbell.core.operate.views import Event, Run, Time, View
 from runbell.core.store import catalog, keys
@@ -32,10 +32,13 @@ class Case(View):
     status: Status | None = Field(description="Of its latest run. Null if no trigger has taken it.")
     event: Event
     run: Run | None
+    outcome: fates.Outcome | None = Field(description="How it stands, and what is left to do.")
+    cost_microusd: int = Field(description="Of all its runs.")
 
 
 class Rejection(View):
     at: Time
+    kind: rejections.Kind
     status: int
     code: str
     message: str
@@ -54,12 +57,14 @@ def list_sources(call: Call, query: Query[Paging]) -> Page[Source]:
 
 @router.get("/v1/sources/<name>/rejections")
 def list_rejections(call: Call, name: str, query: Query[Paging]) -> Page[Rejection]:
-    """List the latest requests that a source refused."""
+    """List the latest requests that a source refused, items that it dropped, and passes that failed."""
     source = call.source(name)
     kept = rejections.newest(call.engine, call.workspace, source.name)
 
     def view(rejection: Item) -> Rejection:
-        return Rejection.build(rejection, at=keys.time_of(rejection["stamp"]))
+        return Rejection.build(
+            rejection, at=keys.time_of(rejection["stamp"]), kind=rejections.kind_of(rejection["code"])
+        )
 
     return pages.of_all(call, query, kept, view, itemgetter("stamp"), reverse=True)
 
@@ -72,8 +77,18 @@ def list_cases(call: Call, name: str, query: Query[CaseQuery]) -> Page[Case]:
         raise NotFound(f"the source {name!r} is not a queue")
 
     def view(case: Item) -> Case:
-        event, run = Event.of(call.engine, case["event"]), case["run"] and Run.of(call.engine, case["run"])
-        return Case(id=event.id, status=run.status if run else None, event=event, run=run)
+        event, run = (
+            Event.of(call.engine, case["event"]),
+            Run.of(call.engine, case["runs"][-1]) if case["runs"] else None,
+        )
+        return Case(
+            id=event.id,
+            status=run.status if run else None,
+            event=event,
+            run=run,
+            outcome=fates.Outcome.of(case["runs"]),
+            cost_microusd=sum(each.get("cost_microusd", 0) for each in case["runs"]),
+        )
 
     start = pages.position(call, query.cursor)
     found, following = browsing.cases(

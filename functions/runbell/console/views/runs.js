@@ -5,6 +5,7 @@ import { brief, money, sentence, took } from "../format.js";
 import { go, useLive } from "../state.js";
 import { Ago, Badge, Empty, EXACT, Field, Header, here, html, Loaded, options, Pager, Tabs } from "../ui.js";
 import { BulkButton, describe, verbsFor } from "./bulk.js";
+import { EventBehind } from "./events.js";
 import { Failures } from "./failures.js";
 
 export const STATUSES = ["queued", "running", "waiting", "succeeded", "skipped", "cancelled", "escalated", "dead"];
@@ -27,7 +28,8 @@ export function Runs({ query }) {
       grouped
         ? ["dead", "escalated"].map((status) => html`<${Failures} filters=${{ ...filters, status }} />`)
         : html`<${RunList} filters=${filters} cursor=${query.cursor} />`
-    }`;
+    }
+    <${EventBehind} id=${filters.event_id} />`;
 }
 
 const localTime = (time) => {

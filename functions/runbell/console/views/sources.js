@@ -1,14 +1,24 @@
 // Sources, with what they took in and refused, and the monitors of jobs that run elsewhere.
 import { gather, get, path } from "../api.js";
-import { brief, count, number } from "../format.js";
+import { number } from "../format.js";
 import { useLive } from "../state.js";
-import { Ago, Badge, Empty, Facts, Header, html, Json, Loaded, Pager, RunLink, runsLink, Section } from "../ui.js";
+import { Ago, Badge, Empty, Facts, Header, html, Loaded, Pager, Section, triggerLink } from "../ui.js";
+import { EventRow } from "./events.js";
+
+// Each count of a source: its label, and its noun for one and for many.
+const COUNTS = [
+  ["rejections", "Refused", "request", "requests"],
+  ["bad_items", "Dropped", "bad item", "bad items"],
+  ["failed_passes", "Failed", "pass", "passes"],
+  ["never_arrived", "Found items missing", "time", "times"],
+];
+const KINDS = { failed_pass: "Failed pass", bad_item: "Bad item", never_arrived: "Never arrived" };
 
 export function Sources() {
   const sources = useLive("sources", () => gather("/sources")),
     monitors = useLive("monitors", () => gather("/monitors"));
   return html`
-    <${Header} title="Sources" />
+    <${Header} title="Sources"><a class="button" href="#/events">Find an event</a><//>
     <${Loaded} live=${sources}>${({ items }) =>
       items.length > 0
         ? html`<div class="cards">${items.map((each) => html`<${SourceCard} key=${each.name} source=${each} />`)}</div>`
@@ -22,22 +32,30 @@ export function Sources() {
     <//>`;
 }
 
-function SourceCard({ source: { name, kind, provider, url, heartbeat, last_arrival_at, rejections, triggers }, full }) {
+function SourceCard({ source, full }) {
+  const { name, kind, provider, url, heartbeat, last_arrival_at, at_least, failing, triggers } = source;
   const page = path`#/sources/${name}`;
+  const counts = COUNTS.filter(([field]) => source[field] > 0).map(([field, label, one, many]) => [
+    label,
+    html`<a class="toned bad" href=${page}>${at_least && "at least "}${number(source[field])} ${source[field] === 1 ? one : many}</a>`,
+  ]);
   return html`
     <article class="panel card" aria-label=${name}>
       <div class="stack tight">
-        <div class="row apart"><h2><a href=${page}>${name}</a></h2>${heartbeat?.silent && html`<${Badge} status="silent" />`}</div>
+        <div class="row apart">
+          <h2><a href=${page}>${name}</a></h2>
+          ${failing ? html`<span class="badge bad">failing</span>` : heartbeat?.silent && html`<${Badge} status="silent" />`}
+        </div>
         <p class="soft small">${provider} ${kind}</p>
       </div>
       <${Facts} of=${{
         "Last arrival": html`<${Ago} time=${last_arrival_at} />`,
         Expected: heartbeat && `every ${heartbeat.expect_every}${heartbeat.active ? " of active hours" : ""}`,
-        Refused: rejections > 0 && html`<a class="toned bad" href=${page}>${count(rejections, "request")}</a>`,
+        ...Object.fromEntries(counts),
         Triggers:
           triggers.length > 0
             ? triggers.map(
-                (trigger, index) => html`${index > 0 && ", "}<a href=${runsLink({ trigger })}>${trigger}</a>`,
+                (trigger, index) => html`${index > 0 && ", "}<a href=${triggerLink(trigger)}>${trigger}</a>`,
               )
             : "None",
       }} />
@@ -79,42 +97,23 @@ export function Evidence({ name, cursor }) {
     ${
       refusals.items.length > 0 &&
       html`
-      <${Section} title="Latest refusals"><ul class="log" tabindex="0" aria-label="Refusals">${refusals.items.map(Refusal)}</ul><//>`
+      <${Section} title=${refusals.items.every(({ kind }) => kind === "request") ? "Latest refusals" : "Latest trouble"}><ul class="log" tabindex="0" aria-label="Refusals">${refusals.items.map(Refusal)}</ul><//>`
     }
     <h2 class="part">Events</h2>
     ${
       events.items.length > 0
-        ? html`<ul class="panel rows">${events.items.map((event) => html`<${EventRow} key=${event.ref} event=${event} runs=${event.runs} />`)}</ul>`
+        ? html`<ul class="panel rows">${events.items.map((event) => html`<${EventRow} key=${event.ref} event=${event} />`)}</ul>`
         : html`<${Empty} title="No event is stored." />`
     }
     <${Pager} next=${events.next} />`}
   <//>`;
 }
 
-const Refusal = ({ at, status, code, message, sender, size }) => html`
+const Refusal = ({ at, kind, status, code, message, sender, size }) => html`
   <li>
     <p>${message}</p>
     <p class="soft small">
-      <code class="toned bad">${status} ${code}</code> · <${Ago} time=${at} />${sender && ` · from ${sender}`}${size != null && ` · ${number(size)} bytes`}
+      ${KINDS[kind] ? html`<span class="toned bad">${KINDS[kind]}</span>` : html`<code class="toned bad">${status} ${code}</code>`}
+      ${" · "}<${Ago} time=${at} />${sender && ` · from ${sender}`}${size != null && ` · ${number(size)} bytes`}
     </p>
   </li>`;
-
-export function EventRow({ event, runs }) {
-  const latest = runs.at(-1);
-  return html`
-    <li>
-      <details>
-        <summary class="entry">
-          <span class="state"><${Badge} ...${latest ?? { status: "no run" }} /></span>
-          <strong class="name clip">${event.entity ?? event.type}</strong>
-          <span class="gist clip soft">${brief(event.data)}</span>
-          <span class="when soft small"><${Ago} time=${event.received_at} /></span>
-        </summary>
-        <div class="stack">
-          <p class="soft small">${event.type} · <code>${event.id}</code></p>
-          <${Json} label="Event data" value=${event.data} />
-          ${runs.map((run) => html`<p class="row"><${RunLink} id=${run.id}>Run of ${run.trigger}<//><${Badge} ...${run} /></p>`)}
-        </div>
-      </details>
-    </li>`;
-}

@@ -44,7 +44,7 @@ def definitions(engine: Engine, workspaces: Sequence[WorkspaceDefinition]) -> li
         if refusal := "; and ".join(islice(found, _LISTED)):
             raise Conflict(refusal)
     every = [each.item["sk"] for each in plans]
-    kept = {"indexed_from": feeds.indexed_from(engine, before)}
+    kept = {mark: feeds.indexed_from(engine, before, mark) for mark in ("indexed_from", "entities_from")}
     engine.table.write(Put(catalog.WORKSPACES, kept | {"names": every, "deploys": deploys, "begun": digest}))
     for plan in plans:
         _apply(engine, plan)

@@ -89,6 +89,10 @@ def seen_partition(workspace: str, event_id: str) -> str:
     return keys.partition(workspace, "seen", keys.digest(event_id))
 
 
+def entity_partition(workspace: str, entity: str) -> str:
+    return keys.partition(workspace, "entity", keys.digest(entity, 16))
+
+
 def seen_key(source: Source, event_id: str, version: str | None) -> Key:
     """The claim that makes a second arrival a duplicate, until its `until`."""
     return Key(seen_partition(source.workspace, event_id), f"{source.name}#{keys.digest(version, 16)}")
@@ -100,6 +104,8 @@ def build(engine: Engine, workspace: str, stream: str, draft: Draft, retention: 
     for name in _AS_DRAFTED:
         event[name] = getattr(draft, name)
     event |= {"depth": draft.depth or ABSENT, "fingerprint": draft.fingerprint or keys.digest(draft.body)}
+    if draft.entity is not None:
+        event["state_key"] = entity_partition(workspace, draft.entity)
     life = max(retention, MIN_LIFE)
     event["body"] = blobs.pack(engine, at, draft.body, inline=_INLINE, lasts=life + 3 * DAY)
     event["ttl"] = keys.ttl(now + life)

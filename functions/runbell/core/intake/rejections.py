@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from runbell.aws.writes import Item, Key, Put
 from runbell.core.alerting import watches
@@ -26,6 +27,25 @@ STREAK = 5
 FLOOD = 20
 """As do so many in 15 minutes, whatever else was accepted."""
 
+Kind = Literal["request", "failed_pass", "bad_item", "never_arrived"]
+_KINDS: dict[str, Kind] = {
+    "pass_failed": "failed_pass",
+    "bad_item": "bad_item",
+    "never_arrived": "never_arrived",
+}
+_COUNTERS = {"failed_pass": "failed_passes", "bad_item": "bad_items", "never_arrived": "never_arrived"}
+
+
+def kind_of(code: str) -> Kind:
+    return _KINDS.get(code, "request")
+
+
+def counts(source: Source, watch: Mapping[str, Any]) -> dict[str, int]:
+    """Earlier releases counted every kind as one, and only a webhook or an AWS source can refuse a sender."""
+    others = {name: watch.get(name, 0) for name in _COUNTERS.values()}
+    has_senders = source.definition["kind"] in ("webhook", "email", "s3")
+    return others | {"rejections": watch.get("seq", 0) - sum(others.values()) if has_senders else 0}
+
 
 def record(engine: Engine, source: Source, status: int, code: str, message: str, **details: object) -> None:
     log("refused", workspace=source.workspace, source=source.shown, status=status, code=code)
@@ -36,7 +56,9 @@ def record(engine: Engine, source: Source, status: int, code: str, message: str,
     with recoverable("recording a refusal"):
         rule = {"owner": source.definition["owner"]}
         counting = watches.keeping(engine, source.workspace, "rejections", source.name, rule)
-        counting.add = {"seq": 1}
+        counting.add = dict.fromkeys({"seq", _COUNTERS.get(kind_of(code), "seq")}, 1)
+        if len(recent) >= PER_MINUTE:
+            counting.set = {**counting.set, "uncounted": True}
         count = engine.table.write(counting)["seq"]
         slot = Key(_partition(source.workspace, source.name), f"{count % KEPT:02}")
         entry = {

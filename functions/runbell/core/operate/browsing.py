@@ -67,14 +67,18 @@ class _OfQueue(listing.Filters):
 def cases(
     engine: Engine, workspace: str, queue: str, status: Status | None, limit: int, cursor: str | None
 ) -> Page[Item]:
-    """Each case is its `event`, its latest `run` or None, and its position as `sk`."""
-    if status is not None:
-        return _cases_by_run(engine, workspace, queue, status, limit, cursor)
-    found, following = stored_events(engine, workspace, Span([queue], cursor=cursor), limit)
-    latest = {event["sk"]: ids[-1] for event in found if (ids := events.run_ids(engine, event))}
-    runs = listing.found(engine, workspace, latest.values())
+    """Each case is its `event`, its `runs` oldest first, and its position as `sk`."""
+    if status is None:
+        stored, following = stored_events(engine, workspace, Span([queue], cursor=cursor), limit)
+        found: list[Item] = [{"sk": event["sk"], "event": event, "read": {}} for event in stored]
+    else:
+        found, following = _cases_by_run(engine, workspace, queue, status, limit, cursor)
+    ids = [events.run_ids(engine, case["event"]) for case in found]
+    runs = {id: run for case in found for id, run in case["read"].items()}
+    runs |= listing.found(engine, workspace, [each for own in ids for each in own if each not in runs])
     return [
-        {"sk": event["sk"], "event": event, "run": runs.get(latest.get(event["sk"], ""))} for event in found
+        case | {"runs": [runs[each] for each in own if each in runs]}
+        for case, own in zip(found, ids, strict=True)
     ], following
 
 
@@ -88,7 +92,7 @@ def _cases_by_run(
     runs, following = listing.runs(engine, workspace, filters, limit, cursor)
     stored = engine.table.get_many(events.key(workspace, run["event"]) for run in runs)
     return [
-        {"sk": run["sk"], "event": event, "run": run}
+        {"sk": run["sk"], "event": event, "read": {run["sk"]: run}}
         for run in runs
         if (event := stored.get(events.key(workspace, run["event"])))
         and events.run_ids(engine, event)[-1] == run["sk"]

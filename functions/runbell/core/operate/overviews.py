@@ -12,6 +12,7 @@ from runbell.core.alerting import messages, watches
 from runbell.core.checks import monitors
 from runbell.core.delivery import endpoints, proposals, undelivered
 from runbell.core.deploy import authoring, triggers
+from runbell.core.intake import passes, rejections
 from runbell.core.operate import latest_events, latest_runs
 from runbell.core.operate.views import Hold, Pause, Run, RunBrief, Time, View, optional
 from runbell.core.runs import budgets
@@ -211,7 +212,12 @@ class Source(View):
     created_at: Time
     last_arrival_at: Time | None
     heartbeat: dict[str, Any] | None
-    rejections: int = Field(description="How many requests it has refused, as far as they were recorded.")
+    rejections: int = Field(description="How many requests, mails or files it has refused.")
+    bad_items: int = Field(description="How many malformed items it has dropped.")
+    failed_passes: int = Field(description="How many passes of its poll or cross-check have failed.")
+    never_arrived: int = Field(description="How many times its cross-check has found items missing.")
+    at_least: bool = Field(description="Those four may be too low, as some came too fast to be counted.")
+    failing: bool = Field(description="The latest pass of its poll or cross-check failed.")
 
     @classmethod
     def viewer(cls, engine: Engine, workspace: str, page: Sequence[str]) -> Callable[[str], "Source"]:
@@ -221,7 +227,11 @@ class Source(View):
         at = {
             name: [watches.key(workspace, each, name) for each in ("silence", "rejections")] for name in page
         }
-        watched = engine.table.get_many(each for both in at.values() for each in both)
+        passing = {
+            name: [passes.key(workspace, name, kind) for kind in passes.KINDS if source.definition.get(kind)]
+            for name, source in stored.items()
+        }
+        watched = engine.table.get_many(each for own in (*at.values(), *passing.values()) for each in own)
         called, base = names.of(engine, workspace), engine.settings.get("RUNBELL_PUBLIC_URL", "").rstrip("/")
 
         def view(name: str) -> Source:
@@ -236,7 +246,9 @@ class Source(View):
                 created_at=source.created_at,
                 last_arrival_at=keys.time_of(latest) if latest else None,
                 heartbeat=own["heartbeat"] and _heartbeat(own, silent="alerting" in silence),
-                rejections=refusals.get("seq", 0),
+                **rejections.counts(source, refusals),
+                at_least="uncounted" in refusals,
+                failing=any("failures" in watched.get(each, {}) for each in passing[name]),
             )
 
         return view

@@ -83,12 +83,12 @@ def settled(engine: Engine) -> str:
     return keys.floor(engine.now() - SETTLED)
 
 
-def indexed_from(engine: Engine, deploys: Mapping[str, Any]) -> int:
+def indexed_from(engine: Engine, deploys: Mapping[str, Any], mark: str) -> int:
     """For a deploy to put on `catalog.WORKSPACES`, given that item: when all code will be indexing events.
 
     An earlier release puts the item without it, so after a rollback the wait begins again.
     """
-    return int(deploys.get("indexed_from", engine.now() + _OVERLAP if deploys["names"] else 0))
+    return int(deploys.get(mark, engine.now() + _OVERLAP if deploys["names"] else 0))
 
 
 def begin(engine: Engine, topic: Topic, count: int) -> None:

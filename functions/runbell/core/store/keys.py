@@ -30,7 +30,7 @@ Kind = Literal[
     "flood", "person",  # Only formats 1 and 2 wrote these.
     "outbox", "blob", "token", "stack", "feed", "summary",
 ]  # fmt: skip
-Listing = Literal["runs", "runless", "held", "actions", "proposals", "proposals-of", "questions"]
+Listing = Literal["runs", "runless", "entity", "held", "actions", "proposals", "proposals-of", "questions"]
 """These name partitions of the indexes, and no items."""
 
 

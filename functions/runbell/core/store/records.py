@@ -134,6 +134,7 @@ class Event(Row, Listed, total=False, closed=True):
     version: str
     time: int
     entity: str
+    state_key: str  # Places it in the `state` index, under its entity.
     origin: str
     fingerprint: str
     correlation_id: str
@@ -365,6 +366,10 @@ class Watch(Defined, total=False, closed=True):
     owners: set[str]  # Those whom its open alert covers, if its judge names them.
     seq: int  # Counts pings or rejections, of which the judge has `seen` so many.
     seen: int
+    failed_passes: int  # This and the next two count the rejections that are not of a request.
+    bad_items: int
+    never_arrived: int
+    uncounted: bool  # Some rejections may have come too fast to be counted.
     last: str  # A heartbeat's latest event.
     expect: int  # The occurrence whose result is awaited.
     read_to: str  # While that is overdue: the last run that was read, and those that were `pending`.
