@@ -131,6 +131,7 @@ Conditions:
   InVpc: !Not [!Equals [!Select [0, !Ref WorkerSubnetIds], ""]]
   HasWorkerPolicies: !Not [!Equals [!Select [0, !Ref WorkerPolicyArns], ""]]
   HasWorkerLayers: !Not [!Equals [!Select [0, !Ref WorkerLayers], ""]]
+  InCommercialAws: !Equals [!Ref AWS::Partition, aws]
   HasPublicUrl: !Not [!Equals [!Ref PublicUrl, ""]]
   HasJobRoles: !Not [!Equals [!Select [0, !Ref JobRoles], ""]]
   HasJobFunctions: !Not [!Equals [!Select [0, !Ref JobFunctions], ""]]
@@ -370,6 +371,10 @@ Resources:
     Properties:
       Handler: runbell.handlers.ingest.handler
       Role: !GetAtt IngestRole.Arn
+      Environment:
+        Variables:
+          # Parsing all of botocore's roots for each connection would add a third to a cold start.
+          AWS_CA_BUNDLE: !If [InCommercialAws, /var/task/amazon-roots.pem, !Ref AWS::NoValue]
       Timeout: 29
       RecursiveLoop: Allow
       EventInvokeConfig:

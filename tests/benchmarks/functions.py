@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import cache
+from pathlib import Path
 from statistics import median
 
 from runbell.dev.invocations import sqs_event
-from tests.benchmarks import deployed, sample
+from runbell.project import slim
+from tests.benchmarks import deployed, sample, tls
 from tests.benchmarks.deployed import Function
 from tests.benchmarks.rows import Row
 
@@ -27,28 +29,63 @@ def _hint(engine, url: str) -> dict:
     return sqs_event([message])
 
 
-def cold() -> Iterator[Row]:
-    """Cold start"""
-    builds = {
-        "Runbell": (deployed.artifact("Ingest"), INGEST),
-        "Baseline as `sam build` makes it": (deployed.baseline(False), "webhook"),
-        "Baseline precompiled": (deployed.baseline(True), "webhook"),
-        "A handler that only imports botocore": (deployed.artifact("Ingest"), "only_botocore"),
-    }
+def _cold_starts(builds: dict[str, tuple[Path, str, dict[str, str]]]) -> list[Row]:
+    """They take turns, so that the machine's noise falls on all alike."""
     times = defaultdict(list)
-    with deployed.stack() as engine:
-        for _, (name, (folder, module)) in itertools.product(range(COLD_STARTS), builds.items()):
-            with Function(folder, module, engine.settings) as function:
-                times[name].append(function(_hook(module))["since_start"])
-    for name, each in times.items():
-        yield Row(
-            f"{name}: CPU to the first 200", median(each), "ms", note=f"{min(each):.0f} to {max(each):.0f}"
+    for _, (name, (folder, module, environ)) in itertools.product(range(COLD_STARTS), builds.items()):
+        with Function(folder, module, environ) as function:
+            times[name].append(function(_hook(module))["since_start"])
+    return [
+        Row(f"{name}: CPU to the first 200", median(each), "ms", note=f"{min(each):.0f} to {max(each):.0f}")
+        for name, each in times.items()
+    ]
+
+
+def cold() -> Iterator[Row]:
+    """Cold start, over TLS"""
+    own, other = deployed.artifact("Ingest"), deployed.baseline(True)
+    with (
+        deployed.stack() as engine,
+        tls.in_front_of(engine.settings["AWS_ENDPOINT_URL"], deployed.scratch()) as (url, certificate),
+    ):
+
+        def trusting(roots: Path) -> dict[str, str]:
+            """The roots that it has on AWS, and the emulator's."""
+            (bundle := deployed.scratch() / roots.name).write_text(roots.read_text() + certificate)
+            return engine.settings | {"AWS_ENDPOINT_URL": url, "AWS_CA_BUNDLE": str(bundle)}
+
+        few, every = trusting(own / slim.AMAZON_ROOTS), trusting(other / "botocore/cacert.pem")
+        rows = _cold_starts(
+            {
+                "Runbell": (own, INGEST, few),
+                "Runbell with all of botocore's roots, as outside commercial AWS": (own, INGEST, every),
+                "Baseline as `sam build` makes it": (deployed.baseline(False), "webhook", every),
+                "Baseline precompiled": (other, "webhook", every),
+                "Baseline precompiled, with only Amazon's roots too": (other, "webhook", few),
+            }
         )
-    own, stock, precompiled, floor = map(median, times.values())
+    yield from rows
+    ours, _, stock, precompiled, tuned = (row.value for row in rows)
+    yield Row("Against the baseline as `sam build` makes it", ours / stock, "x", at_most=0.5)
+    yield Row("With both precompiled", ours / precompiled, "x", at_most=0.5)
+    yield Row("With both precompiled and trusting only Amazon's roots", ours / tuned, "x")
+
+
+def cold_plain() -> Iterator[Row]:
+    """Cold start, without TLS"""
+    own = deployed.artifact("Ingest")
+    with deployed.stack() as engine:
+        rows = _cold_starts(
+            {
+                "Runbell": (own, INGEST, engine.settings),
+                "Baseline precompiled": (deployed.baseline(True), "webhook", engine.settings),
+                "A handler that only imports botocore": (own, "only_botocore", engine.settings),
+            }
+        )
+    yield from rows
+    ours, precompiled, floor = (row.value for row in rows)
     note = f"importing botocore alone is {floor / precompiled:.2f} x"
-    yield Row("Against the baseline as `sam build` makes it", own / stock, "x", at_most=0.5)
-    yield Row("With both precompiled", own / precompiled, "x", at_most=0.75)
-    yield Row("With both precompiled, stretch goal", own / precompiled, "x", at_most=0.5, note=note)
+    yield Row("With both precompiled", ours / precompiled, "x", at_most=0.5, note=note)
 
 
 def worker_cold() -> Iterator[Row]:
@@ -146,4 +183,10 @@ def bodies() -> Iterator[Row]:
         _check_all_succeeded(engine, 6 * len(sizes))
 
 
-SECTIONS = {"cold": cold, "worker-cold": worker_cold, "warm": warm, "bodies": bodies}
+SECTIONS = {
+    "cold": cold,
+    "cold-plain": cold_plain,
+    "worker-cold": worker_cold,
+    "warm": warm,
+    "bodies": bodies,
+}

@@ -1,11 +1,13 @@
 """Each artifact on its own, where the emulator's packages cannot stand in for a missing one."""
 
+import ssl
 import subprocess
 import sys
 
 import pytest
 
 from runbell.project.build import ARTIFACTS, ENGINE_SERVICES
+from runbell.project.template import resources
 
 pytestmark = pytest.mark.deploy
 FUNCTIONS = [*ARTIFACTS, "Worker"]
@@ -35,6 +37,19 @@ def test_a_handler_loads_with_only_its_artifact(project, function):
 def test_mail_can_be_read_with_only_the_artifact(project, function):
     program = "import runbell.core.intake.inboxes"
     subprocess.run([sys.executable, "-SB", "-c", program], cwd=project.runnable / function, check=True)
+
+
+def test_ingest_has_the_roots_that_its_environment_names(project):
+    variables = resources("AWS::Serverless::Function")["Ingest"]["Environment"]["Variables"]
+    bundle = project.built / "Ingest" / variables["AWS_CA_BUNDLE"]["Fn::If"][1].removeprefix("/var/task/")
+    trusted = ssl.create_default_context(cafile=bundle).get_ca_certs()
+    names = {each["subject"][-1][0][1] for each in trusted}
+    # The five that AWS tells those with a trust store of their own to include.
+    assert names >= {
+        "Starfield Services Root Certificate Authority - G2",
+        *(f"Amazon Root CA {n}" for n in "1234"),
+    }
+    assert len(names) < 20
 
 
 def test_admin_knows_list_prices_with_only_its_artifact(project):

@@ -67,6 +67,8 @@ def build(name: str, target: Path, config_path: Path) -> None:
         slim.keep_services(data, ENGINE_SERVICES + artifact.services)
         slim.strip_models(data, ENGINE_SERVICES + artifact.services)
         slim.keep_operations(data, _ON_COLD_START, granted_actions())
+    if name == "Ingest":
+        slim.write_amazon_roots(target)
     _copy_runbell(target / "runbell", console=name == "Admin")
     _precompile(target)
     print(sizes.check(name, target, layers=len(_compiled(config)) if name == "Apply" else 0))

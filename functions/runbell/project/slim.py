@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import shutil
 from collections.abc import Collection
 from fnmatch import fnmatchcase
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from runbell.parsing import bodies
+from runbell.project.app import ProjectError
 
 _UNDER_ANOTHER_NAME = {
     "dynamodb:TransactGetItems": "dynamodb:GetItem",
@@ -18,6 +20,17 @@ _UNDER_ANOTHER_NAME = {
     "sqs:SendMessageBatch": "sqs:SendMessage",
 }
 """The operations that have no IAM action of their own."""
+AMAZON_ROOTS = "amazon-roots.pem"
+_AMAZONS = re.compile(r"^# Subject: [^\n]*O=(?:Amazon|Starfield)\b.*?END CERTIFICATE-----\n", re.M | re.S)
+"""Amazon Trust Services issues under its own roots, which Starfield's have signed."""
+
+
+def write_amazon_roots(artifact: Path) -> None:
+    """For `AWS_CA_BUNDLE`, as each new connection parses every root that it trusts."""
+    roots = _AMAZONS.findall((artifact / "botocore/cacert.pem").read_text(encoding="utf-8"))
+    if not any("CN=Amazon Root CA 1 " in each for each in roots):
+        raise ProjectError("Amazon's roots were not found in this botocore's cacert.pem.")
+    (artifact / AMAZON_ROOTS).write_text("".join(roots), encoding="utf-8")
 
 
 def keep_services(data: Path, services: Collection[str]) -> None:
