@@ -39,10 +39,18 @@ BY_TOKEN = [
     *("dismiss | --trigger t1 --status dead", "settle | j0 {key} --happened"),
     *("triggers create | made --job j0 --cron @daily", "triggers update | made --cron @weekly"),
     *(
+        "triggers backfill | made --since 70d",
         "triggers test | t0 --data @data.json",
         "triggers run | t0 --data @data.json",
         "triggers archive | made",
     ),
+    *(
+        "memory set | j0 note @data.json",
+        "memory list | j0",
+        "memory get | j0 note",
+        "memory delete | j0 note",
+    ),
+    "events --id | none",
     *("pause | --all", "resume", "process"),
     *("proposals approve | {good} --yes", "proposals reject | {bad}", "proposals retry | {lost}"),
     *("proposals dismiss | {lost2}", "endpoints add | other https://other.example/in"),

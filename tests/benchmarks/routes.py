@@ -24,6 +24,8 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
     """The method, the path under /v1, and any body."""
     ids, name = space.trouble(), f"made{round}"
     event, schedule = {"type": "order", "data": space.data}, {"cron": "0 7 * * mon", "job": "j0"}
+    yield "POST", "/events", {"source": "s0", "id": "found", "entity": "found", "version": round, **event}
+    yield "PUT", "/jobs/j0/memory/note", {"value": space.data}
     for path in (
         *(
             "/me",
@@ -32,6 +34,9 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
             f"/runs/{ids['dead']}/chain",
             f"/runs/{ids['dead']}/log",
             "/events",
+            "/events?id=found",
+            "/events?entity=found",
+            "/jobs/j0/memory",
             "/queues/s1/cases",
         ),
         *(
@@ -48,6 +53,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
     ):
         yield "GET", path
     yield "POST", "/events", {"source": "s0", **event}
+    yield "DELETE", "/jobs/j0/memory/note"
     yield "POST", "/events/replay", {"source": "s1", "trigger": "t1"}
     for path in (f"{ids['dead']}/replay", f"{ids['queued']}/cancel", f"{ids['dead2']}/dismiss"):
         yield "POST", f"/runs/{path}"
@@ -57,6 +63,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
     yield "POST", "/triggers/preview", schedule
     yield "POST", "/triggers", {"name": name, **schedule}
     yield "PATCH", f"/triggers/{name}", {"cron": "0 8 * * mon"}
+    yield "POST", f"/triggers/{name}/backfill", {"since": "2026-10-20", "until": "2027-01-01"}  # Ten of them.
     yield "POST", f"/triggers/{name}/test", event
     yield "POST", "/triggers/t0/run", event
     yield "DELETE", f"/triggers/{name}"

@@ -92,6 +92,24 @@ def occurrence(h):
     assert [(r["status"], r["scheduled_for"]) for r in h.runs()] == [("succeeded", "2027-01-01T01:00:00Z")]
 
 
+@flow(config(f"cron: '0 0,23 * * *', {QUICK}"))
+def backfill(h):
+    span = {"since": "2026-12-31T23:00:00Z", "until": "2027-01-01T00:00:00Z"}
+    call(h, "/v1/triggers/t/backfill", span)
+    h.drain()
+    yield {}
+    assert [(r["status"], r["scheduled_for"]) for r in h.runs()] == [
+        ("succeeded", each) for each in span.values()
+    ]
+
+
+@flow(config(QUICK))
+def mended_memory(h):
+    assert any(h.api("PUT", "/v1/jobs/j/memory/a", {"value": 1}).status == 200 for _ in range(3))
+    yield {}
+    assert h.api("GET", "/v1/jobs/j/memory").json()["memory"] == {"a": 1}
+
+
 @flow(
     config("timeout: 5s, retry: {attempts: 2, initial: 1s}", source=HOOK),
     """

@@ -50,7 +50,7 @@ _PARSING: dict[Function, dict[str, Any]] = {
     operations.settle: {"cls": AnyKey},
     memory.get: {"cls": AnyKey},
     memory.delete: {"cls": AnyKey},
-    memory.set_: {"cls": AnyKey},
+    memory.set_: {"context_settings": {"ignore_unknown_options": True}},
     questions.answer: {"cls": AnyValue},
     credentials.set_secret: {"context_settings": {"allow_extra_args": True}},
 }

@@ -41,6 +41,8 @@ def runs(
         if not page["items"]:
             check_names(target, filters)
         out.listing(page, "runs", run="id", status=state, made="created_at", why=_why)
+        if filters.event_id is not None and not page["items"]:
+            out.suggest(target.command("events", "--id", filters.event_id))
 
 
 def check_names(target: Target, filters: options.RunFilters) -> None:

@@ -26,6 +26,18 @@ def echo(run):
     return data
 
 
+def login(run):
+    run.spend(cost_usd=0.02)
+    run.memory["session"] = {"token": run.secret("partner"), "uses": 1}
+    if run.event.data.get("broken") == run.trigger:
+        raise Fail("no such account")
+    return {"paid": True}
+
+
+def unreachable(poll):
+    raise ConnectionError("the ledger is down")
+
+
 def pay(run):
     run.propose("bank", run.event.data)
 

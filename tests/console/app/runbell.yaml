@@ -13,6 +13,10 @@ sources:
   questions: {queue: {}}
   errands: {}
   visitors: {}
+  parcels: {}
+  claims: {queue: {}}
+  flooded: {provider: token, secret: partner}
+  ledger: {poll: {handler: "jobs:unreachable", every: 1d}}
   rows: {queue: {}}
   partner: {provider: token, secret: partner}
 
@@ -22,6 +26,7 @@ jobs:
   pay: {handler: "jobs:pay", endpoints: [bank]}
   build: {handler: "jobs:echo", runner: box}
   refund: {handler: "jobs:refund"}
+  login: {handler: "jobs:login", connections: [partner]}
   errand: {handler: "jobs:errand", waits_on: [payments]}
   greet: {command: [echo, "<b>hello</b>"]}
   desk:
