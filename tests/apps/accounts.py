@@ -169,6 +169,7 @@ def occurrences_have_their_runs(books):
     model = books.model
     for id in (id for id in model.latest if id[0] == "t" and "source" not in model.thing(id).fields):
         runs = [run for run in books.runs if books.trigger(run) == id and not run["replay_of"]]
+        runs = [run for run in runs if not run.get("backfill")]
         times = [run["scheduled_for"] for run in runs]
         if len(times) > len({*times}):
             yield f"{id} fired for {times}"
@@ -182,7 +183,7 @@ def occurrences_have_their_runs(books):
 
 def _may_skip(model, run, trigger):
     reason, apps = run["reason"], model.versions(trigger)
-    if run["replay_of"]:
+    if run["replay_of"] or run.get("backfill"):
         return False
     if run["scheduled_for"] and reason in ("overlap", "missed", "paused", "connection", "budget"):
         return True
@@ -251,7 +252,7 @@ def attempts_are_kept(books):
 
 @account
 def memory_is_what_was_kept(books):
-    memories = {id: {} for id in books.model.latest if id[0] == "j"}
+    memories = {id: dict(books.model.notes.get(id, {})) for id in books.model.latest if id[0] == "j"}
     for attempt in books.kept:
         memory = memories[attempt.job]
         if attempt.read != {name: memory.get(name) for name in attempt.read}:

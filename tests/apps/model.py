@@ -64,6 +64,8 @@ class Model:
         """For each try at a delivery, its id, its payload and the endpoint's status."""
         self.given, self.before, self.awaited = defaultdict(list), {}, {}
         """By run and durable call: what it gave each time, the emit before it, and what it waits for."""
+        self.notes = {}
+        """By job, what an operator has put in its memory."""
         self.answered, self.woken = {}, set()
         self.turns, self.refunds = [], []
         """The run and the turn of each call of an agent's model, and the ticket of each refund."""

@@ -13,7 +13,17 @@ from pathlib import Path
 from unittest.mock import patch
 
 from runbell.core.store import telemetry
-from tests.apps import accounts, agent_work, drawing, durable_steps, durable_work, pooled_steps, steps, work
+from tests.apps import (
+    accounts,
+    agent_work,
+    drawing,
+    durable_steps,
+    durable_work,
+    mending_steps,
+    pooled_steps,
+    steps,
+    work,
+)
 from tests.apps import durable_accounts as _  # noqa: F401 - It adds its accounts.
 from tests.apps.world import Mortal, World
 
@@ -27,6 +37,8 @@ AGENTS = range(2_000_000, 2_000_030)
 """Those from here on have an agent."""
 POOLED = range(3_000_000, 3_000_090)
 """Those from here on are of each kind in turn. Most of their jobs are on runners, and deploys move them."""
+MENDED = range(4_000_000, 4_000_010)
+"""Those from here on have a schedule that is backfilled, and memory that is mended."""
 QUICK = [*SEEDS[:3], DURABLE[3], AGENTS[0], POOLED[1]]
 
 
@@ -47,12 +59,16 @@ def _steps(world, table):
 def play(seed):
     chance, log = random.Random(seed), []
     kinds = (drawing.draw, steps), (drawing.draw_durable, durable_steps), (drawing.draw_agent, agent_work)
-    is_pooled = seed >= POOLED.start
-    draw, moves = kinds[seed % 3 if is_pooled else (seed >= DURABLE.start) + (seed >= AGENTS.start)]
+    is_pooled, is_mended = POOLED.start <= seed < MENDED.start, seed >= MENDED.start
+    kind = seed % 3 if is_pooled else (seed >= DURABLE.start) + (seed >= AGENTS.start)
+    draw, moves = kinds[0 if is_mended else kind]
     app, table = draw(chance), moves.STEPS
     if is_pooled:
         pooled_steps.give_runners(chance, app)
         table = table | pooled_steps.STEPS
+    if is_mended:
+        mending_steps.give_a_schedule(chance, app)
+        table = table | mending_steps.STEPS
     with (
         tempfile.TemporaryDirectory() as folder,
         patch("runbell.aws.table.time.sleep"),
