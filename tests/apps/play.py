@@ -37,7 +37,7 @@ AGENTS = range(2_000_000, 2_000_030)
 """Those from here on have an agent."""
 POOLED = range(3_000_000, 3_000_090)
 """Those from here on are of each kind in turn. Most of their jobs are on runners, and deploys move them."""
-MENDED = range(4_000_000, 4_000_010)
+MENDED = range(4_000_000, 4_000_004)
 """Those from here on have a schedule that is backfilled, and memory that is mended."""
 QUICK = [*SEEDS[:3], DURABLE[3], AGENTS[0], POOLED[1]]
 

@@ -86,6 +86,17 @@ def _compute(function: str, cpu: float, calls: float) -> float:
     return INVOKE + seconds * MEMORY_MB[function] / 1024 * GB_SECOND * 1e6
 
 
+def _entity_units() -> float:
+    units = []
+    with sample.harness() as h:
+        h.api("GET", "/v1/me")
+        for named in ({}, {"entity": "INV-1042"}):
+            with metering(h.engine) as usage:
+                assert h.api("POST", "/v1/events", {"source": "orders", "type": "order", **named}).status == 200
+            units.append(usage.write_units.total())
+    return units[1] - units[0]
+
+
 def requests() -> Iterator[Row]:
     """Requests per 1 KB event and its run"""
     ingest, worker, _ = per_event(sample.KB)
@@ -94,6 +105,7 @@ def requests() -> Iterator[Row]:
     yield Row("AWS calls in the worker", worker.calls.total() / EVENTS, note=_each(worker.calls))
     writes = ingest.write_units + worker.write_units
     yield Row("Write units, indexes included", writes.total() / EVENTS, at_most=12, note=_each(writes))
+    yield Row("Write units that an entity adds", _entity_units(), at_most=1)
     yield Row("Read units", (ingest.read_units + worker.read_units) / EVENTS)
     for word, size in (ingest.largest | worker.largest).items():
         yield Row(f"Largest `{word}` item", size, "bytes")

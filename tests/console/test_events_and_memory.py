@@ -16,7 +16,7 @@ def _triggers(shop):
     made = {
         "bill": {"source": "parcels", "types": "parcel.*"},
         "label": {"source": "parcels", "when": "data.to && data.kg > `1`"},
-        "claim": {"source": "claims"},
+        "claim": {"source": "returns"},
     }
     for name, fields in made.items():
         shop.api("POST", "/triggers", {"name": name, "job": "login", "retry": {"attempts": 1}, **fields})
@@ -58,10 +58,10 @@ def test_a_source_s_row_shows_the_run_that_died_and_not_the_one_that_succeeded(s
 
 
 def test_cases_show_their_outcome_cost_and_id_and_what_is_left_to_do(shop, visit):
-    paid = shop.run("claims", {"n": 1}, "succeeded")
-    left, closed = (shop.run("claims", {"n": n, "broken": "claim"}, "dead") for n in (2, 3))
+    paid = shop.run("returns", {"n": 1}, "succeeded")
+    left, closed = (shop.run("returns", {"n": n, "broken": "claim"}, "dead") for n in (2, 3))
     shop.api("POST", f"/runs/{closed['id']}/dismiss")
-    page = visit("#/cases/claims")
+    page = visit("#/cases/returns")
 
     def row(run):
         return page.locator("summary", has_text=run["event_id"])
@@ -100,7 +100,7 @@ def test_a_job_s_memory_is_seen_and_mended_and_a_hidden_value_is_not_written_bac
     def memory():
         return shop.api("GET", "/jobs/login/memory")["memory"]
 
-    shop.run("claims", {}, "succeeded")
+    shop.run("returns", {}, "succeeded")
     page = visit("#/jobs/login")
     page.get_by_role("button", name="Add a key").click()
     save(Key="..", Value='{"id": 9007199254740993}')

@@ -14,7 +14,7 @@ sources:
   errands: {}
   visitors: {}
   parcels: {}
-  claims: {queue: {}}
+  returns: {queue: {}}
   flooded: {provider: token, secret: partner}
   ledger: {poll: {handler: "jobs:unreachable", every: 1d}}
   rows: {queue: {}}

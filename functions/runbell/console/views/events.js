@@ -26,6 +26,7 @@ export function EventRow({ event, name = event.entity ?? event.type, gist = brie
             Arrived: html`<${At} time=${event.received_at} />`,
           }} />
           ${runs.map(Ran)}
+          ${outcome && !runs.some(({ id }) => id === outcome.run) && html`<p><${RunLink} id=${outcome.run}>See the earlier run that is still ${outcome.status}<//></p>`}
           ${no_run?.map(NoRun)}
           ${no_run?.length === 0 && runs.length === 0 && html`<p>No trigger listens to its source.</p>`}
           ${!no_run && html`<p class="small"><a href=${withQuery("#/events", { id: event.id })}>See what each trigger made of it</a></p>`}
@@ -77,7 +78,7 @@ export function FindEvent({ id, entity }) {
     go(withQuery("#/events", Object.fromEntries([...new FormData(event.target)].map(([name, text]) => [name, text.trim()]))));
   }
   return html`
-    <search class="filters">
+    <search class="filters find">
       <form class="fields" key=${`${id} ${entity}`} onSubmit=${find}>
         <${Field} label="Event id" name="id" defaultValue=${id ?? ""} ...${EXACT} />
         <${Field} label="Entity" name="entity" defaultValue=${entity ?? ""} ...${EXACT} />
