@@ -83,8 +83,9 @@ def item_units(before: dict, after: dict, transaction: bool) -> int:
 def _read(usage: Usage, operation: str, request: dict, reply: dict) -> None:
     if operation == "Query":
         usage.items_read += reply["ScannedCount"]
-        read = reply["Items"] if "Items" in reply else _counted(request)
-        usage.read_units += _units(sum(map(size, read)), 4096) / (1 if request.get("ConsistentRead") else 2)
+        usage.read_units += _units(sum(map(size, reply["Items"])), 4096) / (
+            1 if request.get("ConsistentRead") else 2
+        )
         return
     [batch] = request.get("RequestItems", {"": {"Keys": [None]}}).values()
     found = [
@@ -95,10 +96,11 @@ def _read(usage: Usage, operation: str, request: dict, reply: dict) -> None:
     usage.read_units += units if request.get("ConsistentRead", True) else units / 2
 
 
-def _counted(request: dict) -> list[dict]:
-    """A count is billed for the items that the same query would return."""
-    asked = {name: value for name, value in request.items() if name != "Select"}
-    return Clients()("dynamodb").query(**asked)["Items"]
+def _counted(engine, request: dict) -> dict:
+    """A count is billed for the items that the same query would return. The client is not a metered one."""
+    return engine.clients.make("dynamodb").query(
+        **{name: request[name] for name in request.keys() - {"Select"}}
+    )
 
 
 def _in_moto(table: str, key: dict) -> dict:
@@ -140,7 +142,8 @@ def metering(engine, find: Callable[[str, dict], dict] = _in_moto) -> Iterator[U
             usage.write_units["indexes"] += index_units(before, after)
             usage.largest[word] = max(usage.largest[word], size(after))
         if request and operation not in _WRITES:
-            _read(usage, operation, request, json.loads(response_dict["body"]))
+            reply = _counted(engine, request) if "Select" in request else json.loads(response_dict["body"])
+            _read(usage, operation, request, reply)
         usage.cpu -= time.thread_time() * 1000
 
     emitters = {service: engine.clients(service).meta.events for service in SERVICES}

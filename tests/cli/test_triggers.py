@@ -3,7 +3,7 @@
 from runbell.aws.writes import Put
 from runbell.core.delivery import proposals
 from runbell.core.operate import activity
-from tests.core.delivery.support import listed, register
+from tests.core.delivery.support import answering, listed, register
 from tests.histories import store_day
 from tests.support import config, send
 
@@ -44,7 +44,7 @@ def test_a_test_takes_an_entity_and_an_origin(stack, runbell):
 def test_a_held_delivery_says_so_and_a_dead_one_is_counted_until_it_is_dismissed(stack, runbell):
     h = stack(config("retry: {attempts: 1}", job="endpoints: [bank]"), CODE, token=True)
     register(h)
-    h.network.status = 400
+    h.receiver = answering(400)
     send(h, "pay", "pay")
     h.drain()
     runbell("pause --all")

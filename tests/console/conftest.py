@@ -148,7 +148,7 @@ def visit(shop, chromium):
 
         def visit(place="#/", token=shop.stack.token, phone=False, **options):
             context = chromium.new_context(
-                locale="en-GB", timezone_id="UTC", **(PHONE if phone else {}), **options
+                **{"locale": "en-GB", "timezone_id": "UTC", **(PHONE if phone else {}), **options}
             )
             cleanup.callback(context.close)
             context.set_default_timeout(60_000)

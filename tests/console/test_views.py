@@ -196,9 +196,9 @@ def test_what_is_approved_is_what_was_shown(shop, visit):
         "}",
     ]
     press(dialog, "Approve and send")
-    [dead] = shop.until(lambda: shop.every("/proposals?status=dead"))
+    [dead] = shop.until(lambda: shop.every("/proposals?unresolved=true"))
     shop.bank.status = 200
-    page.get_by_role("link", name="Dead").click()
+    page.get_by_role("link", name="Dead (1)").click()
     expect(page.get_by_role("article")).to_contain_text(dead["payload_hash"])
     confirm(page, "Retry", "Retry")
     shop.until(lambda: shop.every("/proposals?status=delivered"))

@@ -20,9 +20,8 @@ def activity(
     reply = target.get(path("triggers", name, "activity"), days=days)
     out.result(reply)
     out.table(("day", "runs", "failed", "median", "longest", "cost", "outcomes"), map(_row, reply["days"]))
-    out.block(
-        "\nDays are UTC. A failed run is dead or escalated. N+ means at least N, and ~ marks a figure of a sample."
-    )
+    out.block("\nDays are UTC. A failed run is dead or escalated.")
+    out.line("N+ means at least N, ? not known, and ~ a figure from a sample.")
 
 
 def _row(day: Item) -> list[str | None]:
