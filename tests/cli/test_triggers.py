@@ -18,7 +18,7 @@ def job(run):
 
 def test_pauses_past_times_and_archiving_are_told(stack, runbell):
     h = stack(config(), CODE, token=True)
-    assert "has passed" in runbell("triggers create once --job j --at 2026-12-31T09:00", code=2).err
+    assert "has passed" in runbell("triggers create once --job j --at 2026-12-31T09:00", code=1).err
     runbell("triggers create daily --job j --cron @daily")
     runbell("pause --job j --reason audit")
     assert "daily    paused: job  skipped while paused" in runbell("triggers").out
