@@ -61,7 +61,7 @@ class Firing(Input):
     type: Text | None = Field(None, description="Default: `manual`.")
     entity: Label | None = None
     origin: Text | None = None
-    data: Any = Field({})
+    data: Any = Field({}, description="Default: the schedule's `data`, or `{}`.")
 
 
 class Preview(View):
@@ -81,7 +81,9 @@ def _stored(call: Call, name: str) -> records.Trigger:
 
 
 def _fire(call: Call, name: str, body: Firing, *, dry_run: bool) -> Run:
-    draft = draft_of(body.type or "manual", body.data)
+    trigger = catalog.trigger(call.engine, call.workspace, call.identity("trigger", name))
+    data = body.data if "data" in body.model_fields_set else schedules.data_of(trigger)
+    draft = draft_of(body.type or "manual", data)
     draft.entity, draft.origin = body.entity, body.origin and call.names.in_origins(body.origin)
     request = None if dry_run else call.headers.get("idempotency-key")
     run = operations.run_now(
