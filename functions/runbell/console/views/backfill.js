@@ -1,7 +1,7 @@
 // Making up a schedule's occurrences. The API's dry run comes first, and what it was asked is what is done.
 import { path, post } from "../api.js";
 import { ask, Done, open } from "../dialogs.js";
-import { clock, count, number } from "../format.js";
+import { clock, count, number, sentence } from "../format.js";
 import { Field, html, runsLink } from "../ui.js";
 import { OWN_ZONE } from "../zones.js";
 
@@ -21,7 +21,7 @@ async function backfill(name, body) {
 }
 
 const Refusals = ({ refused }) =>
-  refused.slice(0, LISTED).map(({ id, message }) => html`<p class="note warn small">${clock(id)}: ${message}</p>`);
+  refused.slice(0, LISTED).map(({ message }) => html`<p class="note warn small">${sentence(message)}</p>`);
 
 function confirm(name, body, { matched, refused }) {
   const span = `from ${clock(body.since)} to ${clock(body.until)}`;
@@ -32,6 +32,7 @@ function confirm(name, body, { matched, refused }) {
     html`
     <p><strong>${count(matched, "occurrence")} ${span} ${matched === 1 ? "needs" : "need"} a run.</strong></p>
     <p class="soft">They run oldest first, one at a time, with today's code and limits.</p>
+    ${refused.length > 0 && html`<p>Some of them will be refused, such as:</p>`}
     <${Refusals} refused=${refused} />`,
     async () => {
       const made = await backfill(name, body);
@@ -54,7 +55,7 @@ const askForSpan = ({ name }) =>
       <${Field} label="Since" name="since" type="datetime-local" required hint="In ${OWN_ZONE}." />
       <${Field} label="Until" name="until" type="datetime-local" hint="Default: now." />
     </div>
-    <label class="check"><input type="checkbox" name="forgotten" />Also those past retention, which may have succeeded</label>`,
+    <label class="check"><input type="checkbox" name="forgotten" />Also forgotten ones, whose record has expired and which may have succeeded</label>`,
     async ({ since, until, forgotten }) => {
       const body = { since: new Date(since), until: until ? new Date(until) : new Date(), forgotten: Boolean(forgotten) };
       const counted = await backfill(name, { ...body, dry_run: true });
