@@ -124,6 +124,7 @@ def test_every_view_passes_axe_and_fits_the_screen(shop, visit, scheme, phone):
     for place in [
         *("triggers/new", "runs", f"runs/{dead['id']}", "runs?group=error", f"runs/{answered['id']}"),
         *("sources", "sources/partner", "cases", "approvals", "alerts", "alerts/dead_run/echo-notes"),
+        *("triggers/echo-notes", "triggers/nothing"),
         *("runs/nothing", "nowhere", "triggers"),
     ]:
         page.goto(f"{shop.stack.url}/console#/{place}")
