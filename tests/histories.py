@@ -6,7 +6,7 @@ from runbell.parsing.times import DAY
 from runbell.testing import cloud
 
 
-def store_day(h, back, count, status="succeeded", reason=None, took=1000, hours=(0, 24), trigger="t"):
+def store_day(h, back, count, status="succeeded", reason=None, took=1000, hours=(0, 24), trigger="t", **more):
     """So many ended runs, evenly over those hours of the day `back` days ago."""
     table, start = cloud.backing(h.engine.table.name), (h.now // DAY - back) * DAY
     first, last = (start + hour * DAY // 24 for hour in hours)
@@ -15,6 +15,6 @@ def store_day(h, back, count, status="succeeded", reason=None, took=1000, hours=
         stamp = keys.floor(made) + f"{h.engine.random.getrandbits(28):07x}"
         event = {"pk": "default#event#_s", "sk": f"{stamp}_s", "retention": 30 * DAY}
         run = run_items.new(h.engine, event, {"name": trigger, "job": "j"}, stamp) | due.CLEAR
-        run |= {"status": status, "reason": reason, "created_at": made, "ended_at": made + took}
+        run |= more | {"status": status, "reason": reason, "created_at": made, "ended_at": made + took}
         run |= {"started_at": None if status == "skipped" else made, "ttl": keys.ttl(made + 30 * DAY)}
         table.put_item(encode_item(present(run | run_items.state_keys(key_of(run), status, reason))))

@@ -82,6 +82,15 @@ def test_a_sample_is_drawn_from_the_whole_day(app, small):
     assert days(h, 2)[0]["durations"]["longest_ms"] == 9000
 
 
+@pytest.mark.faults
+def test_a_day_of_bulky_runs_is_a_lower_bound_where_a_count_stops_at_a_megabyte(app):
+    h = app(config(), CODE)
+    h.advance("1d", outage=True)
+    store_day(h, 1, 120, result=bytes(16_000))
+    bulky = days(h, 2)[0]
+    assert (bulky["runs"], bulky["sampled"]) == (tally(100, False), True)
+
+
 def test_a_day_past_retention_is_not_a_day_without_runs_even_once_retention_is_raised(app):
     h = app(config(top="retention: 2d"), CODE)
     send(h, "ok")

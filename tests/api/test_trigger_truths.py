@@ -57,6 +57,7 @@ def test_the_check_refuses_what_saving_would(api, h):
     assert "has passed" in api("PATCH", "/triggers/once", {"at": "2027-01-01T09:40"}, 422)
     change = "/triggers/preview?change=true"
     assert api.post(change, {"name": "once", "at": "2027-01-02T09:00"})["times"] == ["2027-01-02T00:00:00Z"]
+    assert api.post(change, {"name": "once"})["times"] == []
     api.post(change, {"name": "on-order"}, 409)
     api.post(change, {"name": "nothing"}, 404)
     api.post(change, {}, 422)
@@ -104,7 +105,7 @@ def test_an_expr_is_split_only_where_every_part_must_hold(parts):
     assert exprs.conditions(" && ".join(parts)) == parts
 
 
-@pytest.mark.parametrize("others", [0, 5])
+@pytest.mark.parametrize("others", [0, pytest.param(5, marks=pytest.mark.faults)])
 def test_dry_runs_do_not_hide_the_last_real_run(api, h, others):
     for n in range(others):
         api.post("/triggers", DAILY | {"name": f"other-{n}"}, 201)

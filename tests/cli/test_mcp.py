@@ -231,6 +231,7 @@ def test_pause_cancel_in_bulk_and_resume_with_aws_credentials(stack, assistant, 
     call("pause", scope="job", name="j")
     assert "Its job is still paused" in call("resume", scope="trigger", name="t").words
     assert call("get_triggers", name="t").data["status"] == "active"
+    assert call("get_triggers", name="t", days=1).data["days"][0]["runs"]["count"] == len(h.runs())
 
 
 def test_a_bad_token_or_a_stack_that_is_down_is_an_error_of_one_call(

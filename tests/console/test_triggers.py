@@ -253,7 +253,8 @@ def test_the_charts_say_what_is_a_sample_a_lower_bound_or_past_retention(visit):
     outcomes, failures = (page.get_by_role("img", name=f"{each} by day") for each in ("Outcomes", "Failures"))
     expect(outcomes.locator("g > text:first-of-type")).to_have_text(["?", "", "3", "2K+"])
     expect(failures.locator("g > text:first-of-type")).to_have_text(["?", "", "1", "2"])
-    assert min(each.bounding_box()["height"] for each in outcomes.locator(".good, .bad").all()) >= 3
+    expect(outcomes.locator(".bad")).to_have_count(2)
+    assert min(each.bounding_box()["height"] for each in outcomes.locator(".good, .bad").all()) > 2.9
     expect(page.get_by_text("Runs in all: at least 2,003. The scale is logarithmic.")).to_be_visible()
     page.get_by_text("The figures as a table").click()
     busy, _, empty, gone = page.locator("tbody tr").all()

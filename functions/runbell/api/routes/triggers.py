@@ -142,6 +142,8 @@ def preview_trigger(call: Call, query: Query[PreviewQuery], body: dict[str, Any]
     held_by = Hold.among(stored or {}, *call.engine.table.get_many(above).values())
     times: list[str] = []
     instant = schedules.first(trigger, call.engine.now())
+    if stored and instant == stored.get("fired_at"):  # A one-time trigger does not fire twice.
+        instant = None
     while instant is not None and len(times) < PREVIEWED:
         times.append(format_time(instant))
         instant = schedules.following(trigger, instant)

@@ -32,10 +32,15 @@ function durationsOf({ durations, sampled }) {
   return `median ${duration(median_ms)}, longest ${duration(longest_ms)}${sampled ? `, in a sample of ${runs}` : ""}`;
 }
 
+const missesFailures = ({ failed, outcomes }) => failed.count > 0 && !outcomes.dead && !outcomes.escalated;
+
 // A bar's `parts` share its height by their weights, from the bottom up.
 const runsBar = (day) => ({
   ...tallyBar(day.runs),
-  parts: FROM_BELOW.filter((status) => day.outcomes[status]).map((status) => [tone(status), day.outcomes[status]]),
+  parts: [
+    ...(missesFailures(day) ? [["bad", 0]] : []),
+    ...FROM_BELOW.filter((status) => day.outcomes[status]).map((status) => [tone(status), day.outcomes[status]]),
+  ],
   sampled: day.sampled,
   expired: day.expired,
   said: [tallied(day.runs), outcomesOf(day)].filter(Boolean).join(": "),
@@ -76,7 +81,7 @@ function Chart({ title, about, days, bar, children }) {
     const tallest = heightOf(Math.max(value, behind ?? 0));
     // Every part gets some height first, so that one failure in a hundred still shows.
     const floor = Math.min(LEAST, heightOf(value) / parts.length),
-      spare = (heightOf(value) - floor * parts.length) / sum(parts.map(([, weight]) => weight));
+      spare = (heightOf(value) - floor * parts.length) / (sum(parts.map(([, weight]) => weight)) || 1);
     let y = BASE;
     return html`
       <g>
@@ -114,7 +119,7 @@ function Charts({ days }) {
         about="${byTokens ? "Bars are tokens. " : ""}In all: ${spent({ cost_microusd: cost, tokens })}." />
     </div>
     <ul class="legend soft small">
-      ${days.some(({ sampled }) => sampled) && html`<li class="sample">Too many runs to read: the shares of outcomes and the durations are of a sample. Failures are counted apart, and + means at least.</li>`}
+      ${days.some(({ sampled }) => sampled) && html`<li class="sample">Too many runs to read: the shares of outcomes and the durations are of a sample. Failures are counted apart, and any that it missed give the bar a red foot. + means at least.</li>`}
       ${days.some(({ expired }) => expired) && html`<li class="gone">Past retention: runs may be missing, and ? means not known. Spending is complete.</li>`}
     </ul>`;
 }

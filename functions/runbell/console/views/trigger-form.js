@@ -126,7 +126,7 @@ function Form({ isNew, first, jobs, sources, verb, check, save, reload }) {
         ${
           kind === "source"
             ? html`<${Field} label="Only when" as="textarea" rows="2" class="mono" hint="JMESPath over the event. Optional." ...${exact("when")} />`
-            : html`<${Field} label="Data" as="textarea" rows="2" class="mono" hint="JSON, which each run gets as its event's data. Optional." ...${exact("data")} />`
+            : html`<${Field} label="Data" as="textarea" rows="3" class="mono" hint="JSON, which each run gets as its event's data. Optional." ...${exact("data")} />`
         }
         <${Field} label="Prompt" as="textarea" rows="3" hint="Text that is handed to each run. Optional." ...${input("prompt")} />
         <${Limits} exact=${exact} isOpen=${!isNew} />
@@ -166,7 +166,7 @@ function Preview({ times, held_by, timeZone, error, kind, isNew }) {
     return html`<p class="soft">${kind === "source" ? "Choose a source to have the trigger checked." : "They appear here as you type."}</p>`;
   const paused = ({ scope }) => (isNew || scope !== "trigger" ? STARTS_PAUSED[scope] : "It is paused.");
   return html`
-    ${held_by.length > 0 && html`<p class="note warn">${held_by.map(paused).join(" ")} Nothing runs until that is resumed.</p>`}
+    ${held_by.length > 0 && html`<p class="note warn">${held_by.map(paused).join(" ")} Nothing runs while a pause holds it.</p>`}
     ${
       times.length === 0
         ? html`<p class="note good">It is valid${kind === "source" && ", and takes each event that matches"}.</p>`

@@ -15,6 +15,7 @@ const STATE = [
   ...["name", "status", "next_run_at", "last_run", "managed_by", "job_version", "pause", "held_by", "revision"],
   ...["created_at", "changed_at", "changed_by", "recent", "usage", "pending_proposals", "dead_deliveries", "written"],
 ];
+const LEADING = ["job", "source", "types", "when", "cron", "every", "start", "at", "timezone"];
 
 export function Trigger({ parts: [name, part] }) {
   if (name === "new" && !part) return html`<${NewTrigger} />`;
@@ -69,7 +70,7 @@ function Definition({ trigger }) {
   );
   return html`
     <${Section} title="Definition">
-      <${Fields} fields=${Object.entries(written)} />
+      <${Fields} fields=${Object.entries(written).sort(([a], [b]) => LEADING.includes(b) - LEADING.includes(a))} />
       <details><summary>Defaults for the rest</summary><${Fields} fields=${defaults} /></details>
       <p class="soft small">
         ${managed_by === "file" ? "It belongs to runbell.yaml, and is changed there. " : ""}Last changed by ${changed_by}, <${Ago} time=${changed_at} />.

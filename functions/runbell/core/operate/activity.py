@@ -113,10 +113,12 @@ def _read(engine: Engine, partition: str, start: int) -> _Read:
         return list(islice(engine.table.query(partition, low=low, high=high, reverse=True, page=most), most))
 
     stored = engine.table.count(partition, keys.floor(start), keys.floor(start + DAY), MAX_COUNTED)
-    runs = newest(start, DAY, MAX_READ + 1) if 0 < stored.items <= MAX_READ else []
-    if sampled := max(stored.items, len(runs)) > MAX_READ:
+    if sampled := stored.items > MAX_READ or not stored.whole:
         parts = range(start, start + DAY, DAY // _PARTS)
-        runs = runs or [run for part in parts for run in newest(part, DAY // _PARTS, MAX_READ // _PARTS)]
+        runs = [run for part in parts for run in newest(part, DAY // _PARTS, MAX_READ // _PARTS)]
+    else:
+        runs = newest(start, DAY, MAX_READ + 1) if stored.items else []
+        sampled = len(runs) > MAX_READ  # More have come since the count.
     real = [run for run in runs if run.get("reason") != "dry_run"]
     lengths = [
         run["ended_at"] - run["started_at"] for run in real if {"started_at", "ended_at"} <= run.keys()
