@@ -2,7 +2,7 @@
 import { get, path } from "../api.js";
 import { count, duration, money, number } from "../format.js";
 import { useLive } from "../state.js";
-import { html, Loaded, Section, tone } from "../ui.js";
+import { Empty, html, Loaded, Section, tone } from "../ui.js";
 
 // A reading costs more than the rest of the page, and changes slowly.
 const EVERY = 300_000;
@@ -106,6 +106,8 @@ function Chart({ title, about, days, bar, children }) {
 
 function Charts({ days }) {
   const [cost, tokens] = ["cost_microusd", "tokens"].map((unit) => sum(days.map((day) => day[unit])));
+  if (!cost && !tokens && days.every(({ runs }) => runs.exact && runs.count === 0))
+    return html`<${Empty} title="It had no run on these days." />`;
   const byTokens = !cost && tokens > 0;
   const legend = Object.entries(LEGEND).map(([style, text]) => html`<li class=${style}>${text}</li>`);
   return html`
