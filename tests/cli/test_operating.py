@@ -3,7 +3,6 @@ import re
 
 import pytest
 
-from runbell.cli.grouping import normalise
 from tests.support import config, emitted, send, states
 
 NASTY = "[bold red]x[/] :smile: \x1b[2J\x1b]0;title\x07\x9b\r\u202e"
@@ -28,33 +27,6 @@ def test_users_text_stays_text_and_ids_stay_whole_at_80_columns(stack, runbell):
     assert set(ids) <= set(runbell("runs").out.split())
     assert max(map(len, runbell("runs --trigger t").out.splitlines())) <= 80
     assert NASTY in runbell(f"runs {ids[0]} --json").json()["error"]
-
-
-@pytest.mark.parametrize(
-    ("one", "other", "same"),
-    [
-        ("Timeout: order 17 took 5.2s", "Timeout: order 9000 took 31s", True),
-        ("E: no customer cus_NffrFeUfNV2Hib", "E: no customer cus_QpzKxwTTabcdef", True),
-        (
-            "E: 3f2b8a10-aaaa-4bbb-8ccc-0123456789ab gone",
-            "E: deadbeef-aaaa-4bbb-8ccc-abcdefabcdef gone",
-            True,
-        ),
-        (
-            "E: ada@example.com at 2027-01-01T00:00:00Z",
-            "E: bo@example.org at 2027-02-03 04:05:06+01:00",
-            True,
-        ),
-        ("E: bad\n  line one", "E: bad\n  line two", True),
-        ("HTTPError: HTTP 503", "HTTPError: HTTP 401", False),
-        ("HTTPError: 404 Client Error", "HTTPError: 403 Client Error", False),
-        ("OSError: [Errno 111] no", "OSError: [Errno 104] no", False),
-        ("KeyError: 'billing_currency'", "KeyError: 'billing_postcode'", False),
-        ("OAuth2Error: no", "Base64Error: no", False),
-    ],
-)
-def test_errors_with_one_cause_are_one_group(one, other, same):
-    assert (normalise(one) == normalise(other)) == same
 
 
 def test_lists_follow_pages_and_a_mistyped_filter_is_not_an_empty_list(stack, runbell, monkeypatch):

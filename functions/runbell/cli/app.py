@@ -10,6 +10,7 @@ from runbell.cli import (
     credentials,
     deliveries,
     doctor,
+    failures,
     lists,
     local,
     mcp,
@@ -27,7 +28,7 @@ Function = Callable[..., None]
 
 _COMMANDS: tuple[Function, ...] = (
     *(local.init, local.validate, local.test, local.dev, local.demo, local.next_, local.upgrade),
-    *(send.send, doctor.doctor, lists.alerts, runs.runs, steps.steps),
+    *(send.send, doctor.doctor, lists.alerts, failures.failures, runs.runs, steps.steps),
     *(operations.replay, operations.cancel, operations.dismiss, operations.settle, operations.wake),
     *(questions.questions, questions.answer),
     *(operations.pause, operations.resume, operations.process),

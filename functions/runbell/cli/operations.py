@@ -1,12 +1,13 @@
 """Changing what runs: replay, cancel, dismiss, wake, settle, pause and resume."""
 
+import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, TypedDict
 
 from typer import Argument, Option
 
-from runbell.cli import options, runs
+from runbell.cli import bulk, failures, options
 from runbell.cli.errors import Failure, UsageError
 from runbell.cli.output import Item, Output, paused, plural
 from runbell.cli.target import Target, given, path
@@ -23,11 +24,11 @@ class Totals(TypedDict):
     refused: list[dict[str, str]]
 
 
-def batches(target: Target, route: str, body: Item, repeatable: bool = True) -> Iterator[Totals]:
+def batches(target: Target, route: str, body: Item) -> Iterator[Totals]:
     """The totals so far, after each batch. The API passes over what is done, so it is safe to start again."""
     total = Totals(matched=0, done=0, next=None, refused=[])
     while True:
-        step = target.call("POST", route, body, repeatable)
+        step = target.call("POST", route, body, repeatable=True)
         total = Totals(
             matched=total["matched"] + step["matched"],
             done=total["done"] + step["done"],
@@ -85,33 +86,75 @@ def dismiss(
 def _operate(
     out: Output, target: Target, filters: options.RunFilters, dry_run: bool, verb: str, **body: bool
 ) -> None:
-    query, did = filters.query(), PAST[verb]
+    query = filters.query()
     if filters.id is not None:
         if dry_run:
             raise UsageError("--dry-run is for filters. To look at one run, use `runbell runs ID`.")
-        run = target.post(path("runs", filters.id, verb), body)
-        new = f" as {run['id']}" if verb == "replay" else ""
-        out.result(run, f"{did.capitalize()} {filters.id}{new}.")
-        return
-    if filters.status is None:
+        _on_one(out, target, filters.id, verb, body)
+    elif filters.status is None and filters.cause is None:
         usual = "waiting" if verb == "cancel" else "dead"
-        raise UsageError(f"Give a run's id, or filters with --status, such as --status {usual}.")
-    total = in_bulk(out, target, f"runs/{verb}", did, **query, **body, dry_run=dry_run)
-    if not total["matched"]:
-        runs.check_names(target, filters)
-        out.result(total, f"There are no runs to {verb}.")
-    elif dry_run:
-        out.result(total, f"Would {verb} {plural(total['matched'], 'run')}. Nothing was changed.")
+        raise UsageError(f"Give a run's id, --cause, or filters with --status, such as --status {usual}.")
     else:
-        out.result(total, f"{did.capitalize()} {plural(total['done'], 'run')}.")
-    if verb == "replay" and total["done"]:
-        out.line("They are queued, under their triggers' limits.")
+        _report(out, target, filters, _on_many(out, target, verb, query, dry_run, body), verb, dry_run)
+
+
+def _on_one(out: Output, target: Target, id: str, verb: str, body: Item) -> None:
+    run = target.call("POST", path("runs", id, verb), body, key=uuid.uuid4().hex if verb == "replay" else "")
+    new = f" as {run['id']}" if verb == "replay" else ""
+    out.result(run, f"{PAST[verb].capitalize()} {id}{new}.")
+    if run.get("still_running"):
+        out.line("Its code is still running. It can begin no action, and its outcome is discarded.")
+
+
+def _on_many(out: Output, target: Target, verb: str, query: Item, dry_run: bool, body: Item) -> bulk.Tally:
+    tally, did = bulk.Tally(), PAST[verb]
+    with out.progress() as progress:
+        try:
+            for _ in bulk.on_runs(target, verb, query, tally, dry_run, **body):
+                if tally.next:
+                    progress(f"{tally.matched} matched, {tally.done} {did}...")
+        except (Failure, KeyboardInterrupt):
+            if tally.done or tally.in_doubt:
+                doubt = f", and up to {tally.in_doubt} more may have been" if tally.in_doubt else ""
+                # Without it, the replays that have died meanwhile would be replayed in their turn.
+                again = f"To go on, run the same command with --as-of {tally.as_of}"
+                out.note(f"Stopped with {tally.done + tally.already} {did}{doubt}. {again}")
+            raise
+    return tally
+
+
+def _report(
+    out: Output, target: Target, filters: options.RunFilters, tally: bulk.Tally, verb: str, dry_run: bool
+) -> None:
+    did = PAST[verb]
+    if not tally.matched:
+        failures.check_names(target, filters)
+        out.result(tally.shown(), f"There are no runs to {verb}.")
+    elif dry_run:
+        out.result(tally.shown(), f"Would {verb} {plural(tally.chosen, 'run')}. Nothing was changed.")
+    else:
+        out.result(tally.shown(), f"{did.capitalize()} {plural(tally.done, 'run')}.")
+    for line in remarks(verb, tally):
+        out.line(line)
+    if verb == "replay" and tally.done:
+        out.line("The replays are queued, under their triggers' limits.")
         scope = () if filters.trigger is None else ("--trigger", filters.trigger)
         out.suggest(target.command("runs", *scope, "--since", "10m", "--group", "status"))
-    for each in total["refused"]:
+    for each in tally.refused:
         out.note(f"  {each['message']}")
-    if total["refused"]:
-        raise Failure(f"{plural(total['matched'] - total['done'], 'run')} could not be {did}.")
+    if tally.refused and not dry_run:
+        raise Failure(f"{plural(tally.failed, 'run')} could not be {did}.")
+
+
+def remarks(verb: str, tally: bulk.Tally) -> Iterator[str]:
+    if tally.already:
+        by = "by someone else or by a request whose reply was lost"
+        yield f"{tally.already} more had just been {PAST[verb]}, {by}."
+    others = tally.left | {"replay": 0, "replay_again": 0}
+    if verb == "replay" and (passed := failures.left_in_words(others)):
+        yield f"Passed over: {passed}."
+    if verb == "dismiss" and (taken := failures.left_in_words(others | {"dismiss": 0})):
+        yield f"That includes {taken}."
 
 
 def wake(out: Output, target: Target, run: options.Run) -> None:
@@ -134,8 +177,10 @@ def settle(
     if result is not None and did_not_happen:
         raise UsageError("Only an action that happened has a --result.")
     returned = {} if result is None else {"result": options.read_json(result, "--result")}
-    action = target.post(path("jobs", job, "actions", key, "settle"), {"happened": happened} | returned)
-    out.result(action, f"Settled: {key} {'happened' if happened else 'did not happen'}. Its run goes on.")
+    # A URL cannot carry every key: `..` is resolved, and API Gateway cuts a path at `?`.
+    body = {"key": key, "happened": happened} | returned
+    action = target.post(path("jobs", job, "actions", "-", "settle"), body)
+    out.result(action, f"Settled: {key} {'happened' if happened else 'did not happen'}. {action['effect']}")
 
 
 def scope(verb: str, trigger: str | None, job: str | None, whole: bool) -> tuple[str, str]:

@@ -48,12 +48,15 @@ class RunFilters:
     since: Since = None
     until: Until = None
     unresolved: Annotated[bool, Option("--unresolved", help="Dead or escalated, and not dealt with.")] = False
+    cause: Annotated[str | None, Option(metavar="ID", help="From `runbell failures`.")] = None
+    as_of: Annotated[str | None, Option(metavar="TIME", help="Leave out runs made or ended after it.")] = None
 
     def query(self) -> dict[str, Any]:
         """The filters that were given, as the API takes them."""
         chosen = {name: value for name, value in asdict(self).items() if value not in (None, False)}
         if chosen.pop("id", None) is not None and chosen:
             raise UsageError("Give a run's id or filters, not both.")
+        chosen |= {} if self.as_of is None else {"as_of": _moment(self.as_of, "--as-of")}
         return chosen | span(self.since, self.until)
 
 

@@ -5,15 +5,26 @@ const PATIENCE = 35_000;
 const BUSY = [429, 500, 502, 503];
 const PAUSES = [300, 1000, 3000];
 
+const stored = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+// Another tab can change what is stored, and this one must go on acting only on the workspace that it shows.
+let held = stored();
+
 export const session = {
-  token: () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY),
+  token: () => held,
   keep(token, remember) {
-    session.forget();
-    (remember ? localStorage : sessionStorage).setItem(KEY, token);
+    sessionStorage.removeItem(KEY);
+    (remember ? localStorage : sessionStorage).setItem(KEY, (held = token));
   },
   forget() {
     sessionStorage.removeItem(KEY);
     localStorage.removeItem(KEY);
+    held = null;
+  },
+  /** If another tab has replaced or removed the token that this one holds, lets go of it and says so. */
+  lapse() {
+    if (!held || held === stored()) return false;
+    held = null;
+    return true;
   },
 };
 
@@ -43,7 +54,7 @@ export function jsonOf(text, label, otherwise) {
 }
 
 /** A read is made again when the gateway says that it, or Lambda behind it, has no room. */
-export async function call(method, place, body, token = session.token()) {
+export async function call(method, place, body, { token = session.token(), key } = {}) {
   for (const pause of method === "GET" ? PAUSES : []) {
     try {
       return await callOnce(method, place, body, token);
@@ -52,30 +63,38 @@ export async function call(method, place, body, token = session.token()) {
       await new Promise((done) => setTimeout(done, pause * (0.5 + Math.random())));
     }
   }
-  return callOnce(method, place, body, token);
+  return callOnce(method, place, body, token, key);
 }
 
-async function callOnce(method, place, body, token) {
+async function callOnce(method, place, body, token, key) {
+  const doubt = method === "GET" ? "" : " The change may have been made: look before you try again.";
   let reply, text;
   try {
     reply = await fetch(ROOT + place, {
       method,
-      headers: { Authorization: `Bearer ${token}`, ...(body && { "Content-Type": "application/json" }) },
+      headers: {
+        Authorization: `Bearer ${token}`,
+        ...(body && { "Content-Type": "application/json" }),
+        ...(key && { "Idempotency-Key": key }),
+      },
       body: body && JSON.stringify(body),
       cache: "no-store",
       signal: AbortSignal.timeout(PATIENCE),
     });
     text = await reply.text();
   } catch {
-    const doubt = method === "GET" ? "" : " The change may have been made: look before you try again.";
-    throw new Error(`Runbell did not answer. Check your connection.${doubt}`);
+    throw failure("Runbell did not answer. Check your connection.", doubt);
   }
   if (reply.ok) return parse(text);
   if (reply.status === 401 && token === session.token()) dispatchEvent(new Event("runbell:refused"));
   const said = complaint(text);
   const busy = said === null && BUSY.includes(reply.status);
-  throw Object.assign(new Error(said ?? `Runbell answered ${reply.status}.`), { status: reply.status, busy });
+  throw failure(said ?? `Runbell answered ${reply.status}.`, reply.status < 500 ? "" : doubt, { status: reply.status, busy });
 }
+
+/** `inDoubt` is set if the request may have done its work. `plain` is the message without a word of that. */
+const failure = (plain, doubt, more) =>
+  Object.assign(new Error(doubt ? plain.replace(/\.?$/, ".") + doubt : plain), { plain, inDoubt: Boolean(doubt), ...more });
 
 function complaint(text) {
   try {
@@ -86,7 +105,7 @@ function complaint(text) {
 }
 
 export const get = (place, query) => call("GET", withQuery(place, query));
-export const post = (place, body = {}) => call("POST", place, body);
+export const post = (place, body = {}, key = undefined) => call("POST", place, body, { key });
 
 /** Up to `pages` pages of a list, as one. `next` is set if there is more. */
 export async function gather(place, query, pages = 5) {

@@ -3,7 +3,7 @@ import { render } from "./vendor/preact.js";
 import { useLayoutEffect, useRef, useState } from "./vendor/hooks.js";
 import { get, session } from "./api.js";
 import { Overlays } from "./dialogs.js";
-import { sentence } from "./format.js";
+import { reveal, sentence } from "./format.js";
 import { Me, route, useEvent, useLive } from "./state.js";
 import { Empty, html, Icon, Loaded, Logo } from "./ui.js";
 import { Alert, Alerts } from "./views/alerts.js";
@@ -50,11 +50,15 @@ function App() {
   };
   useEvent("hashchange", () => setAt(({ why }) => ({ ...arrive(), why })));
   useEvent("runbell:refused", () => leave(new Error("Your token is unknown, expired or revoked. Sign in again.")));
-  if (!at.token) return html`<${SignIn} why=${at.why} onDone=${() => setAt(arrive())} />`;
-  return html`<${Shell} key=${at.token} ...${at} onSignOut=${() => leave()} /><${Overlays} />`;
+  useEvent("storage", () => {
+    const why = new Error("Another tab has signed out, or signed in with another token. Sign in again to go on here.");
+    if (session.lapse()) setAt({ ...arrive(), why });
+  });
+  if (!at.token) return html`<${SignIn} why=${at.why} workspace=${at.query.workspace} onDone=${() => setAt(arrive())} />`;
+  return html`<${Shell} key=${at.token} ...${at} onSignOut=${() => leave()} onSwitch=${() => setAt({ ...at, token: null })} /><${Overlays} />`;
 }
 
-function Shell({ parts: [section = "triggers", ...rest], query, onSignOut }) {
+function Shell({ parts: [section = "triggers", ...rest], query, onSignOut, onSwitch }) {
   const live = useLive("me", () => get("/me"));
   const me = live.data,
     main = useRef(),
@@ -71,6 +75,7 @@ function Shell({ parts: [section = "triggers", ...rest], query, onSignOut }) {
         <${Loaded} live=${live} />${live.error && html`<button onClick=${onSignOut}>Sign out</button>`}
       </div></main>`;
   }
+  if (query.workspace && query.workspace !== me.workspace) return html`<${Elsewhere} wanted=${query.workspace} me=${me} onSwitch=${onSwitch} />`;
   return html`
     <${Me.Provider} value=${me}>
       <header class="top">
@@ -83,11 +88,26 @@ function Shell({ parts: [section = "triggers", ...rest], query, onSignOut }) {
         </div>
       </header>
       <main class="page" ref=${main} tabindex="-1">
+        ${!me.scopes.includes("operate") && html`<${CannotOperate} ...${me} />`}
         <${PauseNote} what="Everything is paused" pause=${me.pause} />
         <${View} key=${place} parts=${rest} query=${query} />
       </main>
     <//>`;
 }
+
+const Elsewhere = ({ wanted, me, onSwitch }) => html`
+  <main class="signin"><div class="panel stack">
+    <h1>This link is for another workspace</h1>
+    <p role="alert">It is about <strong>${reveal(wanted)}</strong>, and you are signed in to <strong>${me.workspace}</strong>.</p>
+    <button class="primary" onClick=${onSwitch}>Sign in with another token</button>
+    <a class="button" href="#/">Stay in this workspace</a>
+  </div></main>`;
+
+const CannotOperate = ({ name, scopes }) => html`
+  <p class="note idle small">
+    <strong>${scopes.includes("approve") ? "You can only read, approve and answer." : "This sign-in is read-only."}</strong>
+    ${" "}To replay, dismiss or pause, use a token with the operate scope, which <code>${name}</code> lacks.
+  </p>`;
 
 function Navigation({ current }) {
   const { data = {} } = useLive("waiting", async () => {

@@ -47,6 +47,8 @@ const escape = (found) =>
     .split("")
     .map((unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`)
     .join("");
+/** Less the codes by which a program colours its output. */
+export const uncoloured = (text) => text.replace(/\x1b\[[\d;:]*[mK]/g, "");
 export const reveal = (text) => text.replace(UNSEEN, escape);
 
 /** A value on one line, for a row of a list. */

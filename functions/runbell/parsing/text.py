@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 COLOURS = {
     **dict.fromkeys(("succeeded", "active", "delivered", "resolved", "ok", "OK", "up", "passed"), "green"),
@@ -14,6 +15,11 @@ COLOURS = {
 def decode(raw: bytes, errors: str = "strict", newline: str | None = None) -> str:
     """Reads UTF-8, UTF-16 or UTF-32, with or without a byte order mark. The options are `open`'s."""
     return io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw), errors, newline).read()
+
+
+def uncoloured(text: str) -> str:
+    """Less the codes by which a program colours its output. Any other escape stays, to be spelled out."""
+    return re.sub(r"\x1b\[[\d;:]*[mK]", "", text)
 
 
 def printable(text: str) -> str:

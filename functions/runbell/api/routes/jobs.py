@@ -11,7 +11,7 @@ from runbell.api.access import Call
 from runbell.api.inputs import Input, Query
 from runbell.api.pages import Page, Paging
 from runbell.api.routes.workspace import Pausing
-from runbell.core.operate import operations
+from runbell.core.operate import allowed, operations
 from runbell.core.operate.overviews import Job
 from runbell.core.operate.views import Action
 from runbell.core.runs import actions, pauses
@@ -23,7 +23,11 @@ router = Router()
 class Settlement(Input):
     happened: bool
     result: Any = Field(None, description="What `run.once` returns from now on, if it happened.")
-    key: str | None = Field(None, description="For a key that a URL cannot carry. Put `-` in the path.")
+    key: str | None = Field(None, description="Any key, with `-` in the path. A URL cannot carry them all.")
+
+
+class Settled(Action):
+    effect: str = Field(description="Which runs resume, or that one needs a replay, in words.")
 
 
 @router.get("/v1/jobs")
@@ -61,10 +65,10 @@ def resume_job(call: Call, name: str) -> Job:
 
 
 @router.post("/v1/jobs/<name>/actions/<key>/settle")
-def settle_action(call: Call, name: str, key: str, body: Settlement) -> Action:
+def settle_action(call: Call, name: str, key: str, body: Settlement) -> Settled:
     """Say whether an action with an unknown outcome happened, which resumes the runs that wait on it."""
     key = body.key if key == "-" and body.key is not None else key
-    item = actions.settle(
-        call.engine, call.workspace, call.identity("job", name), key, body.happened, body.result, by=call.by
-    )
-    return Action.of(call.engine, item)
+    item = actions.get(call.engine, call.workspace, call.identity("job", name), key)
+    effect = allowed.settling(call.engine, item)
+    settled = actions.settle(call.engine, item, body.happened, body.result, by=call.by)
+    return Settled.build(dict(Action.of(call.engine, settled)), effect=effect)

@@ -1,7 +1,8 @@
 """Runs: read them, and replay, cancel or dismiss one or many."""
 
+from dataclasses import replace
 from functools import partial
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from aws_lambda_powertools.event_handler.api_gateway import Router
 from pydantic import Field
@@ -11,14 +12,17 @@ from runbell.api.access import Call
 from runbell.api.inputs import Input, Instant, Query, Text
 from runbell.api.pages import Page, Paging
 from runbell.core.durable import views, waiting
-from runbell.core.operate import bulk, chains, listing, operations, replaying
-from runbell.core.operate.views import Run, View, optional
-from runbell.core.runs import waits
-from runbell.core.store import records, run_items
+from runbell.core.operate import allowed, bulk, chains, failures, listing, marks, operations, replaying, todo
+from runbell.core.operate.allowed import Allowed
+from runbell.core.operate.views import Run, Time, View, optional
+from runbell.core.runs import causes, waits
+from runbell.core.store import keys, records, run_items
+from runbell.core.store.errors import Refused
 from runbell.core.store.names import Names
 from runbell.core.store.states import Reason, Status
 
 router = Router()
+Cause = Annotated[str, Field(pattern=causes.PATTERN)]
 
 
 class RunFilters(Input):
@@ -30,6 +34,10 @@ class RunFilters(Input):
     since: Instant | None = Field(None, description="Created at or after this time.")
     until: Instant | None = Field(None, description="Created at or before this time.")
     unresolved: bool | None = None
+    cause: Cause | None = Field(None, description="The runs that `/v1/failures` counts under this `id`.")
+    as_of: Instant | None = Field(
+        None, description="Leave out runs that were made, or ended, after this time."
+    )
 
     def filters(self, called: Names) -> listing.Filters:
         """A name that has been given up matches nothing, like any unknown one."""
@@ -49,7 +57,21 @@ class Batch(Input):
 
 
 class RunBatch(RunFilters, Batch):
-    status: Status
+    chosen: list[Text] | None = Field(
+        None, max_length=bulk.BATCH, description="From a dry run, in place of filters: take only these."
+    )
+
+    def marks(self) -> dict[str, str]:
+        if others := sorted(self.model_dump(exclude_defaults=True).keys() - {"chosen", "fresh"}):
+            raise Refused(f"chosen takes the place of filters: leave out {', '.join(others)}")
+        found = dict(each.partition("@")[::2] for each in self.chosen or ())
+        if not all(keys.is_id(id) and mark for id, mark in found.items()):
+            raise Refused("chosen: this is not what a dry run gave")
+        return found
+
+
+class Shown(Input):
+    mark: Text | None = Field(None, description="The run's `mark`. It is a 409 if the run has changed since.")
 
 
 class StepQuery(Paging):
@@ -58,6 +80,10 @@ class StepQuery(Paging):
 
 class Replay(Input):
     fresh: bool = Field(False, description="Start over, without the steps, emits and proposals that it kept.")
+
+
+class OneReplay(Replay, Shown):
+    pass
 
 
 class ReplayBatch(RunBatch, Replay):
@@ -74,11 +100,32 @@ class Bulk(View):
     done: int
     next: str | None
     refused: list[PassedOver] | None = optional("The first few that matched but could not be done.")
+    already: int | None = optional("How many were found done, by someone else or by an earlier request.")
 
     @classmethod
-    def of(cls, call: Call, outcome: bulk.Outcome) -> Self:
-        following = pages.cursor(call, outcome.following)
-        return cls.build(vars(outcome), next=following, refused=outcome.refused[:10] or None)
+    def of(cls, call: Call, outcome: bulk.Outcome, **more: object) -> Self:
+        given = {"refused": outcome.refused[:10] or None, "already": outcome.already or None}
+        return cls.build(vars(outcome), next=pages.cursor(call, outcome.following), **given, **more)
+
+
+class RunBulk(Bulk):
+    chosen: list[str] | None = optional("Of a dry run: the runs that it would take, each as it now is.")
+    left: failures.Left | None = optional("Of a dry run: what is left to do of the unresolved runs it read.")
+    as_of: Time | None = optional("Of a dry run: when it began.")
+
+
+class Failures(Page[failures.FailureCause]):
+    complete: bool = Field(description="If not, each count is of this page's runs alone: add up the pages.")
+    replaced: int = Field(
+        description="Runs that are not counted, as a later run of their event is unresolved."
+    )
+    as_of: Time = Field(description="Give it to a bulk operation, to leave alone what has failed since.")
+
+
+class RunInFull(views.RunInFull):
+    mark: str = Field(description="It changes when the run begins, ends, or is replayed or dismissed.")
+    left: todo.Todo | None = Field(description="What is left to do, if it is unresolved.")
+    allowed: list[Allowed] = Field(description="What can be done to it now, each with its effect.")
 
 
 class Link(Run):
@@ -95,19 +142,31 @@ def _run(call: Call, id: str) -> records.Run:
     return run_items.get(call.engine, call.workspace, id[:120])
 
 
-def _in_bulk(call: Call, verb: str, body: RunBatch, **options: bool) -> Bulk:
-    start = pages.position(call, body.cursor)
-    done = bulk.on_runs(
-        call.engine,
-        call.workspace,
-        verb,
-        body.filters(call.names),
-        start,
-        by=call.by,
-        dry_run=body.dry_run,
-        **options,
+def _in_bulk(call: Call, verb: bulk.Verb, body: RunBatch, **options: bool) -> RunBulk:
+    engine, began = call.engine, call.engine.now()
+    if body.chosen is not None:
+        done = bulk.on_chosen(engine, call.workspace, verb, body.marks(), by=call.by, **options)
+        return RunBulk.of(call, done)
+    plan = bulk.plan(
+        engine, call.workspace, verb, body.filters(call.names), pages.position(call, body.cursor)
     )
-    return Bulk.of(call, done)
+    if not body.dry_run:
+        return RunBulk.of(call, bulk.carry_out(engine, verb, plan, by=call.by, **options))
+    counted = bulk.Outcome(len(plan.runs) + len(plan.refused), 0, plan.following, plan.refused)
+    chosen = [f"{run['sk']}@{marks.of(run)}" for run in plan.runs]
+    return RunBulk.of(call, counted, chosen=chosen, left=failures.Left.of(plan.unresolved), as_of=began)
+
+
+@router.get("/v1/failures")
+def list_failures(call: Call, query: Query[RunQuery]) -> Failures:
+    """Count the unresolved runs by cause, each event once, and say what is left to do."""
+    if query.unresolved is False:
+        raise Refused("unresolved: failures are always unresolved. For other runs, use /v1/runs")
+    start, began = pages.position(call, query.cursor), call.engine.now()
+    filters = replace(query.filters(call.names), unresolved=True).implied()
+    found, replaced, following = failures.page(call.engine, call.workspace, filters, query.limit, start)
+    said = {"complete": not (start or following), "replaced": replaced, "as_of": began}
+    return Failures.build(said, items=found, next=pages.cursor(call, following))
 
 
 @router.get("/v1/runs")
@@ -121,11 +180,15 @@ def list_runs(call: Call, query: Query[RunQuery]) -> Page[Run]:
 
 
 @router.get("/v1/runs/<id>")
-def get_run(call: Call, id: str) -> views.RunInFull:
+def get_run(call: Call, id: str) -> RunInFull:
     """Read a run with its event, attempts, actions and snapshot."""
     (run,) = waits.as_of_now(call.engine, [_run(call, id)])
     step = waiting.awaited(call.engine, run)
-    return views.RunInFull.read(call.engine, run, waits_for=step and views.Step.of(call.engine, step))
+    left = todo.of_each(call.engine, [run])[0].todo if "unresolved" in run else None
+    more = {"waits_for": step and views.Step.of(call.engine, step), "mark": marks.of(run), "left": left}
+    shown = RunInFull.read(call.engine, run, allowed=[], **more)
+    shown.allowed = allowed.of(call.engine, run, shown.actions)
+    return shown
 
 
 @router.get("/v1/runs/<id>/chain")
@@ -151,38 +214,40 @@ def wake_run(call: Call, id: str) -> Run:
 
 
 @router.post("/v1/runs/<id>/replay", status_code=201)
-def replay_run(call: Call, id: str, body: Replay) -> Run:
+def replay_run(call: Call, id: str, body: OneReplay) -> Run:
     """Make a new run on the event of one that has ended. With an `Idempotency-Key`, a retry makes none."""
     request = call.headers.get("idempotency-key")
-    new = replaying.replay(call.engine, _run(call, id), by=call.by, fresh=body.fresh, request=request)
+    new = replaying.replay(
+        call.engine, _run(call, id), by=call.by, fresh=body.fresh, request=request, seen=body.mark
+    )
     return Run.of(call.engine, new)
 
 
 @router.post("/v1/runs/<id>/cancel")
-def cancel_run(call: Call, id: str) -> Run:
+def cancel_run(call: Call, id: str, body: Shown) -> Run:
     """Cancel a run that has not ended."""
-    return Run.of(call.engine, operations.cancel(call.engine, _run(call, id), by=call.by))
+    return Run.of(call.engine, operations.cancel(call.engine, _run(call, id), by=call.by, seen=body.mark))
 
 
 @router.post("/v1/runs/<id>/dismiss")
-def dismiss_run(call: Call, id: str) -> Run:
+def dismiss_run(call: Call, id: str, body: Shown) -> Run:
     """Resolve a dead or escalated run without running it again."""
-    return Run.of(call.engine, operations.dismiss(call.engine, _run(call, id), by=call.by))
+    return Run.of(call.engine, operations.dismiss(call.engine, _run(call, id), by=call.by, seen=body.mark))
 
 
 @router.post("/v1/runs/replay")
-def replay_runs(call: Call, body: ReplayBatch) -> Bulk:
+def replay_runs(call: Call, body: ReplayBatch) -> RunBulk:
     """Replay a batch of runs, one for each event. Those replayed, dismissed or resolved are passed over."""
     return _in_bulk(call, "replay", body, fresh=body.fresh)
 
 
 @router.post("/v1/runs/cancel")
-def cancel_runs(call: Call, body: RunBatch) -> Bulk:
+def cancel_runs(call: Call, body: RunBatch) -> RunBulk:
     """Cancel a batch of runs."""
     return _in_bulk(call, "cancel", body)
 
 
 @router.post("/v1/runs/dismiss")
-def dismiss_runs(call: Call, body: RunBatch) -> Bulk:
+def dismiss_runs(call: Call, body: RunBatch) -> RunBulk:
     """Dismiss a batch of unresolved runs."""
     return _in_bulk(call, "dismiss", body)

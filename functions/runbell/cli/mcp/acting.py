@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from runbell.cli import operations, runs
+from runbell.cli import bulk, failures, operations
 from runbell.cli.errors import Failure, UsageError
 from runbell.cli.mcp.replies import Reply
 from runbell.cli.mcp.tool import Cursor, Filtered, Name, RunId, Text, Tool
@@ -107,7 +107,7 @@ class Resume(_Scoped):
 
 class _OnRuns(Filtered):
     """Many runs are first counted. The count's `confirm` fixes its span of time, so a call that is repeated
-    leaves alone the runs made since, such as replays that have died in their turn."""
+    leaves alone the runs made or ended since, such as replays that have died in their turn."""
 
     verb: ClassVar[str]
 
@@ -125,55 +125,64 @@ class _OnRuns(Filtered):
         query = self.filters(self.id).query()
         if self.id:
             return self.on_one(target, path("runs", self.id, self.verb))
-        if not self.status:
-            raise UsageError("Give a run's `id`, or filters with `status`.")
+        if not (self.status or self.cause):
+            raise UsageError("Give a run's `id`, a `cause`, or filters with `status`.")
         if not self.confirm:
             return self._count(target, query)
-        span = self.confirm.split("/")[:2]
+        span = self.confirm.split("/")[:3]
         if self.confirm != self._confirmation(*span):
             raise UsageError("This `confirm` is not for these arguments. Count again without it.")
-        return self._do(target, query | {"since": span[0] or None, "until": span[1]})
+        return self._do(target, query | {"since": span[0] or None, "until": span[1], "as_of": span[2]})
 
     def _confirmation(self, *span: str) -> str:
         asked = self.model_dump(exclude={"confirm", "cursor"})
         return "/".join((*span, keys.digest([self.verb, asked, span], 8)))
 
-    def _batches(self, target: Target, most: int, body: Item, *, dry_run: bool) -> operations.Totals:
-        body = body | self.options() | {"dry_run": dry_run}
-        # A batch that was sent again would not count what its first try did.
-        every = operations.batches(target, f"runs/{self.verb}", body, repeatable=dry_run)
-        return list(islice(every, most))[-1]
+    def _batches(self, target: Target, most: int, query: Item, *, dry_run: bool) -> bulk.Tally:
+        tally = bulk.Tally()
+        try:
+            list(islice(bulk.on_runs(target, self.verb, query, tally, dry_run, **self.options()), most))
+        except Failure as failure:
+            if tally.done or tally.in_doubt:
+                known = (
+                    f"{tally.done + tally.already} were done, and up to {tally.in_doubt} more may have been"
+                )
+                raise type(failure)(f"{failure} Of the runs, {known}.") from None
+            raise
+        return tally
 
     def _count(self, target: Target, query: Item) -> str:
         # The stack's clock ends the span, as this machine's may be ahead of it.
         newest = target.page("runs", 1, **query)["items"]
         query |= {"until": newest[0]["created_at"]} if newest else {}
         total = self._batches(target, _COUNTED, query, dry_run=True)
-        if total["next"]:
-            raise Failure(f"At least {total['matched']} runs match, and more are unread. Narrow the filters.")
-        if not (newest and total["matched"]):
-            runs.check_names(target, self.filters())
-            return Reply([f"There are no runs to {self.verb}."], {"matched": 0}).text()
-        confirm = self._confirmation(query.get("since", ""), query["until"])
-        said = f"Would {self.verb} {plural(total['matched'], 'run')}. Nothing was changed."
+        if total.next:
+            raise Failure(f"At least {total.matched} runs match, and more are unread. Narrow the filters.")
+        remarks = list(operations.remarks(self.verb, total))
+        if not (newest and total.chosen):
+            failures.check_names(target, self.filters())
+            return Reply([f"There are no runs to {self.verb}.", *remarks], total.shown()).text()
+        confirm = self._confirmation(query.get("since", ""), query["until"], str(total.as_of))
+        said = f"Would {self.verb} {plural(total.chosen, 'run')}. Nothing was changed."
         how = f'If the person wants that, call again with the same arguments and confirm="{confirm}".'
-        return Reply([said, how], {"matched": total["matched"]}).text()
+        return Reply([said, *remarks, how], total.shown()).text()
 
     def _do(self, target: Target, query: Item) -> str:
         total = self._batches(target, _DONE, query | {"cursor": self.cursor}, dry_run=False)
-        did, failed = operations.PAST[self.verb], total["matched"] - total["done"]
-        said = [f"This call {did} {plural(total['done'], 'run')}, passing over any {did} before."]
-        if failed:
-            said.append(f"{plural(failed, 'run')} could not be {did}: `refused` has the first few.")
-        if total["next"]:
-            said.append(f'It is not finished: call again with the same confirm and cursor="{total["next"]}".')
-        return Reply(said, dict(total) | {"next": None}).text()
+        did = operations.PAST[self.verb]
+        said = [f"This call {did} {plural(total.done, 'run')}, passing over any {did} before."]
+        said += operations.remarks(self.verb, total)
+        if total.failed:
+            said.append(f"{plural(total.failed, 'run')} could not be {did}: `refused` has the first few.")
+        if total.next:
+            said.append(f'It is not finished: call again with the same confirm and cursor="{total.next}".')
+        return Reply(said, total.shown() | {"next": None}).text()
 
 
 class Replay(_OnRuns):
-    """Run ended runs again, for real, with today's code. Give one run's `id`, or filters with `status`
-    (usually dead). Filters only count the runs, until you call again with the `confirm` that the count gives.
-    A replay is a new run that is queued: see with list_runs or get_run whether it then succeeds."""
+    """Run ended runs again, for real, with today's code. Give one run's `id`, a `cause`, or filters with
+    `status` (usually dead). Filters only count the runs, until you call again with the `confirm` that the
+    count gives. A replay is a new run that is queued: see with list_runs or get_run whether it succeeds."""
 
     hints, verb = _STARTS_JOBS, "replay"
 
@@ -199,7 +208,11 @@ class Cancel(_OnRuns):
     hints, verb = _STOPS_JOBS, "cancel"
 
     def on_one(self, target: Target, route: str) -> str:
-        return Reply(["The run is cancelled."], target.post(route), _WHOLE).text()
+        run = target.post(route)
+        said = "The run is cancelled" + (
+            ", but its code is still running." if run.get("still_running") else "."
+        )
+        return Reply([said], run, _WHOLE).text()
 
 
 TOOLS = (SendEvent, RunTrigger, Pause, Resume, Replay, Cancel)

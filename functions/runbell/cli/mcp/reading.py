@@ -1,12 +1,11 @@
 """The tools that change nothing."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from mcp.types import ToolAnnotations
 from pydantic import Field
 
-from runbell.cli import grouping, runs, steps
+from runbell.cli import failures, steps
 from runbell.cli.errors import UsageError
 from runbell.cli.mcp.replies import Reply, TooLarge, part_of
 from runbell.cli.mcp.tool import Cursor, Filtered, Name, RunId, Text, Tool
@@ -89,10 +88,11 @@ class GetTriggers(_Paged, _InParts):
 
 class ListRuns(_Paged, Filtered):
     """List runs, the newest first. To learn why a trigger is failing, give `trigger`, `unresolved` and
-    `group_by: "error"`, which counts the failures by cause, and then pass a `sample` to get_run."""
+    `group_by: "error"`, which counts the failures by cause and says in `left` what is left to do.
+    Pass a group's `sample` to get_run, or its `id` to replay as `cause`."""
 
     unresolved: bool = Field(False, description="Only dead or escalated runs that nobody has dealt with.")
-    group_by: Literal["error", "status", "trigger", "job"] | None = Field(
+    group_by: failures.By | None = Field(
         None, description=f"Count up to {_GROUPED} runs in groups, in place of listing them."
     )
 
@@ -104,20 +104,13 @@ class ListRuns(_Paged, Filtered):
 
     def shown(self, target: Target, page: Item) -> Item:
         if not page["items"]:
-            runs.check_names(target, self.filters())
+            failures.check_names(target, self.filters())
         return page
 
-    def _sum_up(self, target: Target, by: str, query: Item) -> str:
-        read, cursor = 0, None
-
-        def every() -> Iterator[Item]:
-            nonlocal read, cursor
-            for page in target.pages("runs", _GROUPED, self.cursor, **query):
-                read, cursor = read + len(page["items"]), page["next"]
-                yield from page["items"]
-
-        groups = grouping.group(every(), by)
-        said = [f"Read {plural(read, 'run')}, and found {plural(len(groups), 'group')}. {_going_on(cursor)}"]
+    def _sum_up(self, target: Target, by: failures.By, query: Item) -> str:
+        *_, summary = failures.sum_up(target, by, query, _GROUPED, self.cursor)
+        groups, read = summary.groups, plural(summary.read, "run")
+        said = [f"Read {read}, and found {plural(len(groups), 'group')}. {_going_on(summary.next)}"]
         if small := groups[_GROUPS:]:
             left_out = f"{plural(len(small), 'group')} of {plural(sum(g['count'] for g in small), 'run')}"
             said.append(f"Left out: the smallest {left_out} in all. Narrow the filters to see them.")

@@ -38,6 +38,7 @@ class Filtered(Tool):
     event_id: Text | None = None
     since: Time = None
     until: Time = None
+    cause: Text | None = Field(None, description="A group's `id`, from list_runs with group_by error.")
 
     def filters(self, id: str | None = None, unresolved: bool = False) -> options.RunFilters:
         given = self.model_dump(include=set(Filtered.model_fields))

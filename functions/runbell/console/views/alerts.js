@@ -1,7 +1,7 @@
 // Alerts, and the page that an alert's message links to: what happened, and the means to mend it.
 import { gather, get, path } from "../api.js";
 import { number } from "../format.js";
-import { useLive } from "../state.js";
+import { useLive, useMe } from "../state.js";
 import { Ago, Badge, Empty, Header, here, html, Loaded, Pager, Tabs } from "../ui.js";
 import { Proposals } from "./approvals.js";
 import { Failures } from "./failures.js";
@@ -93,6 +93,7 @@ const Details = ({ kind, state, detail, count, owner, opened_at, resolved_at }) 
   <p class="soft">${detail}</p>`;
 
 export function Alert({ parts: [kind, subject], query: { cursor } }) {
+  const { workspace } = useMe();
   const live = useLive("alert", () => gather("/alerts", { kind }));
   return html`
     <${Header} title=${subject ? headline(kind, subject) : "Alert"} back="Alerts" />
@@ -100,7 +101,7 @@ export function Alert({ parts: [kind, subject], query: { cursor } }) {
       const alert = items.find((each) => each.subject === subject);
       return alert
         ? html`<div class="stack tight"><${Details} ...${alert} /></div>`
-        : html`<p class="note warn">This workspace has no such alert. If the message names another workspace, sign in with a token for that one.</p>`;
+        : html`<p class="note warn">The workspace ${workspace} has no such alert. If the message names another workspace, sign in with a token for that one.</p>`;
     }}<//>
     ${subject && KINDS.get(kind)?.[1](subject, cursor)}`;
 }

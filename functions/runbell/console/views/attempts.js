@@ -1,11 +1,12 @@
 // A run's history. After a wait or a hand-over it goes on under the same attempt's number.
 import { useState } from "../vendor/hooks.js";
-import { count, money, number, sentence, took, words } from "../format.js";
+import { count, money, number, sentence, took, uncoloured, words } from "../format.js";
 import { At, Badge, html, Omitted, Section, Text } from "../ui.js";
 
 const LATEST = 10;
 const MORE = 100;
 const MEANS = {
+  running: "It is still running.",
   waiting: "It stopped here to wait, and gave up its worker.",
   handed_over: "It was past half of its timeout, so it left its next step to a new worker.",
 };
@@ -31,8 +32,8 @@ const Attempt = ({ each, continued, open }) => html`
     </summary>
     <div class="stack">
       ${each.started_at && html`<p class="soft small">Started <${At} time=${each.started_at} />. ${MEANS[each.outcome]}</p>`}
-      ${each.error && html`<p class="mono problem">${each.error}</p>`}
-      ${each.log && html`<${Text} label="Log of attempt ${each.attempt}">${each.log}<//>`}
+      ${each.error && html`<p class="mono problem">${uncoloured(each.error)}</p>`}
+      ${each.log && html`<${Text} label="Log of attempt ${each.attempt}">${uncoloured(each.log)}<//>`}
       ${each.transcript && html`<h3>Transcript</h3><ol class="transcript">${each.transcript.map(Turn)}</ol>`}
       <${Omitted} of=${each} />
     </div>

@@ -1,110 +1,112 @@
-// Replay, dismiss or cancel many runs: count them, ask, then show how far it has got.
+// Replay, dismiss or cancel many runs: the API chooses them, the person agrees, and only those are sent.
 import { useEffect, useState } from "../vendor/hooks.js";
-import { get, path, post } from "../api.js";
+import { post } from "../api.js";
 import { close, open, say, useAction } from "../dialogs.js";
-import { count, number, sentence } from "../format.js";
+import { count, number, sentence, words } from "../format.js";
 import { refresh, useScope } from "../state.js";
 import { html, Icon, Problem, RunLink } from "../ui.js";
 
-export const VERBS = {
-  replay: { did: "Replayed", means: "A replay is a new run on the same event, with today's code and limits." },
-  dismiss: { did: "Dismissed", means: "A dismissed run is resolved without being run again." },
-  cancel: { did: "Cancelled", means: "Code that is running is not interrupted, but it can decide nothing more." },
+const VERBS = {
+  replay: { did: "replayed", means: "A replay is a new run on the same event, with today's code and limits." },
+  dismiss: { did: "dismissed", means: "Each is resolved without being run again, and so are the earlier runs of its event." },
+  cancel: { did: "cancelled", means: "A run that begins or ends before you confirm is left alone." },
 };
+const STILL_RUNNING = "Their code is still running. Only commands and jobs on runners are stopped, but none can decide anything more.";
+const LEFT = {
+  replay: "to replay",
+  replay_again: "to replay again",
+  settle: "to settle",
+  replaying: "being replayed",
+  dismiss: "to dismiss, as the replay was",
+};
+const REFUSALS = 5;
+
+export const addUp = (one, other) =>
+  Object.fromEntries(Object.keys({ ...one, ...other }).map((name) => [name, (one[name] ?? 0) + (other[name] ?? 0)]));
+
+/** The API's counts of what is left to do, in words. */
+export const leftInWords = (left, names = Object.keys(LEFT)) =>
+  names.filter((name) => left[name]).map((name) => `${number(left[name])} ${LEFT[name]}`).join(", ");
 
 export function verbsFor(status) {
   if (["queued", "running", "waiting"].includes(status)) return ["cancel"];
   return ["dead", "escalated"].includes(status) ? ["replay", "dismiss"] : ["replay"];
 }
 
-async function* batches(verb, body) {
+/** A dry run to its end. `batches` name each run as it was counted. */
+async function choose(verb, filters, alive) {
+  const plan = { batches: [], total: 0, unable: 0, refused: [], left: {} };
   let cursor = null;
   do {
-    const batch = await post(`/runs/${verb}`, { ...body, cursor });
-    yield batch;
-    cursor = batch.next;
-  } while (cursor);
+    const { chosen, matched, refused = [], left, next } = await post(`/runs/${verb}`, { ...filters, cursor, dry_run: true });
+    if (chosen.length) plan.batches.push(chosen);
+    plan.total += chosen.length;
+    plan.unable += matched - chosen.length;
+    plan.refused.push(...refused);
+    plan.left = addUp(plan.left, left);
+    cursor = next;
+  } while (cursor && alive.now);
+  return plan;
 }
 
-async function* oneByOne(verb, ids) {
-  for (const id of ids) {
-    const run = path`/runs/${id}`;
-    // The API replays a run again once its replay has failed, and someone else may be on call too.
-    if (verb === "replay" && (await get(run)).replayed_by) yield { matched: 1, done: 0 };
-    else
-      yield await post(`${run}/${verb}`).then(
-        () => ({ matched: 1, done: 1 }),
-        (error) => {
-          if (error.status !== 409) throw error;
-          return { matched: 1, done: 0, refused: [{ id, message: error.message }] };
-        },
-      );
-  }
+/** No more and no less than is known. */
+function account(verb, total, { done, already, inDoubt }) {
+  const { did } = VERBS[verb];
+  const known = already
+    ? `${number(done + already)} of ${count(total, "run")} are now ${did}. ${number(already)} of them had been already, by someone else or by a request whose reply was lost.`
+    : `${sentence(did)} ${inDoubt ? "at least " : ""}${number(done)} of ${count(total, "run")}.`;
+  return inDoubt ? `${known} Up to ${number(inDoubt)} more may have been ${did}.` : known;
 }
 
-/** Answers how many runs there are, and the steps that do them. Runs made after the count are left alone. */
-async function plan(verb, { filters, ids }, alive) {
-  if (ids) return { total: ids.length, steps: () => oneByOne(verb, ids) };
-  const {
-    items: [newest],
-  } = await get("/runs", { ...filters, limit: 1 });
-  const body = { ...filters, ...(newest && { until: newest.created_at }) };
-  let total = 0;
-  for await (const { matched } of batches(verb, { ...body, dry_run: true })) {
-    total += matched;
-    if (!alive.now) break;
-  }
-  return { total, steps: () => batches(verb, body) };
-}
-
-function Bulk({ verb, what, ...chosen }) {
+function Bulk({ verb, what, filters }) {
   const [alive] = useState({ now: true });
-  const [{ total, steps, error: uncounted }, setPlan] = useState({});
+  const [{ error: uncounted, ...plan }, setPlan] = useState({});
   const [progress, setProgress] = useState(null);
   useEffect(() => {
-    plan(verb, chosen, alive).then(setPlan, (error) => setPlan({ error }));
+    choose(verb, filters, alive).then(setPlan, (error) => setPlan({ error }));
     return () => (alive.now = false);
   }, []);
+  const { batches, total } = plan;
   const { busy, error, start } = useAction(async () => {
-    let sum = { seen: 0, done: progress?.done ?? 0, refused: [] };
+    let sum = progress ?? { sent: 0, seen: 0, done: 0, already: 0, inDoubt: 0, refused: [] };
     setProgress(sum);
     try {
-      for await (const { matched, done, refused = [] } of steps()) {
-        setProgress(
-          (sum = {
-            seen: sum.seen + matched,
-            done: sum.done + done,
-            refused: [...sum.refused, ...refused].slice(0, 5),
-          }),
-        );
-        if (!alive.now) break;
+      while (alive.now && sum.sent < batches.length) {
+        const { matched, done, already = 0, refused = [] } = await post(`/runs/${verb}`, { chosen: batches[sum.sent] });
+        const added = addUp(sum, { sent: 1, seen: matched, done, already });
+        setProgress((sum = { ...added, inDoubt: 0, refused: [...sum.refused, ...refused] }));
       }
-      setProgress({ ...sum, over: true });
+    } catch (failure) {
+      if (failure.inDoubt) setProgress((sum = { ...sum, inDoubt: batches[sum.sent].length }));
+      throw failure;
     } finally {
-      if (!alive.now) say(`Stopped. ${VERBS[verb].did} ${number(sum.done)} of ${count(total, "run")}.`);
+      if (!alive.now) say(`Stopped. ${account(verb, total, sum)}`);
       refresh();
     }
   });
-  const { did, means } = VERBS[verb],
-    finished = progress?.over || total === 0;
+  const finished = total === 0 || (progress && progress.sent === batches.length);
   const verdict = progress
-    ? `${did} ${number(progress.done)} of ${count(total, "run")}.`
+    ? account(verb, total, progress)
     : total === undefined
       ? "Counting…"
       : total === 0
         ? `There is no run left to ${verb}.`
         : `This will ${verb} ${count(total, "run")}: ${what}.`;
+  const problem = uncounted ? uncounted.plain : error && `${error.plain}${error.inDoubt ? " It is safe to carry on: nothing is done twice." : ""}`;
   return html`
     <p role="status"><strong>${!uncounted && verdict}</strong></p>
     ${
       progress
-        ? html`<progress class="good" value=${progress.over ? total : progress.seen} max=${total} aria-label="Progress" />`
-        : html`<p class="soft">${means}</p>`
+        ? html`
+          <progress class="good" value=${progress.seen} max=${total} aria-label="Progress" />
+          <${Refused} unable=${progress.seen - progress.done - progress.already} refused=${progress.refused} />`
+        : html`
+          <p class="soft">${filters.status === "running" ? STILL_RUNNING : VERBS[verb].means}</p>
+          ${plan.left && html`<${Remarks} verb=${verb} left=${plan.left} /><${Refused} ...${plan} />`}`
     }
-    ${progress?.refused.map(({ id, message }) => html`<p class="note warn small"><${RunLink} id=${id}>Passed over<//>: ${message}</p>`)}
-    <${Problem} error=${uncounted ?? error} />
+    <${Problem} error=${problem && { message: problem }} />
     <div class="row buttons">
-      <button class=${finished && "primary"} onClick=${close}>${finished ? "Close" : busy ? "Stop" : "Go back"}</button>
+      <button class=${finished && "primary"} onClick=${close}>${finished ? "Close" : busy ? "Stop" : progress ? "Close" : "Go back"}</button>
       ${
         total > 0 &&
         !finished &&
@@ -114,7 +116,18 @@ function Bulk({ verb, what, ...chosen }) {
     </div>`;
 }
 
-/** It acts on what matches `filters`, or on `ids`. `what` says which runs those are. */
+function Remarks({ verb, left }) {
+  const others = leftInWords(left, verb === "replay" ? ["settle", "replaying", "dismiss"] : ["settle", "replaying"]);
+  return others && html`<p class="note warn">${verb === "replay" ? "It passes over" : "That includes"} ${others}.</p>`;
+}
+
+const Refused = ({ unable, refused }) =>
+  unable > 0 &&
+  html`
+  ${refused.slice(0, REFUSALS).map(({ id, message }) => html`<p class="note warn small"><${RunLink} id=${id}>Passed over<//>: ${message}</p>`)}
+  ${unable > REFUSALS && html`<p class="soft small">${count(unable, "run")} passed over in all.</p>`}`;
+
+/** It acts on what matches `filters`, and `what` says which runs those are. */
 export const BulkButton = ({ primary, children, ...task }) =>
   useScope("operate") &&
   html`
@@ -122,7 +135,7 @@ export const BulkButton = ({ primary, children, ...task }) =>
     ${primary && html`<${Icon} name="replay" />`}${children}
   </button>`;
 
-export const describe = ({ status, trigger, unresolved, ...others }) =>
-  `the ${status} runs of ${trigger ?? "every trigger"}${Object.entries(others)
-    .map(([name, value]) => `, ${name} ${value}`)
+export const describe = ({ status, trigger, cause, ...others }) =>
+  `the ${status} runs of ${trigger ?? "every trigger"}${cause ? " with this cause" : ""}${Object.entries(others)
+    .map(([name, value]) => `, ${words(name)} ${value}`)
     .join("")}`;

@@ -1,73 +1,107 @@
-// Unresolved runs, summed up by cause.
-import { gather } from "../api.js";
-import { count, number, reveal } from "../format.js";
-import { useLive } from "../state.js";
-import { Ago, Badge, Empty, html, Loaded, RunLink } from "../ui.js";
-import { BulkButton, describe } from "./bulk.js";
+// Unresolved runs by cause, and what is left to do about each, as the API counts them.
+import { useState } from "../vendor/hooks.js";
+import { get } from "../api.js";
+import { count, number, reveal, uncoloured } from "../format.js";
+import { refresh, useLive, useMe } from "../state.js";
+import { Ago, Badge, Empty, html, Loaded, RunLink, runsLink } from "../ui.js";
+import { addUp, BulkButton, describe, leftInWords } from "./bulk.js";
+import { Settle } from "./operations.js";
 
 const SHOWN = 20;
-// An HTTP status is the cause itself. Any other word with a digit in it, or an address, differs from run to run.
-const PARTS = /(^\w+:|\b(?:http|status|code|error|errno|answered|returned)[ :=(]{1,3}\d{1,3}\b)|[\w.+@-]+/gi;
-const mask = (word, kept) => (kept || !/[\d@]/.test(word) ? word : "*");
+const MORE_PAGES = 5;
 
-const headline = (run) => (run.error ?? run.note ?? "").slice(0, 500).trim().split("\n")[0];
-
-function byCause(runs) {
-  const groups = new Map();
-  for (const run of runs) {
-    const cause = `${run.reason} ${headline(run).replace(PARTS, mask)}`;
-    (groups.get(cause) ?? groups.set(cause, []).get(cause)).push(run);
-  }
-  return [...groups].sort(([, a], [, b]) => b.length - a.length);
+/** A page counts only the runs that it read, so the pages' counts are added up. */
+async function readPages(filters, pages) {
+  const causes = new Map(),
+    whole = { replaced: 0, next: null };
+  do {
+    const { items, replaced, next, as_of } = await get("/failures", { ...filters, limit: 100, cursor: whole.next });
+    for (const part of items) {
+      const known = causes.get(part.id);
+      const sums = known && { count: known.count + part.count, left: addUp(known.left, part.left), triggers: addUp(known.triggers, part.triggers) };
+      causes.set(part.id, { ...(known ?? part), ...sums });
+    }
+    Object.assign(whole, { replaced: whole.replaced + replaced, next, as_of: whole.as_of ?? as_of });
+  } while (whole.next && --pages);
+  const items = [...causes.values()].sort((a, b) => b.count - a.count);
+  return { ...whole, items, left: items.map(({ left }) => left).reduce(addUp, {}) };
 }
 
+const canReplay = (left) => left.replay + left.replay_again > 0;
+
 /** `filters` names a status. */
-export function Failures({ filters: given }) {
-  const filters = { ...given, unresolved: true },
-    { status } = filters;
-  const pace = ({ items }) => items[0]?.replayed_by && 5000;
-  const live = useLive(JSON.stringify(filters), () => gather("/runs", filters), pace);
-  return html`<${Loaded} live=${live}>${({ items, next }) => {
-    if (!items.length && !next)
-      return html`<${Empty} title="No ${status} run is unresolved.">There is nothing to do here.<//>`;
-    const fresh = items.filter((run) => !run.replayed_by),
-      groups = byCause(fresh),
-      replayed = items.length - fresh.length;
-    const all = { filters, what: describe(filters) };
+export function Failures({ filters }) {
+  const { status, trigger } = filters,
+    { workspace } = useMe();
+  const [depth] = useState({ pages: 1 });
+  const [shown, setShown] = useState(SHOWN);
+  const pace = ({ left }) => (left.replaying ? 5000 : 15_000) * depth.pages;
+  const live = useLive(JSON.stringify(filters), () => readPages(filters, depth.pages), pace);
+  function readOn() {
+    depth.pages += MORE_PAGES;
+    refresh();
+  }
+  return html`<${Loaded} live=${live}>${({ items, left, replaced, next, as_of }) => {
+    const total = items.reduce((sum, each) => sum + each.count, 0);
+    if (!total && !next)
+      return replaced
+        ? html`<${Empty} title="${count(replaced, `${status} run`)} had a replay that failed too."><a href=${runsLink({ group: "error", trigger })}>See how it failed</a><//>`
+        : html`<${Empty} title="No ${status} run is unresolved.">There is nothing to do here in the workspace ${workspace}.<//>`;
+    // What fails after this was read has not been shown, and so is not chosen.
+    const all = { filters: { ...filters, as_of }, what: describe(filters) };
     return html`
       <section class="panel stack">
         <div class="row apart">
-          <h2>${next && "Over "}${count(items.length, `${status} run`)}${groups.length > 0 && `, ${count(groups.length, "cause")}`}</h2>
+          <h2>${next && "At least "}${count(total, `${status} run`)}, ${count(items.length, "cause")}</h2>
           <div class="row wide">
-            ${(fresh.length > 0 || next) && html`<${BulkButton} primary verb="replay" ...${all}>Replay all<//>`}
+            ${(canReplay(left) || next) && html`<${BulkButton} primary verb="replay" ...${all}>Replay all<//>`}
             <${BulkButton} verb="dismiss" ...${all}>Dismiss all<//>
           </div>
         </div>
-        ${replayed > 0 && html`<p class="note busy">${number(replayed)} replayed already. Each is resolved when a replay succeeds.</p>`}
         <ul class="causes">
-          ${groups.slice(0, SHOWN).map(([cause, runs]) => html`<${Cause} key=${cause} runs=${runs} alone=${groups.length === 1} />`)}
+          ${items.slice(0, shown).map((each) => html`<${Cause} key=${each.id} cause=${each} filters=${filters} as_of=${as_of} partial=${next} />`)}
         </ul>
-        ${groups.length > SHOWN && html`<p class="soft small">And ${count(groups.length - SHOWN, "rarer cause")}.</p>`}
-        ${next && html`<p class="soft small">These are the causes of the latest ${items.length}. Replay all and Dismiss all reach the rest too.</p>`}
+        ${items.length > shown && html`<p><button onClick=${() => setShown(items.length)}>Show ${count(items.length - shown, "rarer cause")}</button></p>`}
+        ${
+          next &&
+          html`
+          <div class="note warn row apart">
+            <span>Only the latest ${number(total)} are counted, and older runs may have other causes. The buttons reach those too.</span>
+            <button onClick=${readOn}>Count older runs</button>
+          </div>`
+        }
       </section>`;
   }}<//>`;
 }
 
-function Cause({ runs, alone }) {
-  const [latest] = runs,
-    triggers = [...new Set(runs.map((run) => run.trigger))];
-  const these = { ids: runs.map((run) => run.id), what: "those with this cause" };
+function Cause({ cause, filters: given, as_of, partial }) {
+  const { left } = cause,
+    triggers = Object.keys(cause.triggers),
+    filters = { ...given, cause: cause.id };
+  const these = { filters: { ...filters, as_of }, what: describe(filters) };
+  const error = cause.count === 1 && !cause.sample_error?.includes("\n") ? cause.sample_error : cause.error;
   return html`
     <li>
-      <strong class="figure">${number(runs.length)}<span class="unseen"> ${runs.length === 1 ? "run" : "runs"}</span></strong>
+      <strong class="figure">${number(cause.count)}${partial && "+"}<span class="unseen"> ${cause.count === 1 ? "run" : "runs"}</span></strong>
       <div class="stack tight">
-        <p class="mono">${reveal(headline(latest)) || "No error was recorded."}</p>
+        <p class="mono">${reveal(uncoloured(error ?? "")) || "No error was recorded."}</p>
         <p class="row soft small">
-          <${Badge} ...${latest} />
+          <${Badge} ...${cause} />
           <span>${triggers.slice(0, 3).join(", ")}${triggers.length > 3 && ` and ${triggers.length - 3} more`}</span>
-          <${RunLink} id=${latest.id}>Latest, <${Ago} time=${latest.ended_at} /><//>
+          <${RunLink} id=${cause.sample}>Latest, <${Ago} time=${cause.last_at} /><//>
+          ${(cause.count > 1 || partial) && html`<a href=${runsLink(filters)}>List them</a>`}
         </p>
+        ${left.replay < cause.count && html`<p class="small toned ${left.replaying === cause.count ? "busy" : "warn"}">${leftInWords(left)}</p>`}
+        ${cause.unsettled.map(
+          ({ run, job, key }) => html`
+          <div key=${run + key} class="row apart unsettled">
+            <${RunLink} id=${run}><code>${reveal(key)}</code><//><${Settle} run=${run} job=${job} name=${key} />
+          </div>`,
+        )}
       </div>
-      ${!alone && html`<div class="row"><${BulkButton} verb="replay" ...${these}>Replay<//><${BulkButton} verb="dismiss" ...${these}>Dismiss<//></div>`}
+      <div class="row">
+        ${(canReplay(left) || partial) && html`<${BulkButton} verb="replay" ...${these}>Replay<//>`}
+        <${BulkButton} verb="dismiss" ...${these}>Dismiss<//>
+      </div>
     </li>`;
 }

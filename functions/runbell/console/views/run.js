@@ -1,15 +1,12 @@
 // One run, with all that is known of it.
-import { get, jsonOf, path, post } from "../api.js";
-import { ask } from "../dialogs.js";
-import { count, duration, money, number, reveal, sentence, took, words } from "../format.js";
-import { go, useLive, useScope } from "../state.js";
+import { get, path } from "../api.js";
+import { count, duration, money, number, reveal, sentence, took, uncoloured, words } from "../format.js";
+import { useLive } from "../state.js";
 import {
   Ago,
   At,
   Badge,
-  EXACT,
   Facts,
-  Field,
   Header,
   html,
   Json,
@@ -24,34 +21,26 @@ import {
 } from "../ui.js";
 import { Proposal } from "./approvals.js";
 import { Attempts } from "./attempts.js";
-import { VERBS, verbsFor } from "./bulk.js";
+import { Operations, Settle } from "./operations.js";
 import { Questions } from "./questions.js";
 import { RunRow } from "./runs.js";
 import { Progress, Steps } from "./steps.js";
 
-const unended = (run) => verbsFor(run.status).includes("cancel");
-const pace = (run) => unended(run) && (run.status === "waiting" ? 5000 : 1500);
-
-// The waits that a person can end.
-const WAKES = { sleep: "its sleep", postponed: "its postponement", retry: "its wait for a retry" };
+const pace = (run) => (run.status === "waiting" || run.left === "replaying" ? 5000 : (!run.ended_at || run.still_running) && 1500);
+const LEFT = {
+  replay_again: "Unresolved: it is to be replayed again",
+  settle: "Unresolved: an action is to be settled",
+  replaying: "Unresolved until its replay succeeds",
+  replaced: "Unresolved: its replay failed too",
+  dismiss: "Unresolved, though its replay was dismissed",
+};
 
 export function Run({ parts: [id] }) {
   const live = useLive(id, () => get(path`/runs/${id}`), pace);
   const run = live.data;
-  const operates = useScope("operate");
   return html`
     <${Header} title=${run ? `Run of ${run.trigger}` : "Run"} back="Runs" about=${html`<code>${id}</code>`}>
-      ${operates && run?.status === "waiting" && run.wake_at && run.reason in WAKES && html`<button onClick=${() => askToWake(run)}>Wake</button>`}
-      ${
-        operates &&
-        run &&
-        verbsFor(run.status)
-          .filter((verb) => verb !== "dismiss" || run.unresolved)
-          .map(
-            (verb) => html`
-        <button class=${verb === "replay" && run.unresolved && !run.replayed_by && "primary"} onClick=${() => askTo(verb, run)}>${sentence(verb)}</button>`,
-          )
-      }
+      ${run && html`<${Operations} run=${run} />`}
     <//>
     <${Loaded} live=${live}>${(run) => html`
       <${Summary} run=${run} />
@@ -70,49 +59,22 @@ export function Run({ parts: [id] }) {
     <//>`;
 }
 
-const askTo = (verb, run) =>
-  ask(
-    `${sentence(verb)} this run?`,
-    `${sentence(verb)} run`,
-    html`
-    <p>${VERBS[verb].means}</p>
-    ${verb === "replay" && run.replayed_by && html`<p class="note warn">It has been replayed already.</p>`}
-    ${
-      verb === "replay" &&
-      run.status !== "succeeded" &&
-      html`<label class="check"><input type="checkbox" name="fresh" /> Start over, and repeat its steps and what it emitted and proposed</label>`
-    }`,
-    async ({ fresh }) => {
-      go(path`#/runs/${(await post(path`/runs/${run.id}/${verb}`, fresh ? { fresh: true } : {})).id}`);
-      return verb === "replay" ? "Replayed. This is the new run." : `${VERBS[verb].did} the run.`;
-    },
-  );
-
-const askToWake = (run) =>
-  ask(
-    "Wake this run?",
-    "Wake run",
-    html`<p>This ends ${WAKES[run.reason]} now. By itself it would go on at <${At} time=${run.wake_at} />.</p>`,
-    async () => {
-      await post(path`/runs/${run.id}/wake`);
-      return "Woke the run.";
-    },
-  );
-
 function Summary({ run }) {
   const at = (time) => time && html`<${At} time=${time} />`;
   const link = (id) => id && html`<${RunLink} id=${id}>Another run<//>`;
   const { tokens, cost_microusd: cost, actions, external_calls: calls } = run.usage;
   return html`
     <section class="panel stack" aria-label="Summary">
-      <p class="row" role="status"><${Badge} ...${run} />${run.unresolved && html`<span class="soft small">Unresolved</span>`}</p>
-      ${run.error && run.status !== "succeeded" && html`<p class="note mono problem ${tone(run.status)}">${run.error}</p>`}
+      <p class="row" role="status"><${Badge} ...${run} />${run.unresolved && html`<span class="soft small">${LEFT[run.left] ?? "Unresolved"}</span>`}</p>
+      ${run.still_running && html`<p class="note warn">Its code is still running. It can begin no action, and its outcome will be discarded.</p>`}
+      ${run.error && run.status !== "succeeded" && html`<p class="note mono problem ${tone(run.status)}">${uncoloured(run.error)}</p>`}
       ${run.note && html`<p>${sentence(reveal(run.note))}</p>`}
       ${run.waits_for?.cases && html`<${Progress} ...${run.waits_for.cases} />`}
       <${Omitted} of=${run} />
       <${Facts} of=${{
         Trigger: html`<a href=${runsLink({ trigger: run.trigger })}>${run.trigger}</a>`,
         Job: run.job,
+        Cause: run.unresolved && html`<a href=${runsLink({ status: run.status, cause: run.cause })}>Runs that failed alike</a>`,
         Pool: run.pool && html`<a href="#/runners">${run.pool}</a>`,
         Runner: run.runner,
         "Scheduled for": at(run.scheduled_for),
@@ -147,33 +109,12 @@ const Actions = ({ run }) => html`
             <${Badge} status=${action.state} /><code>${action.key}</code>
             <span class="soft small"><${Ago} time=${action.at} />${action.settled_by && `, settled by ${action.settled_by}`}</span>
           </p>
-          ${action.state === "unknown" && html`<${Settle} job=${action.job} name=${action.key} />`}
+          ${action.state === "unknown" && html`<${Settle} run=${run.id} job=${action.job} name=${action.key} />`}
         </div>
         ${action.result != null && html`<${Json} label="Result of ${action.key}" value=${action.result} />`}
       </div>`,
     )}
   <//>`;
-
-function Settle({ job, name }) {
-  const question = html`
-    <p>Nobody knows whether <code>${name}</code> took effect. Look in the system that it acts on, then say. The run resumes.</p>
-    <fieldset class="stack tight">
-      <legend>What happened</legend>
-      <label class="check"><input type="radio" name="happened" value="yes" required />It happened: never do it again</label>
-      <label class="check"><input type="radio" name="happened" value="no" />It did not happen: let the job do it</label>
-    </fieldset>
-    <${Field} label="Result" name="result" class="mono" hint="JSON that the job gets back, if it happened. Optional." ...${EXACT} />`;
-  async function settle({ happened, result }) {
-    const body =
-      happened === "yes" ? { happened: true, result: jsonOf(result, "The result", null) } : { happened: false };
-    await post(path`/jobs/${job}/actions/${name}/settle`, body);
-    return "Settled. The run resumes.";
-  }
-  return (
-    useScope("operate") &&
-    html`<button class="primary" onClick=${() => ask("Did it happen?", "Settle", question, settle)}>Settle</button>`
-  );
-}
 
 function Event({ run: { event, event_refs: refs } }) {
   if (!event) return html`<${Section} title="Event"><p class="soft">It has expired.</p><//>`;

@@ -1,7 +1,7 @@
 // The list of runs, with its filters.
 import { useLayoutEffect, useRef, useState } from "../vendor/hooks.js";
 import { gather, get, path } from "../api.js";
-import { brief, money, sentence, took } from "../format.js";
+import { brief, money, sentence, took, uncoloured, words } from "../format.js";
 import { go, useLive } from "../state.js";
 import { Ago, Badge, Empty, EXACT, Field, Header, here, html, Loaded, options, Pager, Tabs } from "../ui.js";
 import { BulkButton, describe, verbsFor } from "./bulk.js";
@@ -12,17 +12,18 @@ const RARE = ["job", "reason", "event_id", "since", "until"];
 
 export function Runs({ query }) {
   const filters = Object.fromEntries(
-    ["trigger", "status", ...RARE].filter((name) => query[name]).map((name) => [name, query[name]]),
+    ["trigger", "status", "cause", ...RARE].filter((name) => query[name]).map((name) => [name, query[name]]),
   );
   const grouped = query.group === "error";
   const tabs = [
     ["All runs", here({ group: null }), !grouped],
-    ["Failures by cause", here({ group: "error", status: null }), grouped],
+    ["Failures by cause", here({ group: "error", status: null, cause: null }), grouped],
   ];
   return html`
     <${Header} title="Runs" />
     <${Tabs} label="How to show runs" tabs=${tabs} />
     <${Filters} filters=${filters} statuses=${!grouped} />
+    ${filters.cause && html`<p class="note idle">These are the runs of one cause. <a href=${here({ cause: null })}>Show the others too</a></p>`}
     ${
       grouped
         ? ["dead", "escalated"].map((status) => html`<${Failures} filters=${{ ...filters, status }} />`)
@@ -33,6 +34,14 @@ export function Runs({ query }) {
 const localTime = (time) => {
   const instant = new Date(time);
   return isNaN(instant) ? "" : new Date(instant - instant.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+};
+
+const instant = (value, add) => new Date(Number(new Date(value)) + add).toISOString();
+// What each field's text means to the API.
+const TYPED = {
+  since: (value) => instant(value, 0),
+  until: (value) => instant(value, 59_999), // The field has no seconds, so it stands for its whole minute.
+  reason: (value) => value.split(":").at(-1).trim().toLowerCase().replace(/\s+/g, "_"), // As a badge has it.
 };
 
 function Filters({ filters, statuses }) {
@@ -52,10 +61,7 @@ function Filters({ filters, statuses }) {
   const choose = ({ target }) => go(here({ [target.name]: target.value }));
   function apply(event) {
     event.preventDefault();
-    const given = [...new FormData(event.target)].map(([name, value]) => [
-      name,
-      value && ["since", "until"].includes(name) ? new Date(value).toISOString() : value.trim(),
-    ]);
+    const given = [...new FormData(event.target)].map(([name, value]) => [name, value && (TYPED[name]?.(value) ?? value.trim())]);
     go(here(Object.fromEntries(given)));
   }
   return html`
@@ -76,7 +82,7 @@ function Filters({ filters, statuses }) {
         <summary class="soft small">More filters</summary>
         <form class="fields" ref=${form} onSubmit=${apply}>
           <${Field} label="Job" name="job" defaultValue=${filters.job ?? ""} ...${EXACT} />
-          <${Field} label="Reason" name="reason" defaultValue=${filters.reason ?? ""} ...${EXACT} />
+          <${Field} label="Reason" name="reason" defaultValue=${words(filters.reason ?? "")} ...${EXACT} />
           <${Field} label="Event id" name="event_id" defaultValue=${filters.event_id ?? ""} ...${EXACT} />
           <${Field} label="Since" name="since" type="datetime-local" defaultValue=${localTime(filters.since)} />
           <${Field} label="Until" name="until" type="datetime-local" defaultValue=${localTime(filters.until)} />
@@ -97,7 +103,7 @@ export function RunList({ filters, cursor }) {
       <div class="row">
         ${verbsFor(filters.status).map(
           (verb) => html`
-          <${BulkButton} verb=${verb} filters=${filters} what=${describe(filters)}>${sentence(verb)} all that match<//>`,
+          <${BulkButton} verb=${verb} filters=${{ ...filters, ...(!cursor && { until: items[0].created_at }) }} what=${describe(filters)}>${sentence(verb)} all that match<//>`,
         )}
       </div>`
     }
@@ -122,7 +128,8 @@ function gist(run) {
       : run.replayed_by
         ? "Replayed. "
         : "";
-  return fate + brief(run.status === "succeeded" ? run.result : (run.error ?? run.note));
+  if (run.still_running) return "Its code is still running.";
+  return fate + brief(run.status === "succeeded" ? run.result : uncoloured(run.error ?? run.note ?? ""));
 }
 
 export const RunRow = ({ run, current }) => html`

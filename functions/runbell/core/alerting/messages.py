@@ -147,6 +147,7 @@ def word(engine: Engine, message: Message) -> Worded:
     alert = f"alerts/{message.kind}/{quote(message.subject, ':@')}"
     place = f"runs/{quote(message.run)}" if message.run else "" if message.kind == "drill" else alert
     place = f"questions/{message.question}" if message.question else place
+    place += "" if message.kind == "drill" else f"?workspace={message.workspace}"
     where = f"({message.workspace})" + (f", part {message.part}" if message.part else "")
     if message.kind == "report":
         return _worded(engine, name, f"Report: {message.subject} {where}", message.reason, place)

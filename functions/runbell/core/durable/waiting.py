@@ -69,11 +69,7 @@ def on_run_due(engine: Engine, run: Run) -> None:
 
 def wake(engine: Engine, run: Run) -> Run:
     """For a person: end a sleep, a postponement or a retry's wait now."""
-    if (
-        run["status"] != "waiting"
-        or run["reason"] not in ("sleep", "postponed", "retry")
-        or "wake_at" not in run
-    ):
+    if run["status"] != "waiting" or run["reason"] not in states.WAKES or "wake_at" not in run:
         state = ": ".join(filter(None, (run["status"], run.get("reason"))))
         raise Conflict(
             f"run {run['sk']} is {state}: only a sleep, a postponement or a retry's wait can be woken"

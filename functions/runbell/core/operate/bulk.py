@@ -4,18 +4,20 @@ Runs go from newer to older, so those that a batch makes never join the batches 
 older to newer, as they would have been matched.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import partial
+from typing import Literal
 
-from runbell.core.operate import browsing, listing, operations, replaying
-from runbell.core.runs import replays
+from runbell.aws.writes import key_of
+from runbell.core.operate import browsing, listing, marks, operations, replaying, todo
 from runbell.core.store import catalog, run_items, sources, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, Refused
 from runbell.core.store.records import Run
 
 BATCH = 200
+Verb = Literal["replay", "cancel", "dismiss"]
 
 
 @dataclass(frozen=True)
@@ -24,18 +26,36 @@ class Outcome:
     done: int
     following: str | None
     refused: list[dict[str, str]] = field(default_factory=list)
+    already: int = 0
+
+
+@dataclass(frozen=True)
+class Plan:
+    runs: list[Run]
+    refused: list[dict[str, str]]
+    following: str | None
+    unresolved: list[todo.Standing]
+    """Those that the filters match, whether or not the operation takes them."""
 
 
 @dataclass(frozen=True)
 class _Operation:
     apply: Callable[..., Run]
     statuses: frozenset[str]
+    is_done: Callable[[Run], bool]
+    """Asked of a run that has changed since it was chosen."""
 
 
 _OPERATIONS = {
-    "replay": _Operation(partial(replaying.replay, in_bulk=True), states.ENDED),
-    "cancel": _Operation(operations.cancel, frozenset(states.REASONS) - states.ENDED),
-    "dismiss": _Operation(operations.dismiss, states.BAD),
+    "replay": _Operation(
+        partial(replaying.replay, in_bulk=True),
+        states.ENDED,
+        lambda run: "replayed_by" in run and "dismissed_by" not in run and run["status"] in states.ENDED,
+    ),
+    "cancel": _Operation(
+        operations.cancel, frozenset(states.REASONS) - states.ENDED, lambda run: run["status"] == "cancelled"
+    ),
+    "dismiss": _Operation(operations.dismiss, states.BAD, lambda run: "dismissed_by" in run),
 }
 
 
@@ -48,53 +68,76 @@ class _Wanted(listing.Filters):
         dry = run.get("reason") == "dry_run" and self.reason is None
         return super().admit(run) and not (dry and self.replaying)
 
-
-def _has_other_run(engine: Engine, run: Run) -> bool:
-    """Of an event's runs only the latest is replayed, and none while one is going."""
-    if not run.keys() & {"replayed_by", "replay_of", "related", "absorbed"}:
-        return False  # It is its event's only run, as most are.
-    family = replays.Family.of(engine, run)
-    return family.has_replaced(run) or family.unended() is not None
+    def takes(self, later: Run) -> bool:
+        return self.admit(later) and (self.until is None or later["created_at"] <= self.until)
 
 
-def on_runs(
-    engine: Engine,
-    workspace: str,
-    verb: str,
-    filters: listing.Filters,
-    cursor: str | None,
-    *,
-    by: str,
-    dry_run: bool,
-    **options: bool,
-) -> Outcome:
-    operation = _OPERATIONS[verb]
-    if filters.status not in operation.statuses:
-        allowed = ", ".join(sorted(operation.statuses))
+def plan(engine: Engine, workspace: str, verb: Verb, filters: listing.Filters, cursor: str | None) -> Plan:
+    """The next runs that the operation would take, one for each event."""
+    filters, statuses = filters.implied(), _OPERATIONS[verb].statuses
+    if filters.status is None:
+        raise Refused("status is missing: give it, or a cause")
+    if filters.status not in statuses:
+        allowed = ", ".join(sorted(statuses))
         raise Refused(f"status: {verb} does not apply to {filters.status} runs, only to {allowed}")
-    wanted = asdict(filters)
-    if filters.status in states.BAD:
-        if filters.unresolved is False:
-            return Outcome(0, 0, None)
-        wanted["unresolved"] = True
-    found, following = listing.runs(
-        engine, workspace, _Wanted(**wanted, replaying=verb == "replay"), BATCH, cursor
+    is_bad = filters.status in states.BAD
+    if is_bad and filters.unresolved is False:
+        return Plan([], [], None, [])
+    wanted = _Wanted(**asdict(filters) | ({"unresolved": True} if is_bad else {}), replaying=verb == "replay")
+    found, following = listing.runs(engine, workspace, wanted, BATCH, cursor)
+    if verb == "cancel":
+        return Plan(found, [], following, [])
+    standings = todo.of_each(engine, found)
+    if verb == "dismiss":  # An earlier run goes with a later one that is dismissed.
+        taken = [each for each in standings if not any(map(wanted.takes, each.later))]
+        return Plan([each.run for each in taken], [], following, taken)
+    runs = [each.run for each in standings if each.todo in todo.REPLAYABLE]
+    obstacles = {run["sk"]: why for run in runs if (why := replaying.obstacle(engine, None, run))}
+    refused = [{"id": id, "message": why} for id, why in obstacles.items()]
+    return Plan(
+        [run for run in runs if run["sk"] not in obstacles], refused, following, standings if is_bad else []
     )
-    if verb == "replay":
-        others = engine.each(partial(_has_other_run, engine), found)
-        found = [run for run, has_other in zip(found, others, strict=True) if not has_other]
 
-    def one(run: Run) -> dict[str, str] | None:
+
+def carry_out(engine: Engine, verb: Verb, planned: Plan, *, by: str, **options: bool) -> Outcome:
+    tried = _on_each(engine, verb, [(run, marks.of(run)) for run in planned.runs], by=by, **options)
+    return _with_refused(tried, planned.refused, planned.following)
+
+
+def on_chosen(
+    engine: Engine, workspace: str, verb: Verb, chosen: Mapping[str, str], *, by: str, **options: bool
+) -> Outcome:
+    """`chosen` has each run's mark by its id. Sent again, it does nothing twice."""
+    found = run_items.many(engine, workspace, chosen)
+    tried = _on_each(engine, verb, [(run, chosen[id]) for id, run in found.items()], by=by, **options)
+    gone = [{"id": id, "message": f"there is no run {id}"} for id in chosen if id not in found]
+    return _with_refused(tried, gone, None)
+
+
+def _with_refused(tried: Outcome, refused: list[dict[str, str]], following: str | None) -> Outcome:
+    return Outcome(
+        tried.matched + len(refused), tried.done, following, refused + tried.refused, tried.already
+    )
+
+
+def _on_each(engine: Engine, verb: Verb, seen: list[tuple[Run, str]], *, by: str, **options: bool) -> Outcome:
+    operation = _OPERATIONS[verb]
+
+    def one(each: tuple[Run, str]) -> Literal["done", "already"] | dict[str, str]:
+        run, mark = each
         try:
-            operation.apply(engine, run, by=by, **options)
+            marks.check(run, mark)
+            operation.apply(engine, run, by=by, seen=mark, **options)
         except Conflict as conflict:
+            now = run if marks.of(run) != mark else engine.table.get(key_of(run)) or run
+            if marks.of(now) != mark and operation.is_done(now):
+                return "already"
             return {"id": run["sk"], "message": str(conflict)}
-        return None
+        return "done"
 
-    if dry_run:
-        return Outcome(len(found), 0, following)
-    refused = [each for each in engine.each(one, found) if each]
-    return Outcome(len(found), len(found) - len(refused), following, refused)
+    ends = engine.each(one, seen)
+    refused = [each for each in ends if isinstance(each, dict)]
+    return Outcome(len(ends), ends.count("done"), None, refused, ends.count("already"))
 
 
 def replay_events(

@@ -2,12 +2,14 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
+from typing import Self
 
 from runbell.core.deploy import triggers
 from runbell.core.intake import events
-from runbell.core.runs import waits
+from runbell.core.operate import todo
+from runbell.core.runs import causes, waits
 from runbell.core.store import keys, paging, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.paging import Page
@@ -28,6 +30,17 @@ class Filters:
     until: int | None = None
     """Both are of `created_at`, and inclusive."""
     unresolved: bool | None = None
+    cause: str | None = None
+    as_of: int | None = None
+    """Leaves out the runs that were made, or ended, after this time."""
+
+    def implied(self) -> Self:
+        """A cause has one status, and stands for unresolved runs unless others are asked for."""
+        if self.cause is None:
+            return self
+        status = causes.status_of(self.cause)
+        unresolved = status in states.BAD if self.unresolved is None else self.unresolved
+        return replace(self, status=self.status or status, unresolved=unresolved)
 
     def admit(self, run: Run) -> bool:
         actual = {
@@ -37,7 +50,11 @@ class Filters:
             "reason": run.get("reason"),
             "unresolved": "unresolved" in run,
         }
-        return all(getattr(self, name) in (None, value) for name, value in actual.items())
+        return (
+            all(getattr(self, name) in (None, value) for name, value in actual.items())
+            and (self.as_of is None or run.get("ended_at", run["created_at"]) <= self.as_of)
+            and (self.cause is None or ((cause := causes.of(run)) is not None and cause.id == self.cause))
+        )
 
 
 def found(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, Run]:
@@ -49,14 +66,25 @@ def found(engine: Engine, workspace: str, ids: Iterable[str]) -> dict[str, Run]:
 def runs(
     engine: Engine, workspace: str, filters: Filters, limit: int, cursor: str | None = None
 ) -> Page[Run]:
+    filters = filters.implied()
+
+    def load(batch: list[Row]) -> list[Run]:
+        stored = found(engine, workspace, (each["sk"] for each in batch)).values()
+        kept = [run for run in stored if filters.admit(run)]
+        if filters.cause and filters.unresolved:  # As a cause is counted: each event once.
+            return [each.run for each in todo.of_each(engine, kept) if each.todo != "replaced"]
+        return kept
+
+    page = 100 if filters.cause else 0  # Its runs may be few among many.
+    return paging.page(entries(engine, workspace, filters, cursor, max(limit + 2, page)), load, limit, None)
+
+
+def entries(engine: Engine, workspace: str, filters: Filters, cursor: str | None, page: int) -> Iterator[Row]:
+    """The keys of the runs that `filters` may admit, newest first."""
     low, high = keys.between(filters.since, filters.until, cursor)
-
-    def load(entries: list[Row]) -> Iterator[Run]:
-        stored = found(engine, workspace, (each["sk"] for each in entries)).values()
-        return (run for run in stored if filters.admit(run))
-
-    entries = _candidates(engine, workspace, filters, low, high, limit + 2)
-    return paging.page((each for each in entries if each["sk"] >= low), load, limit, high)
+    return (
+        each for each in _candidates(engine, workspace, filters, low, high, page) if low <= each["sk"] < high
+    )
 
 
 def _candidates(

@@ -1,6 +1,7 @@
 """What an operator does to runs: cancel, dismiss, resume, run now and dry run. Each records who did it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
@@ -9,7 +10,8 @@ from runbell.config.compiled import TriggerDefinition
 from runbell.core.alerting import alerts
 from runbell.core.delivery import paused
 from runbell.core.intake import events
-from runbell.core.runs import admission, lines, moves, slots, unresolved
+from runbell.core.operate import marks
+from runbell.core.runs import admission, lines, moves, replays, slots, unresolved
 from runbell.core.store import blobs, catalog, keys, names, run_items, sources, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
@@ -37,12 +39,13 @@ def active_trigger(engine: Engine, workspace: str, name: str) -> TriggerDefiniti
     return catalog.definition(item)
 
 
-def cancel(engine: Engine, run: Run, *, by: str) -> Run:
+def cancel(engine: Engine, run: Run, *, by: str, seen: str | None = None) -> Run:
     """Code that is running is not interrupted, but from now on it can decide nothing."""
 
     def change(current: Run) -> Run:
         if current["status"] in states.ENDED:
             raise Conflict(f"run {run['sk']} has ended already: it is {current['status']}")
+        marks.check(current, seen)
         holds = slots.held_by(current) if current["status"] == "running" else ()
         return moves.move(
             engine, current, moves.Move("cancelled", None, {"cancelled_by": by, "note": ABSENT}, holds)
@@ -51,10 +54,14 @@ def cancel(engine: Engine, run: Run, *, by: str) -> Run:
     return _persist(run, change)
 
 
-def dismiss(engine: Engine, run: Run, *, by: str) -> Run:
+def dismiss(engine: Engine, run: Run, *, by: str, seen: str | None = None) -> Run:
+    """The earlier runs of its event go with it, and go first, so that a failure leaves this one listed."""
     if run["status"] not in states.BAD:
         raise Conflict(f"run {run['sk']} is {run['status']}: only a dead or escalated run can be dismissed")
-    return unresolved.resolve(engine, run, {"dismissed_by": by})
+    marks.check(run, seen)
+    for earlier in replays.Family.of(engine, run).before(run) if "replay_of" in run else ():
+        unresolved.resolve(engine, earlier, {"dismissed_by": by})
+    return unresolved.resolve(engine, run, {"dismissed_by": by}, partial(marks.check, seen=seen))
 
 
 def run_now(

@@ -7,6 +7,7 @@ from runbell.aws.writes import ABSENT, EXISTS, Key, Update, key_of, present
 from runbell.config.compiled import Matching, Route, TriggerDefinition
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
+from runbell.core.operate import marks
 from runbell.core.runs import journal, moves, replays
 from runbell.core.runs.replays import Family
 from runbell.core.store import catalog, keys, names, run_items, sources, states
@@ -25,6 +26,7 @@ def replay(
     request: str | None = None,
     in_bulk: bool = False,
     case: str | None = None,
+    seen: str | None = None,
 ) -> Run:
     """Returns the new run. A `request` that is sent again gets the run that it made the first time."""
     mark = keys.digest(request) if request else ABSENT
@@ -33,6 +35,7 @@ def replay(
         run, *later = family.since(run)
         if mark and (made := _made_by(mark, run, later)):
             return made
+        marks.check(run, seen)
         event = _check(family, run, fresh=fresh, in_bulk=in_bulk)
         fields: Run = {"by": by, "request": mark, "fresh": fresh or run["status"] == "succeeded" or ABSENT}
         fields |= {"case": case} if case else {}
@@ -41,6 +44,17 @@ def replay(
         except ConditionFailed:
             pause(tries)
     raise Conflict(f"run {run['sk']} has expired, or keeps changing: look at it again")
+
+
+def obstacle(engine: Engine, family: Family | None, run: Run, *, fresh: bool = False) -> str | None:
+    """Why a replay would be refused now. With no `family`, only the run's trigger and job are asked."""
+    try:
+        if family:
+            _check(family, run, fresh=fresh, in_bulk=False)
+        _trigger(engine, run)
+    except Conflict as conflict:
+        return str(conflict)
+    return None
 
 
 def _make(engine: Engine, family: Family, run: Run, event: Event, fields: Run) -> Run:

@@ -10,7 +10,7 @@ from runbell.aws.writes import key_of
 from runbell.core.delivery import proposals
 from runbell.core.intake import events
 from runbell.core.operate import transcripts
-from runbell.core.runs import actions, claims, moves
+from runbell.core.runs import actions, causes, claims, moves
 from runbell.core.store import blobs, catalog, keys, names, records, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.states import Reason, Status
@@ -78,6 +78,9 @@ class Run(Bulky, RunBrief):
     result: Any
     error: str | None = None
     note: str | None = Field(None, description="Why it waits or was skipped, in words.")
+    cause: str | None = Field(None, description="An id that it shares with the runs that failed as it did.")
+    cause_text: str | None = Field(None, description="Its error, less what varies between those runs.")
+    still_running: bool | None = optional("It was cancelled as it ran, and its code has not stopped yet.")
     usage: RunUsage
     unresolved: bool = False
     scheduled_for: Time | None = None
@@ -98,6 +101,9 @@ class Run(Bulky, RunBrief):
     def of(cls, engine: Engine, run: records.Run, **more: Any) -> Self:
         named = {"id": run["sk"], "event_id": run.get("event_id", run["event"])}
         named |= _called(engine, run, trigger=keys.name_of(run), job=run["job"])
+        if cause := causes.of(run):
+            named |= {"cause": cause.id, "cause_text": cause.text}
+        more["still_running"] = (run["status"] == "cancelled" and "lease_until" in run) or None
         return cls.build(run, **named, result=blobs.unpack_json(engine, run.get("result")), usage=run, **more)
 
 
@@ -217,7 +223,7 @@ class RunInFull(Run):
 
 def _history(engine: Engine, run: records.Run) -> list[Attempt]:
     stored = blobs.entries(engine, run.get("history", ()))
-    if run["status"] == "running":
+    if run["status"] == "running" or (run["status"] == "cancelled" and "lease_until" in run):
         stored.append(_under_way(engine, run))
     told = transcripts.of_attempts(engine, run, stored)
     return [Attempt.build(entry, transcript=part or None) for entry, part in zip(stored, told, strict=True)]

@@ -3,7 +3,7 @@
 A key that is still `begun` when its attempt is over has an unknown outcome, until a person settles it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -37,15 +37,24 @@ def run_partition(run: Run) -> str:
 
 def of_run(engine: Engine, run: Run, names: Sequence[str]) -> list[Action]:
     """Each key as this run must see it. What it did under an earlier job counts as done under this one."""
-    jobs = dict.fromkeys([run["job"], *sorted(run.get("earlier_jobs", ()))])
-    places = [[key(keys.workspace_of(run), job, name) for job in jobs] for name in names]
-    stored: dict[Key, Action] = engine.table.get_many(at for each in places for at in each)
+    return of_runs(engine, [(run, names)])[0]
+
+
+def of_runs(engine: Engine, wanted: Sequence[tuple[Run, Sequence[str]]]) -> list[list[Action]]:
+    """`of_run` for several, read together."""
+
+    def places_of(run: Run, name: str) -> list[Key]:
+        jobs = dict.fromkeys([run["job"], *sorted(run.get("earlier_jobs", ()))])
+        return [key(keys.workspace_of(run), job, name) for job in jobs]
+
+    places = [[places_of(run, name) for name in names] for run, names in wanted]
+    stored: dict[Key, Action] = engine.table.get_many(at for own in places for each in own for at in each)
 
     def choose(own: Key, *earlier: Key) -> Action:
         taken = (stored[at] for at in (own, *earlier) if at in stored and stored[at]["state"] != "undone")
         return next(taken, None) or stored.get(own) or Action(pk=own.pk, sk=own.sk)
 
-    return [choose(*each) for each in places]
+    return [[choose(*each) for each in own] for own in places]
 
 
 def mark_job(engine: Engine, job: Job) -> Job:
@@ -135,14 +144,16 @@ def awaiting(action: Action, run: Run) -> Update:
     )
 
 
-def settle(
-    engine: Engine, workspace: str, job: str, name: str, happened: bool, result: Any, *, by: str
-) -> Action:
-    """Say whether an action happened, and resume the runs that were escalated over it."""
-    at = key(workspace, job, name)
-    item: Action | None = engine.table.get(at) if keys.is_name(job) else None
+def get(engine: Engine, workspace: str, job: str, name: str) -> Action:
+    item: Action | None = engine.table.get(key(workspace, job, name)) if keys.is_name(job) else None
     if item is None:
         raise NotFound(f"this job has no action {name[:80]!r}")
+    return item
+
+
+def settle(engine: Engine, item: Action, happened: bool, result: Any, *, by: str) -> Action:
+    """Say whether an action happened, and resume the runs that were escalated over it."""
+    at, workspace = key_of(item), keys.workspace_of(item)
     if item["state"] != "begun":
         resume(engine, workspace, {"action": list(at)})
         known = "happened" if item["state"] == "done" else "did not happen"
@@ -159,27 +170,32 @@ def settle(
     return item | changes
 
 
+def resumable(engine: Engine, action: Action) -> Iterator[tuple[Run, replays.Family]]:
+    """The runs that go on once the action's outcome is known. Each is judged only when it is asked for."""
+    for run in run_items.many(engine, keys.workspace_of(action), action.get("waiters", ())).values():
+        if run.get("unresolved") and action["key"] in run.get("unknown", ()):
+            family = replays.Family.of(engine, run)
+            if not family.unended() and not family.has_replaced(run):
+                yield run, family
+
+
 def resume(engine: Engine, workspace: str, effect: Effect) -> None:
     at = Key(*effect["action"])
     action: Action = engine.table.get(at) or Action()
     waiters = action.get("waiters", set())
     if not waiters or action["state"] == "begun":
         return
-    for run in run_items.many(engine, workspace, waiters).values():
-        if not run.get("unresolved") or action["key"] not in run.get("unknown", ()):
-            continue
-        family = replays.Family.of(engine, run)
-        if not family.unended() and not family.has_replaced(run):
-            changes: Run = {"unknown": ABSENT, "note": ABSENT, "ready_at": engine.now()}
-            changes["order"] = keys.run_id(engine.stamp(), keys.name_of(run))  # It joins the back at its key.
-            if len(family.runs) > 1:  # A replay may have kept more before it was cancelled.
-                changes |= replays.going_on(engine, key_of(run), family.since(run))
-            move = moves.Move("queued", None, changes, writes=family.unchanged(run))
-            if "journal" not in run and (taken := journal.inherited(family.since(run))):
-                changes["journal"] = taken
-            move.places = _keys_of(engine, run, family.event)
-            moves.move(engine, run, move)
-            alerts.nudge(engine, workspace, "escalated", keys.name_of(run))
+    for run, family in resumable(engine, action):
+        changes: Run = {"unknown": ABSENT, "note": ABSENT, "ready_at": engine.now()}
+        changes["order"] = keys.run_id(engine.stamp(), keys.name_of(run))  # It joins the back at its key.
+        if len(family.runs) > 1:  # A replay may have kept more before it was cancelled.
+            changes |= replays.going_on(engine, key_of(run), family.since(run))
+        move = moves.Move("queued", None, changes, writes=family.unchanged(run))
+        if "journal" not in run and (taken := journal.inherited(family.since(run))):
+            changes["journal"] = taken
+        move.places = _keys_of(engine, run, family.event)
+        moves.move(engine, run, move)
+        alerts.nudge(engine, workspace, "escalated", keys.name_of(run))
     engine.table.attempt(Update(at, discard={"waiters": waiters}, expect={"token": action["token"]}))
 
 

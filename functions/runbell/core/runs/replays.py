@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 from runbell.aws.writes import ABSENT, EXISTS, ConditionCheck, Key, Update, Write, key_of
@@ -23,6 +24,11 @@ def kept(engine: Engine, run: Run) -> list[Request]:
     return blobs.entries(engine, run.get("kept", ()))
 
 
+def is_alone(run: Run) -> bool:
+    """It is its event's only run, as most are, so its family need not be read."""
+    return not run.keys() & {"replayed_by", "replay_of", "related", "absorbed"}
+
+
 @dataclass(frozen=True)
 class Family:
     event: Event | None
@@ -36,17 +42,40 @@ class Family:
 
     @classmethod
     def of(cls, engine: Engine, run: Run) -> Self:
-        workspace, trigger = keys.workspace_of(run), keys.name_of(run)
-        event = events.get(engine, workspace, run["event"])
+        return cls.of_each(engine, [run])[0]
 
-        def load(ids: Iterable[str]) -> list[Run]:
-            own = (each for each in ids if keys.trigger_of(each) == trigger)
-            return list(run_items.many(engine, workspace, own).values())
+    @classmethod
+    def of_each(cls, engine: Engine, runs: Sequence[Run]) -> list[Self]:
+        """Of runs of one workspace, read together."""
+        if not runs:
+            return []
+        workspace = keys.workspace_of(runs[0])
+        stored = engine.table.get_many(events.key(workspace, run["event"]) for run in runs)
+        their: list[Event | None] = [stored.get(events.key(workspace, run["event"])) for run in runs]
 
-        runs = load([*(events.run_ids(engine, event) if event else ()), run["sk"]])
-        given_to = load(each["related"] for each in runs if (each["status"], each.get("reason")) == _GIVEN)
-        leader = cls.of(engine, given_to[0]) if given_to else None
-        return cls(event, runs, leader, load(event.get("beside", ()) if event else ()))
+        def load(ids: Iterable[Iterable[str]]) -> list[list[Run]]:
+            """For each of `runs`, those of its ids that are on its trigger."""
+            own = [
+                [id for id in dict.fromkeys(each) if keys.trigger_of(id) == keys.name_of(run)]
+                for run, each in zip(runs, ids, strict=True)
+            ]
+            found = run_items.many(engine, workspace, chain(*own))
+            return [[found[id] for id in each if id in found] for each in own]
+
+        members = load(
+            [*(events.run_ids(engine, event) if event else ()), run["sk"]]
+            for run, event in zip(runs, their, strict=True)
+        )
+        given_to = load(
+            [each["related"] for each in family if (each["status"], each.get("reason")) == _GIVEN]
+            for family in members
+        )
+        leaders = iter(cls.of_each(engine, [each[0] for each in given_to if each]))
+        beside = load(event.get("beside", ()) if event else () for event in their)
+        return [
+            cls(event, family, next(leaders) if led else None, others)
+            for event, family, led, others in zip(their, members, given_to, beside, strict=True)
+        ]
 
     def unended(self) -> Run | None:
         """One that is cancelled as it runs has not ended until its code has stopped."""
@@ -58,6 +87,9 @@ class Family:
         ids = [each["sk"] for each in self.runs]
         return self.runs[ids.index(run["sk"]) :] if run["sk"] in ids else [run]
 
+    def before(self, run: Run) -> list[Run]:
+        return self.runs[: len(self.runs) - len(self.since(run))]
+
     def has_replaced(self, run: Run) -> bool:
         """A later run that was skipped or cancelled takes the place only of one that ended the same way."""
         later = {each["status"] for each in self.since(run)[1:]}
@@ -66,7 +98,7 @@ class Family:
     def round(self, run: Run) -> list[Run]:
         """The runs that share this one's work: all since the last success or fresh start before it."""
         found = self.since(run)
-        for earlier in reversed(self.runs[: len(self.runs) - len(found)]):
+        for earlier in reversed(self.before(run)):
             if "fresh" in found[0] or earlier["status"] == "succeeded":
                 return found
             found.insert(0, earlier)

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections.abc import Callable
 from typing import Any
 
 from runbell.aws.table import ConditionFailed
@@ -63,14 +64,17 @@ def nudge(engine: Engine, run: Run) -> None:
     alerts.nudge(engine, keys.workspace_of(run), _KINDS[run["status"]], keys.name_of(run))
 
 
-def resolve(engine: Engine, run: Run, changes: Run) -> Run:
-    """Returns the run as it then is, which is resolved whether or not it was this call that did it."""
+def resolve(engine: Engine, run: Run, changes: Run, check: Callable[[Run], None] = lambda run: None) -> Run:
+    """Returns the run as it then is, which is resolved whether or not it was this call that did it.
+
+    `check` is shown the run each time that it turns out to have changed, and may raise.
+    """
     while run.get("unresolved"):
         try:
             run = moves.amend(engine, run, changes | {"unresolved": ABSENT})
             nudge(engine, run)
         except ConditionFailed as failure:
-            run = failure.old
+            check(run := failure.old)
     return run
 
 

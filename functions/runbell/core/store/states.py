@@ -58,6 +58,9 @@ HOLDS: tuple[Reason, ...] = ("paused", "connection", "budget")
 BLOCKED: tuple[Reason, ...] = ("capacity", "rate", "runner", *HOLDS)
 """Those of a run that is ready. The others are waits that the run or its trigger asked for."""
 
+WAKES = {"sleep": "its sleep", "postponed": "its postponement", "retry": "its wait for a retry"}
+"""The waits that a person can end, each in words."""
+
 ENDED = frozenset({"succeeded", "skipped", "cancelled", "dead", "escalated"})
 BAD = frozenset({"dead", "escalated"})
 """These are unresolved until they are dismissed or a replay succeeds."""

@@ -1,0 +1,138 @@
+"""An error's text, less what differs between two failures that have one cause.
+
+Statuses, errnos, key names, fields and error types stay. Ids, names, addresses, times and amounts go. Whatever
+could be either stays, since an operator can dismiss two groups in turn, but cannot take one apart.
+"""
+
+import re
+from http import HTTPStatus
+
+from runbell.parsing.text import uncoloured
+
+_READ, _KEPT = 2000, 600
+_STATUSES = {str(each) for each in (*HTTPStatus, 499, *range(520, 531)) if each >= 300}
+
+_PARTY = (
+    "customer|client|user|username|supplier|vendor|account|tenant|company|organi[sz]ation|org|team|person"
+    "|employee|member|contact|recipient|payee|patient|author|owner|merchant|partner|product|project|repo"
+    "|repository|branch|channel|city"
+)
+_THING = (
+    f"{_PARTY}|order|invoice|payment|refund|ticket|issue|case|item|sku|row|record|document|file|message|note"
+    "|event|job|run|task|batch|parcel|shipment|booking|lead|deal|id|pr"
+)
+_MEASURE = (
+    "line|column|col|char|position|offset|index|page|port|pid|number|no|attempt|amount|total|balance|price"
+    "|size|length|limit|timeout|count|after|than|of|usd|eur|gbp"
+)
+_UNIT = (
+    "ms|s|secs?|seconds?|minutes?|hours?|days?|bytes?|[kmg]i?b|tokens?|rows?|items?|records?|characters?"
+    "|times|cents|usd|eur|gbp"
+)
+_QUOTED = r"""(?:'[^'\n]*'|"[^"\n]*")"""
+_PROPER = r"(?-i:(?!Not\b|Error\b|[A-Z][a-z]+ed\b)[A-ZÀ-Þ][a-zß-ÿ'][\w'&-]*)"
+_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+
+# Each is a mask, what must come before it and stays, and what it stands for. Earlier ones win.
+_RULES = (
+    ("", "", r"^[\w.]+(?:error|exception)\b|(?-i:\b(?:ORA-|AADSTS|SQLSTATE.?|TS)\d{4,6}\b|\bE\d{3,5}\b)"),
+    ("", "", r"\b(?:utf|latin|sha)-\d+\b|\b[a-z]+(?:_[a-z]+)+_\d\b|\bgpt-\d[\w.-]*|(?<=: )\(\d{1,4}[,)]"),
+    (
+        "",
+        r"(?<!zip )(?<!postal )(?<!zip_)(?<!postal_)(?:(?<![a-z])(?:code|status|errno|err|error|winerror|signal"
+        r"""|exit|exited with|returncode|statuscode|errorcode|exitcode|rc|sqlstate|http(?:/[\d.]+)?))['" :=(\[]{1,4}""",
+        r"-?[a-z]{0,2}\d{1,6}(?![\w-]|[.,:]\d)",
+    ),
+    ("time", "", r"\b\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-]\d\d:?\d\d)?)?"),
+    ("time", "", rf"\b(?:[a-z]{{3}}, )?(?:\d\d? {_MONTH}|{_MONTH} \d\d?,?) \d{{4}}\b"),
+    ("email", "", r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"),
+    ("id", "", r"\b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}\b|\b0x[0-9a-f]+\b"),
+    ("id", r"""\b(?:request|trace|host)[ _-]?id['" :=]{1,4}""", r"(?=[a-z]*[^a-z\s])[\w+/=-]{6,}"),
+    ("address", "", r"\b\d{1,3}(?:\.\d{1,3}){3}(?::\d+)?|\b(?:[0-9a-f]{1,4}::?){2,7}[0-9a-f]{1,4}\b"),
+    ("query", r"(?<=[\w/])\?", r"""\w[\w%.\[\]-]*=[^\s'")]*"""),
+    (
+        "value",
+        r"(?:with base \d+|to float|isoformat string|unknown string format): |time data |input_value=",
+        _QUOTED,
+    ),
+    ("value", "", rf"(?<!\w){_QUOTED}(?= is not (?:a valid|in list|of type|one of))"),
+    ("name", rf"\b(?:{_THING})(?:[ _]?(?:name|id)| named| called)?(?:=|:? )", _QUOTED),
+    ("name", rf"\b(?:{_PARTY})(?:_?name|_?id)?=", r"[\w.-]+"),
+    ("name", rf"\b(?:{_PARTY})(?: named| called)?:? ", rf"{_PROPER}(?: {_PROPER}){{0,3}}"),
+    ("name", rf"/(?:{_PARTY})s/", r"[\w.%@-]+"),
+    ("name", "(?<=/)", r"[\w%-]+(?=\.(?:csv|tsv|pdf|xlsx?|docx?|txt|png|jpe?g|zip|eml|parquet)\b)"),
+    ("id", rf"\b(?:{_THING})[ #]{{0,2}}", r"(?<=[ #])[a-z]{1,6}-?\d[\w-]*|(?<=[a-z])\d+\b"),
+    ("n", "", r"(?:(?<![\w>])-)?(?<![^\W_])\d+(?:[.,]\d+)*(?=(?:ms|[smhd]|[kmg]i?b)?(?![^\W_]))"),
+    ("word", "", r"[^\W_]+"),
+)
+_PARTS = re.compile(
+    "|".join(f"(?:{before})(?P<{mask}_{at}>{what})" for at, (mask, before, what) in enumerate(_RULES)),
+    re.IGNORECASE,
+)
+_COUNTED = re.compile(rf"(?:(?<![a-z])(?:{_THING}|{_MEASURE})['\"]?[ :=]{{1,2}}|\w[/_-]|[#$€£<>] ?)$", re.I)
+_COUNTS = re.compile(rf"[%/_]| ?(?:{_UNIT})\b| (?:is|has|was|does|took)\b", re.IGNORECASE)
+
+_INVALID = re.compile(r"(.*?)(\d+) validation errors? for (.*)")
+_PROBLEM = re.compile(r"^(?:(\S.*)\n)?  (\S.*?) \[type=(\w+)[,\]]", re.MULTILINE)
+_ASIDE = re.compile(
+    r"\s|$|DETAIL:|HINT:|CONTEXT:|LINE \d|\[SQL:|\[parameters:|For more information|\(Background"
+)
+
+
+def masked(error: str) -> str:
+    """One line, with such as `<n>` and `<id>` in place of what varies."""
+    first, _, rest = uncoloured(error[:_READ]).strip().partition("\n")
+    if (invalid := _INVALID.match(first)) and (problems := _PROBLEM.findall(rest)):
+        return _invalid(invalid, problems)[:_KEPT]
+    goes_on = first.rstrip().endswith((":", "{", "["))
+    lines = [first, *(line for line in rest.split("\n") if goes_on or not _ASIDE.match(line))]
+    return _mask(" ".join(" ".join(lines).split()))[:_KEPT]
+
+
+def shape(text: str) -> str:
+    """What two `masked` texts are compared by. One id can look like a number, and the next like a word."""
+    return re.sub(r"<[a-z]+>(?:[-_:/. ]?<[a-z]+>)*", "<>", text)
+
+
+def _invalid(heading: re.Match[str], problems: list[tuple[str, str, str]]) -> str:
+    """Pydantic's first line says only how many fields are wrong, and the rest quotes the input."""
+    each = {
+        # A validator's own words are all that tells its errors apart.
+        f"{_mask(field)} ({_mask(said) if kind in ('value_error', 'assertion_error') else kind})".strip()
+        for field, said, kind in problems
+    }
+    text = f"{_mask(heading[1])}{heading[3].strip()}: {', '.join(sorted(each))}"
+    is_cut = int(heading[2]) > len(problems) and not any("<n>" in one for one in each)
+    return f"{text}, of {heading[2]} errors" if is_cut else text
+
+
+def _mask(text: str) -> str:
+    return _PARTS.sub(_replace, text)
+
+
+def _replace(found: re.Match[str]) -> str:
+    group = str(found.lastgroup)
+    mask, start = group.partition("_")[0], found.start(group)
+    if mask == "word":
+        mask = "id" if _is_id(found[0]) else ""
+    elif mask == "n" and found[0] in _STATUSES:
+        counted = _COUNTED.search(found.string, max(start - 20, 0), start)
+        mask = "n" if counted or _COUNTS.match(found.string, found.end()) else ""
+    return f"{found.string[found.start() : start]}<{mask}>" if mask else found[0]
+
+
+def _is_id(word: str) -> bool:
+    """`sha256`, `line1` and `ListObjectsV2` are words."""
+    numbers = re.findall(r"\d+", word)
+    if numbers and (max(map(len, numbers)) > 3 or re.fullmatch("[0-9a-f]{7,}|[0-9][0-9a-f]+", word)):
+        return True
+    if len(numbers) > 1 and len(word) > 5:
+        return True
+    # Capitals fall at random in an id, and in a name only where a word begins.
+    odd = re.findall(r"(?<=[a-z\d])[A-Z](?![a-z]{2})|\d[a-z]", word)
+    return (
+        len(word) >= 12
+        and (len(odd) > 1 or not re.search("[aeiouy].*[aeiouy].*[aeiouy]", word, re.I))
+        and word.isascii()
+        and not word.islower()
+    )
