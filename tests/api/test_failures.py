@@ -1,0 +1,170 @@
+"""From an alert to its end: the API says what the causes are, what is left, and what an operation does."""
+
+import pytest
+
+from runbell.core.operate import bulk, failures
+from runbell.core.store import paging
+from tests.support import counting, end
+from tests.support import start as begin
+
+ONCE = {"once": "k"}
+
+
+def fail(h, *said):
+    for each in said:
+        h.send("orders", "x", {"say": each})
+    h.drain()
+
+
+def causes(api, query=""):
+    return {each["error"]: each for each in api.get(f"/failures?{query}")["items"]}
+
+
+def left(api, query=""):
+    found = causes(api, query).items()
+    return {error: {name: n for name, n in each["left"].items() if n} for error, each in found}
+
+
+def choose(api, verb, **filters):
+    return {"chosen": api.post(f"/runs/{verb}", filters | {"dry_run": True})["chosen"]}
+
+
+def effects(api, id):
+    return {each["do"]: each["effect"] for each in api.get(f"/runs/{id}")["allowed"]}
+
+
+def test_a_cause_is_listed_replayed_and_dismissed_alone(api, h):
+    fail(h, "status_code=429 for order 1", "status_code=400 for order 2", "status_code=429 for order 3")
+    busy, bad = causes(api).values()
+    assert (busy["error"], busy["count"], busy["triggers"]) == (
+        "status_code=429 for order <n>",
+        2,
+        {"on-order": 2},
+    )
+    listed = api.all(f"/runs?cause={busy['id']}&limit=1")
+    assert [(run["error"][-1], run["cause"]) for run in listed] == [("3", busy["id"]), ("1", busy["id"])]
+    assert bad["id"] == "dead-fc142cb5ad73", "an id outlasts releases, as people keep links and scripts"
+    assert api.post("/runs/replay", {"cause": busy["id"]})["done"] == 2
+    assert list(left(api).values()) == [{"replaying": 2}, {"replay": 1}]
+    assert api.post("/runs/dismiss", {"cause": bad["id"]})["done"] == 1
+    assert list(causes(api)) == [busy["error"]]
+    assert api.get("/failures", workspace="other")["items"] == []
+    assert "cause" in api.get("/runs?cause=429", 422)
+    assert "always unresolved" in api.get("/failures?unresolved=false", 422)
+
+
+def test_an_event_counts_once_whatever_became_of_its_replays(api, h):
+    fail(h, "no", "no", "no")
+    api.post("/runs/replay", {"status": "dead"})
+    api.post(f"/runs/{h.runs()[-1]['id']}/cancel")
+    h.drain()
+    page = api.get("/failures")
+    [cause] = page["items"]
+    assert (cause["count"], page["replaced"], left(api)) == (3, 2, {"no": {"replay_again": 3}})
+    assert len(api.all(f"/runs?cause={cause['id']}")) == 3
+    api.post(f"/runs/{cause['sample']}/dismiss")
+    assert left(api) == {"no": {"replay_again": 2}}, "its first run went with it"
+    assert api.post("/runs/replay", {"status": "dead"})["done"] == 2
+    h.drain()
+    assert api.post("/runs/dismiss", choose(api, "dismiss", status="dead"))["done"] == 2
+    h.advance("2m")
+    assert (api.all("/runs?unresolved=true"), api.get("/alerts?state=open")["items"]) == ([], [])
+
+
+def test_only_what_was_chosen_is_taken_and_only_once(api, h):
+    fail(h, "a", "b", "c")
+    seen, first = api.get("/failures")["as_of"], h.runs()[0]["id"]
+    h.advance("1s")
+    fail(h, "later")
+    chosen = choose(api, "replay", status="dead", as_of=seen)
+    api.post(f"/runs/{first}/dismiss")
+    reply = api.post("/runs/replay", chosen)
+    assert (reply["matched"], reply["done"]) == (3, 2)
+    assert "dismissed by harness" in reply["refused"][0]["message"]
+    for after in (lambda: api.post(f"/runs/{h.runs()[-1]['id']}/cancel"), h.drain):
+        after()
+        again = api.post("/runs/replay", chosen)
+        assert (again["done"], again["already"], len(h.runs())) == (0, 2, 6)
+    assert api.post("/runs/dismiss", chosen)["done"] == 0, "they have been replayed since"
+    assert "leave out status" in api.post("/runs/dismiss", chosen | {"status": "dead"}, 422)
+    assert "dry run" in api.post("/runs/dismiss", {"chosen": [first]}, 422)
+    assert "no run" in api.post("/runs/replay", chosen, workspace="other")["refused"][0]["message"]
+
+
+def test_a_run_that_changed_since_it_was_shown_is_left_alone(api, h):
+    fail(h, "a")
+    run = api.get(f"/runs/{h.runs()[0]['id']}")
+    api.post(f"/runs/{run['id']}/replay", {"mark": run["mark"]}, 201)
+    assert list(effects(api, run["id"])) == ["dismiss"]
+    h.drain()
+    for verb in ("replay", "dismiss"):
+        assert "has been replayed as" in api.post(f"/runs/{run['id']}/{verb}", {"mark": run["mark"]}, 409)
+    assert "replayed already: that run is dead" in effects(api, run["id"])["replay"]
+
+
+def test_a_waiting_run_that_has_begun_is_not_cancelled_and_a_running_one_says_that_it_runs_on(api, h):
+    api.post("/pause")
+    h.send("orders", "x")
+    h.drain()
+    chosen = choose(api, "cancel", status="waiting")
+    api.post("/resume")
+    assert [run["reason"] for run in api.all("/runs?status=waiting")] == ["capacity"]
+    [claimed] = begin(h)
+    assert "has begun" in api.post("/runs/cancel", chosen)["refused"][0]["message"]
+    assert "still running" in effects(api, claimed["sk"])["cancel"]
+    assert api.post(f"/runs/{claimed['sk']}/cancel")["still_running"]
+    assert [each["outcome"] for each in api.get(f"/runs/{claimed['sk']}")["history"]] == ["running"]
+    end(h, claimed)
+    run = api.get(f"/runs/{claimed['sk']}")
+    assert ("still_running" in run, len(run["history"])) == (False, 1)
+
+
+def test_a_run_that_begins_within_the_call_is_not_cancelled(api, h, monkeypatch):
+    h.send("orders", "x")
+    plan = bulk.plan
+    monkeypatch.setattr(bulk, "plan", lambda *given: (plan(*given), begin(h))[0])
+    assert api.post("/runs/cancel", {"status": "queued"})["done"] == 0
+    assert h.runs()[0]["status"] == "running"
+
+
+@pytest.mark.parametrize("dismissed", [False, True])
+def test_settling_says_whether_the_run_resumes(api, h, dismissed):
+    h.send("orders", "x", ONCE)
+    h.drain()
+    id, [cause] = h.runs()[0]["id"], causes(api).values()
+    assert (cause["left"]["settle"], cause["unsettled"]) == (1, [{"run": id, "job": "work", "key": "k"}])
+    passed = api.post("/runs/replay", {"status": "escalated", "dry_run": True})
+    assert (passed["matched"], passed["left"]["settle"]) == (0, 1)
+    if dismissed:
+        api.post(f"/runs/{id}/dismiss")
+    promised = effects(api, id)["settle"]
+    assert ("needs a replay" if dismissed else "The run resumes") in promised
+    assert api.post("/jobs/work/actions/-/settle", {"key": "k", "happened": True})["effect"] == promised
+    h.drain()
+    assert h.runs()[0]["status"] == ("escalated" if dismissed else "succeeded")
+
+
+def test_reads_are_bounded_and_a_rare_cause_is_reached_behind_a_common_one(api, h, monkeypatch):
+    monkeypatch.setattr(paging, "MAX_READ", 4)
+    monkeypatch.setattr(failures, "_AT_ONCE", 2)
+    fail(h, "rare", *["common"] * 6)
+    first = api.get("/failures")
+    assert ([each["count"] for each in first["items"]], first["complete"]) == ([4], False)
+    for query in ("", "limit=1"):
+        counts = [(each["error"], each["count"]) for each in api.all(f"/failures?{query}".rstrip("?"))]
+        assert counts == [("common", 4), ("common", 2), ("rare", 1)]
+    assert [run["error"] for run in api.all(f"/runs?cause={h.runs()[0]['cause']}")] == ["rare"]
+
+
+def test_replayed_runs_cost_no_calls_of_their_own(api, h):
+    def calls():
+        api.post("/runs/replay", {"status": "dead"})
+        h.drain()
+        with counting(h) as made:
+            api.get("/failures")
+        return made.total()
+
+    fail(h, "no")
+    few = calls()
+    fail(h, *["no"] * 5)
+    assert calls() == few

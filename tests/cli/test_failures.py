@@ -1,0 +1,83 @@
+"""The command line shows the API's causes, and says no more of an operation than is known."""
+
+import re
+
+import pytest
+from werkzeug import Response
+
+from runbell.core.operate import bulk, failures
+from runbell.core.store import paging
+from tests.support import config, redeploy, send, start, states
+
+ONE_TRY = config("retry: {attempts: 1}")
+FAILS = "def job(run):\n    print(run.event.data)\n    raise ValueError(run.event.data)"
+
+
+def test_causes_add_up_over_pages_and_each_is_acted_on_alone(stack, runbell, monkeypatch):
+    monkeypatch.setattr(paging, "MAX_READ", 2)
+    monkeypatch.setattr(failures, "_AT_ONCE", 2)
+    h = stack(ONE_TRY, FAILS, token=True)
+    send(h, "\x1b[31mwith 401\x1b[0m", *(f"order {n} failed with 503" for n in range(3)))
+    h.drain()
+    common, rare = runbell("failures --json").json()["items"]
+    assert (common["count"], common["left"]["replay"], common["triggers"]) == (3, 3, {"t": 3})
+    grouped = runbell("runs --group error --json").json()["items"]
+    assert [(each["id"], each["count"]) for each in grouped] == [(common["id"], 3), (rare["id"], 1)]
+    assert "At least 2 failures" in runbell("failures --limit 2").out
+    assert "x1b" not in runbell("runs", rare["sample"]).out + runbell("runs").out
+
+    redeploy(h, "  t: {", "  u: {renamed_from: t, ")
+    assert "Replayed 3 runs" in runbell("replay --trigger u --cause", common["id"]).out
+    assert "Passed over: 3 being replayed" in runbell("replay --status dead --dry-run").out
+    assert "Dismissed 1 run" in runbell("dismiss --cause", rare["id"]).out
+    h.drain()
+    said = runbell("runs --unresolved --group error").out
+    assert re.search(r"3 failures in 1 group(?s:.*)3 to replay again\n +triggers +u \(3\)", said)
+
+
+@pytest.mark.parametrize("status", [504, 500])
+def test_a_lost_reply_doubles_nothing_and_is_not_miscounted(stack, serve, runbell, monkeypatch, status):
+    monkeypatch.setattr(bulk, "BATCH", 2)
+    h, sent = stack(ONE_TRY, FAILS, token=True), []
+    send(h, *"abcde")
+    h.drain()
+
+    def answer(request):
+        reply = h.request(request.method, request.full_path, request.get_data(), dict(request.headers))
+        if "chosen" in request.json:
+            sent.append(request)
+            h.advance("1s")  # The replays die at once.
+            if len(sent) == 2:
+                return Response("", status)
+        return Response(reply.text, reply.status)
+
+    monkeypatch.setenv("RUNBELL_URL", serve(answer))
+    if status == 504:
+        assert "Replayed 3 runs.\n2 more had just been replayed" in runbell("replay --status dead").out
+    else:
+        said = runbell("replay --status dead", code=3).err
+        assert "Stopped with 2 replayed, and up to 2 more may have been" in said
+        assert "Replayed 1 run." in runbell(f"replay --status dead {re.search('--as-of .*', said)[0]}").out
+    assert sorted(run["replay_of"] for run in h.runs()[5:]) == [run["id"] for run in h.runs()[:5]]
+
+
+def test_any_key_is_settled_and_a_dismissed_run_is_said_to_need_a_replay(stack, runbell):
+    keys = ["..", ".", "-", "a/../b//", "why?50%#%2F"]
+    h = stack(config(), "def job(run):\n    return run.once(run.event.data, lambda: 1 / 0)", token=True)
+    send(h, *keys)
+    h.drain()
+    assert "5 to settle" in (said := runbell("failures").out) and "runbell settle j 'why?" in said
+    runbell("dismiss", h.runs()[0]["id"])
+    assert "needs a replay" in runbell("runs", h.runs()[0]["id"]).out
+    told = [runbell("settle j", key, "--happened").out for key in keys]
+    assert ["needs a replay" in each for each in told] == [True, False, False, False, False]
+    h.drain()
+    assert states(h) == ["escalated:outcome_unknown"] + ["succeeded"] * 4
+
+
+def test_cancelling_a_running_run_says_that_it_is_still_running(stack, runbell):
+    h = stack(config(), token=True)
+    send(h, 1)
+    [run] = start(h)
+    for line in ("cancel", "runs"):
+        assert "still running" in runbell(line, run["sk"]).out
