@@ -54,7 +54,15 @@ def test_a_token_is_confined_to_its_workspace(api, h):
     h.send("orders", "x")
     h.drain()
     run, there = h.runs()[0]["id"], {"workspace": "other"}
-    for path in ("/runs", "/triggers", "/events", "/alerts", "/runs?trigger=on-order", "/runs?status=dead"):
+    for path in (
+        "/runs",
+        "/failures",
+        "/triggers",
+        "/events",
+        "/alerts",
+        "/runs?trigger=on-order",
+        "/runs?status=dead",
+    ):
         assert api.get(path)["items"] and api.get(path, **there)["items"] == []
     for path in (f"/runs/{run}", f"/runs/{run}/chain", "/triggers/on-order", "/events?source=orders"):
         api.get(path, 404, **there)

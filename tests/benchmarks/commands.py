@@ -32,6 +32,7 @@ BY_TOKEN = [
     *("whoami", "runs", "runs {dead}", "runs --group error", "events", "cases | s1", "triggers"),
     *("triggers show | t0", "jobs", "sources", "sources rejections | orders", "monitors", "usage", "alerts"),
     *("endpoints", "proposals", "proposals show | {good}", "templates", "openapi"),
+    "failures",
     *("send | orders @data.json", "events replay | --trigger t1"),
     *("replay | --trigger t1 --status dead", "cancel | --trigger t1 --status queued"),
     *("dismiss | --trigger t1 --status dead", "settle | j0 {key} --happened"),

@@ -28,6 +28,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
         *(
             "/me",
             "/runs",
+            "/failures",
             f"/runs/{ids['dead']}",
             f"/runs/{ids['dead']}/chain",
             "/events",

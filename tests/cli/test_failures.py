@@ -24,7 +24,8 @@ def test_causes_add_up_over_pages_and_each_is_acted_on_alone(stack, runbell, mon
     grouped = runbell("runs --group error --json").json()["items"]
     assert [(each["id"], each["count"]) for each in grouped] == [(common["id"], 3), (rare["id"], 1)]
     assert "At least 2 failures" in runbell("failures --limit 2").out
-    assert "x1b" not in runbell("runs", rare["sample"]).out + runbell("runs").out
+    shown = runbell("runs", rare["sample"]).out + runbell("runs").out
+    assert [line.split()[0] for line in shown.splitlines() if "x1b" in line] == ["data"]
 
     redeploy(h, "  t: {", "  u: {renamed_from: t, ")
     assert "Replayed 3 runs" in runbell("replay --trigger u --cause", common["id"]).out
@@ -43,10 +44,10 @@ def test_a_lost_reply_doubles_nothing_and_is_not_miscounted(stack, serve, runbel
     h.drain()
 
     def answer(request):
+        h.advance("1s")  # The replays die at once.
         reply = h.request(request.method, request.full_path, request.get_data(), dict(request.headers))
         if "chosen" in request.json:
             sent.append(request)
-            h.advance("1s")  # The replays die at once.
             if len(sent) == 2:
                 return Response("", status)
         return Response(reply.text, reply.status)

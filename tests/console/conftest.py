@@ -83,7 +83,7 @@ class Shop:
         event = self.send(source, data, type)
         return self.until(lambda: self.every(f"/runs?event_id={event}&status={status}"))[0]
 
-    def token(self, name, *scopes):
+    def token(self, name, *scopes, workspace="shop"):
         given = self.stack.variables
         clients = Clients(
             endpoint_url=given["AWS_ENDPOINT_URL"],
@@ -92,7 +92,7 @@ class Shop:
             aws_secret_access_key=given["AWS_SECRET_ACCESS_KEY"],
         )
         engine = Engine(given, clients)
-        return tokens.create(engine, "shop", name, scopes), lambda: tokens.revoke(engine, "shop", name)
+        return tokens.create(engine, workspace, name, scopes), lambda: tokens.revoke(engine, workspace, name)
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ def test_from_the_alert_to_the_cause_and_a_replay_of_all(shop, visit):
     expect(page.get_by_role("heading", level=1)).to_have_text("ship-orders has dead runs")
     expect(page.get_by_role("heading", level=2)).to_have_text("400 dead runs, 2 causes")
     common, rare = page.get_by_role("main").get_by_role("listitem").all()
-    expect(common).to_contain_text("390 runsConnectionError: the carrier answered 503 for order")
+    expect(common).to_contain_text("390 runsConnectionError: the carrier answered 503 for order <n>")
     expect(rare).to_contain_text("10 runsKeyError: 'address'")
     expect(common).to_be_in_viewport(ratio=1)
 

@@ -239,8 +239,8 @@ def test_an_archived_triggers_waiting_run_is_resumed_and_a_resolved_run_starts_o
     shop.until(lambda: len(shop.every("/runs?trigger=retired&status=succeeded")) == 2)
 
     page = visit(f"#/runs/{runs[0]}")
-    confirm(page, "Replay", "Replay run")
-    expect(page.get_by_role("alert")).to_contain_text("has succeeded in place of")
+    press(page, "Replay")
+    expect(page.get_by_role("dialog")).to_contain_text("has succeeded in place of")
     page.get_by_label("Start over").check()
     press(page.get_by_role("dialog"), "Replay run")
     shop.until(lambda: len(shop.every("/runs?trigger=retired&status=succeeded")) == 3)

@@ -269,8 +269,9 @@ def replay(h):
     post(h, "a")
     h.advance("1m")
     call(h, "/v1/pause")
+    chosen = h.api("POST", "/v1/runs/replay", {"status": "dead", "dry_run": True}).json()["chosen"]
     h.armed = True
-    call(h, "/v1/runs/replay", {"status": "dead"})
+    call(h, "/v1/runs/replay", {"chosen": chosen})
     h.drain()
     call(h, "/v1/resume")
     h.drain()

@@ -1,6 +1,6 @@
 """An error's text, less what differs between two failures that have one cause.
 
-Statuses, errnos, key names, fields and error types stay. Ids, names, addresses, times and amounts go. Whatever
+Statuses, errnos, key names, fields and error types stay. Ids, names, addresses, times and amounts go. What
 could be either stays, since an operator can dismiss two groups in turn, but cannot take one apart.
 """
 
@@ -17,32 +17,32 @@ _PARTY = (
     "|employee|member|contact|recipient|payee|patient|author|owner|merchant|partner|product|project|repo"
     "|repository|branch|channel|city"
 )
+_NAMED = f"{_PARTY}|order|invoice|ticket|sku|document|parcel|shipment|booking"
 _THING = (
-    f"{_PARTY}|order|invoice|payment|refund|ticket|issue|case|item|sku|row|record|document|file|message|note"
-    "|event|job|run|task|batch|parcel|shipment|booking|lead|deal|id|pr"
+    f"{_NAMED}|payment|refund|issue|case|item|row|record|file|message|note|event|job|run|task|batch|id|pr"
 )
 _MEASURE = (
-    "line|column|col|char|position|offset|index|page|port|pid|number|no|attempt|amount|total|balance|price"
-    "|size|length|limit|timeout|count|after|than|of|usd|eur|gbp"
+    "line|column|col|char|position|offset|index|page|port|pid|number|attempt|amount|total|balance|price"
+    "|size|length|count|than|usd|eur|gbp|keyerror"
 )
 _UNIT = (
     "ms|s|secs?|seconds?|minutes?|hours?|days?|bytes?|[kmg]i?b|tokens?|rows?|items?|records?|characters?"
-    "|times|cents|usd|eur|gbp"
+    "|times|attempts|cents|usd|eur|gbp"
 )
 _QUOTED = r"""(?:'[^'\n]*'|"[^"\n]*")"""
 _PROPER = r"(?-i:(?!Not\b|Error\b|[A-Z][a-z]+ed\b)[A-ZÀ-Þ][a-zß-ÿ'][\w'&-]*)"
 _MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
+_CODE = (
+    r"(?<!zip.)(?<!postal.)(?<![a-z])(?:(?:status|error|exit|return)?code|status|errno|err|(?:win)?error"
+    r"|signal|exit|exited with|rc|sqlstate|http(?:/[\d.]+)?)"
+)
 
 # Each is a mask, what must come before it and stays, and what it stands for. Earlier ones win.
 _RULES = (
     ("", "", r"^[\w.]+(?:error|exception)\b|(?-i:\b(?:ORA-|AADSTS|SQLSTATE.?|TS)\d{4,6}\b|\bE\d{3,5}\b)"),
     ("", "", r"\b(?:utf|latin|sha)-\d+\b|\b[a-z]+(?:_[a-z]+)+_\d\b|\bgpt-\d[\w.-]*|(?<=: )\(\d{1,4}[,)]"),
-    (
-        "",
-        r"(?<!zip )(?<!postal )(?<!zip_)(?<!postal_)(?:(?<![a-z])(?:code|status|errno|err|error|winerror|signal"
-        r"""|exit|exited with|returncode|statuscode|errorcode|exitcode|rc|sqlstate|http(?:/[\d.]+)?))['" :=(\[]{1,4}""",
-        r"-?[a-z]{0,2}\d{1,6}(?![\w-]|[.,:]\d)",
-    ),
+    ("", rf"""{_CODE}['" :=(\[]{{1,4}}""", r"-?[a-z]{0,2}\d{1,6}(?![\w-]|[.,:]\d)"),
+    ("", "(?<=KeyError: ')", rf"(?!(?:{_THING}|\w{{1,4}}_)_?\d)(?-i:[a-z][a-z_.]*\d{{1,4}}[a-z_]*)(?=')"),
     ("time", "", r"\b\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-]\d\d:?\d\d)?)?"),
     ("time", "", rf"\b(?:[a-z]{{3}}, )?(?:\d\d? {_MONTH}|{_MONTH} \d\d?,?) \d{{4}}\b"),
     ("email", "", r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+"),
@@ -56,11 +56,14 @@ _RULES = (
         _QUOTED,
     ),
     ("value", "", rf"(?<!\w){_QUOTED}(?= is not (?:a valid|in list|of type|one of))"),
-    ("name", rf"\b(?:{_THING})(?:[ _]?(?:name|id)| named| called)?(?:=|:? )", _QUOTED),
+    ("name", rf"\b(?:{_NAMED})(?:[ _]?(?:name|id)| named| called)?(?:=|:? )", _QUOTED),
+    ("name", r"\bfor ", rf"""(?=['"]{_PROPER}[ '"]){_QUOTED}|{_PROPER}(?: {_PROPER}){{1,3}}"""),
+    ("name", rf"\b(?:unknown|no such) (?:{_PARTY}): ", r"[\w.-]+$"),
     ("name", rf"\b(?:{_PARTY})(?:_?name|_?id)?=", r"[\w.-]+"),
     ("name", rf"\b(?:{_PARTY})(?: named| called)?:? ", rf"{_PROPER}(?: {_PROPER}){{0,3}}"),
     ("name", rf"/(?:{_PARTY})s/", r"[\w.%@-]+"),
-    ("name", "(?<=/)", r"[\w%-]+(?=\.(?:csv|tsv|pdf|xlsx?|docx?|txt|png|jpe?g|zip|eml|parquet)\b)"),
+    ("name", "/tmp/", r"tmp\w{8}\b"),
+    ("name", "(?<=[/' ])", r"[\w%-]+(?=\.(?:csv|tsv|pdf|xlsx?|docx?|txt|png|jpe?g|zip|eml|parquet)\b)"),
     ("id", rf"\b(?:{_THING})[ #]{{0,2}}", r"(?<=[ #])[a-z]{1,6}-?\d[\w-]*|(?<=[a-z])\d+\b"),
     ("n", "", r"(?:(?<![\w>])-)?(?<![^\W_])\d+(?:[.,]\d+)*(?=(?:ms|[smhd]|[kmg]i?b)?(?![^\W_]))"),
     ("word", "", r"[^\W_]+"),
@@ -69,7 +72,9 @@ _PARTS = re.compile(
     "|".join(f"(?:{before})(?P<{mask}_{at}>{what})" for at, (mask, before, what) in enumerate(_RULES)),
     re.IGNORECASE,
 )
-_COUNTED = re.compile(rf"(?:(?<![a-z])(?:{_THING}|{_MEASURE})['\"]?[ :=]{{1,2}}|\w[/_-]|[#$€£<>] ?)$", re.I)
+_COUNTED = re.compile(
+    rf"(?:(?<![a-z])(?!client)(?:{_THING}|{_MEASURE})['\"]?[ :=]{{1,2}}|\w[/_-]|[#$€£<>] ?)$", re.I
+)
 _COUNTS = re.compile(rf"[%/_]| ?(?:{_UNIT})\b| (?:is|has|was|does|took)\b", re.IGNORECASE)
 
 _INVALID = re.compile(r"(.*?)(\d+) validation errors? for (.*)")
@@ -130,9 +135,5 @@ def _is_id(word: str) -> bool:
         return True
     # Capitals fall at random in an id, and in a name only where a word begins.
     odd = re.findall(r"(?<=[a-z\d])[A-Z](?![a-z]{2})|\d[a-z]", word)
-    return (
-        len(word) >= 12
-        and (len(odd) > 1 or not re.search("[aeiouy].*[aeiouy].*[aeiouy]", word, re.I))
-        and word.isascii()
-        and not word.islower()
-    )
+    is_random = len(odd) > 1 or len(re.findall("[aeiouy]", word.lower())) < 3
+    return is_random and len(word) >= 12 and word.isascii() and not word.islower()

@@ -1,4 +1,5 @@
 import os
+import time
 from pathlib import Path
 
 from runbell import Fail
@@ -24,6 +25,16 @@ def echo(run):
         run.emit("follow-ups", "follow-up", data["then"])
     run.spend(cost_usd=data.get("cost", 0))
     return data
+
+
+def chore(run):
+    """Fails as its event says, once the file that it names is gone."""
+    data = run.event.data
+    while "hold" in data and Path(data["hold"]).exists():
+        time.sleep(0.05)
+    if "fail" in data:
+        print(data["fail"])
+        raise ValueError(data["fail"])
 
 
 def pay(run):

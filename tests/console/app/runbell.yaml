@@ -19,6 +19,7 @@ sources:
 jobs:
   ship: {handler: "jobs:ship"}
   echo: {handler: "jobs:echo"}
+  chore: {handler: "jobs:chore"}
   pay: {handler: "jobs:pay", endpoints: [bank]}
   build: {handler: "jobs:echo", runner: box}
   refund: {handler: "jobs:refund"}
@@ -47,3 +48,5 @@ triggers:
 
 monitors:
   backup: {every: 1d, grace: 1h, secret: backup}
+---
+workspace: depot

@@ -35,9 +35,7 @@ class RunFilters(Input):
     until: Instant | None = Field(None, description="Created at or before this time.")
     unresolved: bool | None = None
     cause: Cause | None = Field(None, description="The runs that `/v1/failures` counts under this `id`.")
-    as_of: Instant | None = Field(
-        None, description="Leave out runs that were made, or ended, after this time."
-    )
+    as_of: Instant | None = Field(None, description="Leave out runs made or ended after this time.")
 
     def filters(self, called: Names) -> listing.Filters:
         """A name that has been given up matches nothing, like any unknown one."""
@@ -116,9 +114,7 @@ class RunBulk(Bulk):
 
 class Failures(Page[failures.FailureCause]):
     complete: bool = Field(description="If not, each count is of this page's runs alone: add up the pages.")
-    replaced: int = Field(
-        description="Runs that are not counted, as a later run of their event is unresolved."
-    )
+    replaced: int = Field(description="Runs left out, as a later run of their event is unresolved.")
     as_of: Time = Field(description="Give it to a bulk operation, to leave alone what has failed since.")
 
 
