@@ -3,6 +3,7 @@
 import pytest
 
 from runbell.core.operate import bulk, failures
+from runbell.core.runs import actions
 from runbell.core.store import paging
 from tests.support import counting, end
 from tests.support import start as begin
@@ -142,6 +143,16 @@ def test_settling_says_whether_the_run_resumes(api, h, dismissed):
     assert api.post("/jobs/work/actions/-/settle", {"key": "k", "happened": True})["effect"] == promised
     h.drain()
     assert h.runs()[0]["status"] == ("escalated" if dismissed else "succeeded")
+
+
+def test_the_action_of_a_cancelled_run_is_said_to_need_a_replay(api, h):
+    h.send("orders", "x", ONCE)
+    [run] = begin(h)
+    actions.begin(h.engine, run, actions.of_run(h.engine, run, ["k"])[0], "k", "", ["k"])
+    api.post(f"/runs/{run['sk']}/cancel")
+    assert "settle" not in effects(api, run["sk"]), "its code may yet finish the action"
+    end(h, run)
+    assert "it is cancelled. To finish its work, it needs a replay" in effects(api, run["sk"])["settle"]
 
 
 def test_reads_are_bounded_and_a_rare_cause_is_reached_behind_a_common_one(api, h, monkeypatch):

@@ -186,7 +186,10 @@ def replay_in_bulk(world, among=("dead", "escalated", "cancelled", "skipped")):
     runs = list(before.values())
     if not (status := _pick(world, sorted({run["status"] for run in runs} & {*among}))):
         return
-    world.post("/v1/runs/replay", {"status": status})
+    body = {"status": status}
+    if len(runs) % 2:  # As the console and the command line do it.
+        body = {"chosen": world.h.api("POST", "/v1/runs/replay", body | {"dry_run": True}).json()["chosen"]}
+    world.post("/v1/runs/replay", body)
     proposals, after = _proposals(world), world.h.runs()
     made = [run for run in after if run["id"] not in before]
     for new in made:

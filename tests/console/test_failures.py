@@ -100,7 +100,7 @@ def test_a_replay_takes_what_was_shown_once_though_its_reply_is_lost(shop, desk,
     page.route("**/runs/replay", lambda route: (route.fetch(), route.abort()), times=1)
     press(page, "Replay 3 runs")
     dialog = page.get_by_role("dialog")
-    expect(dialog).to_contain_text("Replayed at least 0 of 3 runs. Up to 3 more may have been replayed.")
+    expect(dialog).to_contain_text("It is not known whether 3 of 3 runs were replayed.")
     desk.until(6, "status=dead")
     press(page, "Carry on")
     press(colleague, "Replay 3 runs")

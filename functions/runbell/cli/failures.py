@@ -127,7 +127,8 @@ def show(out: Output, target: Target, filters: options.RunFilters, by: By, limit
     for group in groups:
         out.line()
         out.line(f"{group['count']:>5}  {shorten(group[by] or state(group), 300)}")
-        triggers = shorten([f"{name} ({n})" for name, n in Counter(group["triggers"]).most_common()])
+        counts: Counter[str] = Counter(group["triggers"])
+        triggers = shorten([f"{name} ({count})" for name, count in counts.most_common()])
         made = f"first {when(group['first_at'])}, last {when(group['last_at'])}"
         said = {"status": state(group), "left": left_in_words(group.get("left", {})), "triggers": triggers}
         out.fields(said | {"made": made, "cause": group.get("id"), "sample": group["sample"]}, 7)

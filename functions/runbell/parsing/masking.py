@@ -68,14 +68,10 @@ _RULES = (
     ("n", "", r"(?:(?<![\w>])-)?(?<![^\W_])\d+(?:[.,]\d+)*(?=(?:ms|[smhd]|[kmg]i?b)?(?![^\W_]))"),
     ("word", "", r"[^\W_]+"),
 )
-_PARTS = re.compile(
-    "|".join(f"(?:{before})(?P<{mask}_{at}>{what})" for at, (mask, before, what) in enumerate(_RULES)),
-    re.IGNORECASE,
-)
-_COUNTED = re.compile(
-    rf"(?:(?<![a-z])(?!client)(?:{_THING}|{_MEASURE})['\"]?[ :=]{{1,2}}|\w[/_-]|[#$€£<>] ?)$", re.I
-)
-_COUNTS = re.compile(rf"[%/_]| ?(?:{_UNIT})\b| (?:is|has|was|does|took)\b", re.IGNORECASE)
+# These are compiled when they are first used, which most calls of the API never do.
+_PARTS = "|".join(f"(?:{before})(?P<{mask}_{at}>{what})" for at, (mask, before, what) in enumerate(_RULES))
+_COUNTED = rf"(?i)(?:(?<![a-z])(?!client)(?:{_THING}|{_MEASURE})['\"]?[ :=]{{1,2}}|\w[/_-]|[#$€£<>] ?)$"
+_COUNTS = rf"(?i)[%/_]| ?(?:{_UNIT})\b| (?:is|has|was|does|took)\b"
 
 _INVALID = re.compile(r"(.*?)(\d+) validation errors? for (.*)")
 _PROBLEM = re.compile(r"^(?:(\S.*)\n)?  (\S.*?) \[type=(\w+)[,\]]", re.MULTILINE)
@@ -112,7 +108,7 @@ def _invalid(heading: re.Match[str], problems: list[tuple[str, str, str]]) -> st
 
 
 def _mask(text: str) -> str:
-    return _PARTS.sub(_replace, text)
+    return re.sub(_PARTS, _replace, text, flags=re.IGNORECASE)
 
 
 def _replace(found: re.Match[str]) -> str:
@@ -121,8 +117,8 @@ def _replace(found: re.Match[str]) -> str:
     if mask == "word":
         mask = "id" if _is_id(found[0]) else ""
     elif mask == "n" and found[0] in _STATUSES:
-        counted = _COUNTED.search(found.string, max(start - 20, 0), start)
-        mask = "n" if counted or _COUNTS.match(found.string, found.end()) else ""
+        before, after = found.string[max(start - 20, 0) : start], found.string[found.end() :]
+        mask = "n" if re.search(_COUNTED, before) or re.match(_COUNTS, after) else ""
     return f"{found.string[found.start() : start]}<{mask}>" if mask else found[0]
 
 

@@ -52,6 +52,7 @@ async function choose(verb, filters, alive) {
 /** No more and no less than is known. */
 function account(verb, total, { done, already, inDoubt }) {
   const { did } = VERBS[verb];
+  if (inDoubt && !done && !already) return `It is not known whether ${number(inDoubt)} of ${count(total, "run")} were ${did}.`;
   const known = already
     ? `${number(done + already)} of ${count(total, "run")} are now ${did}. ${number(already)} of them had been already, by someone else or by a request whose reply was lost.`
     : `${sentence(did)} ${inDoubt ? "at least " : ""}${number(done)} of ${count(total, "run")}.`;

@@ -5,7 +5,7 @@ older to newer, as they would have been matched.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import Literal
 
@@ -83,7 +83,9 @@ def plan(engine: Engine, workspace: str, verb: Verb, filters: listing.Filters, c
     is_bad = filters.status in states.BAD
     if is_bad and filters.unresolved is False:
         return Plan([], [], None, [])
-    wanted = _Wanted(**asdict(filters) | ({"unresolved": True} if is_bad else {}), replaying=verb == "replay")
+    wanted = _Wanted(
+        **asdict(replace(filters, unresolved=True) if is_bad else filters), replaying=verb == "replay"
+    )
     found, following = listing.runs(engine, workspace, wanted, BATCH, cursor)
     if verb == "cancel":
         return Plan(found, [], following, [])
