@@ -31,6 +31,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
             "/failures",
             f"/runs/{ids['dead']}",
             f"/runs/{ids['dead']}/chain",
+            f"/runs/{ids['dead']}/log",
             "/events",
             "/queues/s1/cases",
         ),
