@@ -34,6 +34,7 @@ BY_TOKEN = [
     *("logs", "logs {dead}"),
     "triggers activity | t0",
     *("endpoints", "proposals", "proposals show | {good}", "templates", "openapi"),
+    "failures",
     *("send | orders @data.json", "events replay | --trigger t1"),
     *("replay | --trigger t1 --status dead", "cancel | --trigger t1 --status queued"),
     *("dismiss | --trigger t1 --status dead", "settle | j0 {key} --happened"),

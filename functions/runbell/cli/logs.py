@@ -12,10 +12,11 @@ from typer import Argument, Option
 
 from runbell.cli import options
 from runbell.cli.errors import NotFound, Unreachable, UsageError
+from runbell.cli.failures import check_names
 from runbell.cli.output import Item, Output, shorten, state
-from runbell.cli.runs import check_names
 from runbell.cli.target import Target, given, path
 from runbell.core.store.states import ENDED
+from runbell.parsing.text import uncoloured
 from runbell.parsing.times import MINUTE, SECOND, format_time, parse_time
 
 _PAUSE = 1
@@ -70,10 +71,10 @@ class _Reader:
         if part["begins"] or (part["log"] and self._last != run):
             self._say(run, f"attempt {part['attempt']}, begun {part['started_at']}")
         if part["log"]:
-            self._out.block(part["log"])
+            self._out.block(uncoloured(part["log"]))
             sys.stdout.flush()
         if part["error"]:
-            self._say(run, f"{part['outcome']}: {shorten(part['error'], 300)}")
+            self._say(run, f"{part['outcome']}: {shorten(uncoloured(part['error']), 300)}")
 
     def _say(self, run: str, text: str) -> None:
         self._last = run

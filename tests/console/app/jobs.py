@@ -1,4 +1,5 @@
 import os
+import time
 from pathlib import Path
 
 from runbell import Fail
@@ -36,6 +37,16 @@ def login(run):
 
 def unreachable(poll):
     raise ConnectionError("the ledger is down")
+
+
+def chore(run):
+    """Fails as its event says, once the file that it names is gone."""
+    data = run.event.data
+    while "hold" in data and Path(data["hold"]).exists():
+        time.sleep(0.05)
+    if "fail" in data:
+        print(data["fail"])
+        raise ValueError(data["fail"])
 
 
 def pay(run):

@@ -23,6 +23,7 @@ sources:
 jobs:
   ship: {handler: "jobs:ship"}
   echo: {handler: "jobs:echo"}
+  chore: {handler: "jobs:chore"}
   pay: {handler: "jobs:pay", endpoints: [bank]}
   build: {handler: "jobs:echo", runner: box}
   refund: {handler: "jobs:refund"}
@@ -52,3 +53,5 @@ triggers:
 
 monitors:
   backup: {every: 1d, grace: 1h, secret: backup}
+---
+workspace: depot
