@@ -91,8 +91,9 @@ def _entity_units() -> float:
     with sample.harness() as h:
         h.api("GET", "/v1/me")
         for named in ({}, {"entity": "INV-1042"}):
+            event = {"source": "orders", "type": "order", **named}
             with metering(h.engine) as usage:
-                assert h.api("POST", "/v1/events", {"source": "orders", "type": "order", **named}).status == 200
+                assert h.api("POST", "/v1/events", event).status == 200
             units.append(usage.write_units.total())
     return units[1] - units[0]
 

@@ -136,7 +136,7 @@ def test_what_a_workspace_holds_is_listed_for_people(stack, runbell):
     expected = {
         "sources": r"hook +github +silent: never +1",
         "sources rejections hook": r"3m ago +401 +not_authentic",
-        "cases s": rf"case-1 +succeeded +\\$0.25 +3m ago +{h.runs()[0]['id']}",
+        "cases s": rf"case-1 +succeeded +\$0.25 +3m ago +{h.runs()[0]['id']}",
         "events": r"case-1 +e +3m ago",
         "usage": r"t +day +\S+ +1,200 +\$0.25/\$2.00",
         "alerts --state open": r"silence +hook +open +1",

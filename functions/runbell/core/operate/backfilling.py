@@ -7,7 +7,7 @@ replay at a time. Any other gets a new event, and a marker by which later reques
 from dataclasses import dataclass
 from itertools import islice
 
-from runbell.aws.writes import Key, Put, Update, key_of
+from runbell.aws.writes import ABSENT, Key, Put, Update, key_of
 from runbell.config.compiled import TriggerDefinition
 from runbell.core.intake import events
 from runbell.core.operate import operations, replaying
@@ -168,7 +168,7 @@ class _Maker:
             sources.MAX_AGE,
             lambda: catalog.job(engine, workspace, trigger["job"]),
         )
-        fields |= {"scheduled_for": occurrence.instant} | ({"pool": job["runner"]} if job["runner"] else {})
+        fields |= {"scheduled_for": occurrence.instant, "pool": job["runner"] or ABSENT}
         event = schedules.event_of(engine, workspace, trigger, occurrence.instant, self.retention)
         writes, [run] = events.with_runs(engine, event, [(trigger, fields)])
         at = _marker_key(workspace, trigger["name"], occurrence.instant)
