@@ -94,6 +94,7 @@ def test_two_requests_at_once_make_each_run_once(app, monkeypatch, paused):
     assert states(h).count("succeeded") == (2 if paused else 3)
 
 
+@pytest.mark.faults
 def test_a_pause_and_a_budget_hold_it_and_skip_nothing(app):
     h = app(config("cron: '0 21-23 * * *', budget: {hourly: {runs: 2}, overflow: skip}"))
     h.api("POST", "/v1/triggers/t/pause")
@@ -105,6 +106,7 @@ def test_a_pause_and_a_budget_hold_it_and_skip_nothing(app):
     assert times(h, "started_at") == ["00:15", "00:15", "01:00"]
 
 
+@pytest.mark.faults
 def test_an_old_occurrence_s_success_does_not_excuse_today_s(app):
     h = app(config("cron: '0 2,21-23 * * *'"), BROKEN_AT_TWO)
     h.advance("125m")
