@@ -94,7 +94,7 @@ def test_it_nests_in_another_template(app, account, aimed):
     (shop / "template.yaml").write_text(
         "Transform: AWS::Serverless-2016-10-31\n" + example("Nest it .*?", "yml")
     )
-    assert "can be nested" in shell(*RUNBELL, "init", shop, ok=False)
+    assert "automation already has" in shell(*RUNBELL, "init", shop, ok=False)
     build, deploy = (line.split()[1:] for line in example("Nest it .*?", "sh").splitlines())
     shell(SAM, *build, cwd=shop)
     s3.create_bucket(Bucket="packaged")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 _DEV_EXTRA = (
     "cron_descriptor",
+    "dotenv",
     "httpx2",
     "mcp",
     "ministack",

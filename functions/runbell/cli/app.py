@@ -18,6 +18,7 @@ from runbell.cli import (
     runners,
     runs,
     send,
+    skip,
     steps,
     triggers,
 )
@@ -26,7 +27,7 @@ from runbell.cli.commands import AnyKey, AnyValue, ListByDefault, command
 Function = Callable[..., None]
 
 _COMMANDS: tuple[Function, ...] = (
-    *(local.init, local.validate, local.test, local.dev, local.demo, local.next_, local.upgrade),
+    *(local.init, local.validate, local.test, local.dev, skip.skip, local.demo, local.next_, local.upgrade),
     *(send.send, doctor.doctor, lists.alerts, runs.runs, steps.steps),
     *(operations.replay, operations.cancel, operations.dismiss, operations.settle, operations.wake),
     *(questions.questions, questions.answer),

@@ -49,11 +49,20 @@ def _failing_on(*errors: type[Exception]) -> Iterator[None]:
         raise Failure(str(error)) from None
 
 
-def load(out: Output, path: Path | None) -> "Config":
+@contextmanager
+def in_app(out: Output, config: Path | None) -> Iterator[Path]:
+    """Yields the path of runbell.yaml, with the variables of the `.env` beside it set."""
+    from runbell.project import dotenv
+
+    with reporting_problems(out), dotenv.applied(path := options.config_path(config)):
+        yield path
+
+
+def load(out: Output, config: Path | None) -> "Config":
     from runbell.config import loader
 
     with reporting_problems(out):
-        return loader.load(options.config_path(path))
+        return loader.load(options.config_path(config))
 
 
 def dev(
@@ -78,13 +87,14 @@ def demo(out: Output) -> None:
 
 def validate(out: Output, config: options.Config = None) -> None:
     """Check runbell.yaml, and say how to fix it."""
-    loaded = load(out, config)
+    with in_app(out, config) as path:
+        loaded = load(out, path)
     for warning in loaded.warnings:
         out.note(f"Warning: {warning}")
     named = {each["name"]: {part: list(each[part]) for part in _SECTIONS} for each in loaded.workspaces}
     warnings = [asdict(each) for each in loaded.warnings]
     out.result({"valid": True, "problems": [], "warnings": warnings, "workspaces": named})
-    out.line(f"{options.config_path(config)} is valid.")
+    out.line(f"{path} is valid.")
     for name, parts in named.items():
         out.line(f"  {name}: {', '.join(plural(len(names), part[:-1]) for part, names in parts.items())}")
 
@@ -97,8 +107,8 @@ def test(
     """Run the jobs' examples in the test harness."""
     from runbell.testing.examples import ExamplesError, run_examples
 
-    with reporting_problems(out), _failing_on(ExamplesError), redirect_stdout(sys.stderr):
-        results = run_examples(options.config_path(config), job)
+    with in_app(out, config) as path, _failing_on(ExamplesError), redirect_stdout(sys.stderr):
+        results = run_examples(path, job)
     failed = sum(not each.passed for each in results)
     out.result({"passed": len(results) - failed, "failed": failed, "items": [*map(asdict, results)]})
     for each in results:
@@ -156,16 +166,19 @@ def in_words(cron: str) -> str:
 
 def init(
     out: Output,
-    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder, or a SAM project.")],
     source: Origin = None,
 ) -> None:
     """Start an app that is ready to test and deploy."""
     from runbell.project import app
 
     with _failing_on(app.ProjectError, OSError):
+        home = app.home_in(folder)
         files = [str(each) for each in app.init(folder, source)]
-    out.result({"files": files}, f"Wrote {len(files)} files in {folder}.")
-    out.suggest(f"cd {shlex.quote(str(folder))}", "make test", "make dev")
+    out.result({"folder": str(home), "files": files}, f"Wrote {len(files)} files in {home}.")
+    if home != folder:
+        out.block(app.HOW_TO_NEST)
+    out.suggest(f"cd {shlex.quote(str(home))}", "make test", "make dev")
 
 
 def upgrade(

@@ -16,13 +16,13 @@ from runbell.parsing.draft import MAX_BODY
 from runbell.parsing.text import decode
 from runbell.parsing.times import format_time, parse_duration, parse_time
 
-_CONFIGS = (Path("runbell.yaml"), Path("functions/app/runbell.yaml"))
+_CONFIGS = (Path("runbell.yaml"), Path("functions/app/runbell.yaml"), Path("automation/runbell.yaml"))
 _LONGEST_SECRET = 16 * 1024
 _WHEN = "an ISO time, or a duration ago such as 2h."
 
 Config = Annotated[
     Path | None,
-    Option("--config", metavar="FILE", help="Default: runbell.yaml, then functions/app/runbell.yaml."),
+    Option("--config", metavar="FILE", help="Default: runbell.yaml here, in functions/app or in automation."),
 ]
 Limit = Annotated[int, Option(min=0, metavar="N", help="How many to list; 0 for all.")]
 Since = Annotated[str | None, Option(metavar="TIME", help=f"From {_WHEN}")]
@@ -57,8 +57,12 @@ class RunFilters:
         return chosen | span(self.since, self.until)
 
 
+def find_config(given: Path | None) -> Path | None:
+    return given or next((each for each in _CONFIGS if each.exists()), None)
+
+
 def config_path(given: Path | None) -> Path:
-    if path := given or next((each for each in _CONFIGS if each.exists()), None):
+    if path := find_config(given):
         return path
     raise Failure(
         "There is no runbell.yaml here. Name one with --config, or start one with `runbell init DIR`."

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from textwrap import wrap
 from typing import Annotated, Any
@@ -22,6 +23,8 @@ _PRECISION = ((10 * DAY, DAY), (DAY, HOUR), (MINUTE, MINUTE))
 _GAP = 2
 _INDENT = 4
 _NARROWEST_PROSE = 40
+skipped = ContextVar("skipped", default=0)
+"""How far ahead the clock of `runbell dev` is, as its last reply said."""
 
 
 def words(value: Any) -> str:
@@ -52,7 +55,7 @@ def when(time: str | None) -> str | None:
     """An API time as a table shows it: `5m ago`, or `in 2h30m`."""
     if time is None:
         return None
-    gap = options.now() - parse_time(time)
+    gap = options.now() + skipped.get() - parse_time(time)
     unit = next((fine for coarse, fine in _PRECISION if abs(gap) >= coarse), SECOND)
     length = format_duration(abs(gap) // unit * unit)
     return f"{length} ago" if gap > -SECOND else f"in {length}"

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +42,9 @@ def send(
         if entity is not None:
             raise UsageError("Nothing was sent: a webhook's entity is read from its data, so put it there.")
         labels = given(type=type, id=id, content_type=content_type)
-        sent = _sign_and_post(target, workspace, definition, body, **labels)
+        has_dotenv = target.stack is None and options.find_config(config)  # A stack has secrets of its own.
+        with local.in_app(out, config) if has_dotenv else nullcontext():
+            sent = _sign_and_post(target, workspace, definition, body, **labels)
     else:
         event = {"source": source, "type": type or "event", "data": parsed}
         sent = target.post("events", event | given(id=id, entity=entity))
@@ -70,13 +72,14 @@ def _find(out: Output, target: Target, name: str, config: Path | None) -> tuple[
             return "", listed
         if listed["provider"] != "hmac":  # Its settings are only in the file.
             return target.me["workspace"], listed
-    loaded = local.load(out, config)
+    with local.in_app(out, config) as file:
+        loaded = local.load(out, file)
     workspaces = [each for each in loaded.workspaces if target.workspace in (None, each["name"])]
     for workspace in workspaces:
         if name in workspace["sources"]:
             return workspace["name"], workspace["sources"][name]
     names = [source for each in workspaces for source in each["sources"]]
-    raise _unknown(name, options.config_path(config), names)
+    raise _unknown(name, file, names)
 
 
 def _ask(target: Target, name: str) -> Item:

@@ -14,7 +14,7 @@ from typer import Option
 
 from runbell.cli import options
 from runbell.cli.errors import Denied, Unauthorized, Unreachable, UsageError
-from runbell.cli.output import Item
+from runbell.cli.output import Item, skipped
 from runbell.parsing import bodies
 from runbell.parsing.times import MINUTE
 
@@ -131,6 +131,7 @@ class Target:
             fix = "Unset it to use your AWS credentials" if self.stack else "It may be mistyped or revoked"
             raise Denied(f"{self.url} does not accept RUNBELL_TOKEN. {fix}.") from None
         with suppress(ValueError):
+            skipped.set(int(reply.headers.get("runbell-skipped", 0)))
             if isinstance(document := reply.json(), dict):
                 return document
         raise Unreachable(f"{self.url} did not answer as Runbell does. Check the URL.")

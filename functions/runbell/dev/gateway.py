@@ -11,6 +11,8 @@ from typing import Any
 import uvicorn
 
 from runbell.core.store.telemetry import log_failure
+from runbell.dev import skipping
+from runbell.dev.clock import Clock
 from runbell.dev.emulator import LOOPBACK
 from runbell.dev.invocations import Event, http_event
 
@@ -20,7 +22,9 @@ _AT_ONCE = 64
 Read = Callable[[], Awaitable[Any]]
 
 
-def gateway(listener: socket.socket, invoke: Callable[[str, Event], Event]) -> Callable[[], None]:
+def gateway(
+    listener: socket.socket, invoke: Callable[[str, Event], Event], skipper: skipping.Skipper, clock: Clock
+) -> Callable[[], None]:
     """Listens at once, and returns what serves for ever."""
     handlers = ThreadPoolExecutor(_AT_ONCE)
 
@@ -29,6 +33,8 @@ def gateway(listener: socket.socket, invoke: Callable[[str, Event], Event]) -> C
         if not (routed := http_event(scope["method"], target, _headers(scope), body)):
             return _error(404, "Not Found")
         try:
+            if (scope["method"], target) == ("POST", skipping.PATH):
+                return _json(*skipper.answer(_headers(scope).get("authorization", ""), body))
             return invoke(*routed)
         except Exception:
             log_failure(f"answering a request to {routed[0]}")
@@ -48,6 +54,7 @@ def gateway(listener: socket.socket, invoke: Callable[[str, Event], Event]) -> C
             reply = await asyncio.wrap_future(handlers.submit(answer, scope, bytes(body)))
         text = (reply.get("body") or "").encode()
         fields = {**(reply.get("headers") or {}), "content-length": len(text)}
+        fields |= {"runbell-skipped": skipped} if (skipped := clock.skipped()) else {}
         headers = [(name.encode(), str(value).encode("latin-1")) for name, value in fields.items()]
         await write({"type": "http.response.start", "status": reply["statusCode"], "headers": headers})
         await write({"type": "http.response.body", "body": text})
@@ -70,5 +77,8 @@ def _headers(scope: Event) -> dict[str, str]:
 
 
 def _error(status: int, message: str) -> Event:
-    body = json.dumps({"message": message})
-    return {"statusCode": status, "headers": {"content-type": "application/json"}, "body": body}
+    return _json(status, {"message": message})
+
+
+def _json(status: int, value: Event) -> Event:
+    return {"statusCode": status, "headers": {"content-type": "application/json"}, "body": json.dumps(value)}

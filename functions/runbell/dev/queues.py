@@ -37,6 +37,13 @@ class Consumer:
     def backlog(self) -> int:
         return int(queue_attribute(self._sqs, self.url, "ApproximateNumberOfMessages"))
 
+    def has_messages(self) -> bool:
+        """Those in hand count, and those that are delayed do not."""
+        self._delete([], at_least=1)
+        counts = ["ApproximateNumberOfMessages", "ApproximateNumberOfMessagesNotVisible"]
+        found = self._sqs.get_queue_attributes(QueueUrl=self.url, AttributeNames=counts)["Attributes"]
+        return any(int(found[name]) for name in counts)
+
     def hand_to(self, invoke: Callable[[Event], Any], wait: int = 5) -> None:
         """Give the next batch to `invoke`, if one comes within `wait` seconds.
 

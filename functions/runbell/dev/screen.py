@@ -12,12 +12,16 @@ from runbell.parsing.text import COLOURS, printable
 
 _STYLES = COLOURS | {"ALARM": "bold red", "skipped": "yellow", "output": "dim"}
 _NEXT = {
-    "sleep": "To end the sleep now: runbell wake {}",
-    "event": "To see what it waits for: runbell runs {}",
-    "answer": "To see what it asks: runbell questions",
-    "cases": "To see how far they are: runbell runs {}",
+    "sleep": "To end the sleep now: runbell wake {0}\nTo move the clock to its end: runbell skip {0}",
+    "retry": "To try again now: runbell wake {0}\nTo debug it: runbell run {1} --from-run {0} --pdb",
+    "postponed": "To go on now: runbell wake {0}\nTo move the clock to then: runbell skip {0}",
+    "event": "To see what it waits for: runbell runs {0}\nTo let it time out: runbell skip {0}",
+    "answer": "To see what it asks: runbell questions\nTo let it time out: runbell skip {0}",
+    "cases": "To see how far they are: runbell runs {0}",
+    "error": "To debug it: runbell run {1} --from-run {0} --pdb",
+    "failed": "To debug it: runbell run {1} --from-run {0} --pdb",
 }
-"""By a run's reason for waiting. Nobody wants to sit through a wait of days."""
+"""By a run's reason, with its id and its job. Nobody wants to sit through a wait of days."""
 
 
 class Screen:
@@ -50,10 +54,10 @@ def _describe(entry: Entry) -> tuple[str, str]:
         case {"message": label, "text": text}:
             return label, str(text)
         case {"message": "secret not set", "secret": name, "variable": variable}:
-            return "warning", f"The secret {name} has no value. Set {variable} and start again."
+            return "warning", f"The secret {name} has no value. Put {variable} in .env."
     rest = dict(entry)
     label, trace = rest.pop("message"), rest.pop("traceback", "")
     if label == "run":
         label = str(rest.pop("status", label))
-        trace = _NEXT.get(str(rest.get("reason")), "").format(rest.get("run"))
+        trace = _NEXT.get(str(rest.get("reason")), "").format(rest.get("run"), rest.get("job"))
     return label, " ".join(f"{name}={value}" for name, value in rest.items()) + f"\n{trace}"

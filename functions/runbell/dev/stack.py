@@ -21,6 +21,8 @@ from typing import Any, Self
 from runbell.config.loader import Config, load
 from runbell.config.problems import ConfigError, Problem
 from runbell.dev.emulator import LOOPBACK, without_aws
+from runbell.project import dotenv
+from runbell.runtime import imports
 
 Entry = dict[str, Any]
 _MAX_LINE = 64 * 1024
@@ -32,6 +34,7 @@ class DevError(Exception):
 
 class Stack:
     """`environ` replaces this process's environment, for secrets, the token, `${NAME}` and jobs.
+    The app's `.env` lies under it.
 
     `on_entry` is called, on other threads, with each line of the log and each alert. An entry's
     `message` says what it is: `sns` (an alert), `output` (a plain line, in `text`) or what the engine logged.
@@ -64,7 +67,7 @@ class Stack:
         self._replies: SimpleQueue[dict[str, str] | str | None] = SimpleQueue()
 
     def __enter__(self) -> Self:
-        self.config = self._load()
+        self.config, environ = self._load()
         with contextlib.ExitStack() as self._cleanup:
             self._spawn()
             variables = {
@@ -73,8 +76,9 @@ class Stack:
                 "RUNBELL_WORKER_TIMEOUT": str(self.config.worker_seconds),
                 "RUNBELL_ALERT_FORMAT": "standard",
                 "RUNBELL_LOCAL": "1",
+                imports.VARIABLE: str(self._scratch / "imports"),
             }
-            self._order(variables=variables, token=self.token, workers=self._workers)
+            self._order(environ, variables=variables, token=self.token, workers=self._workers)
             self._cleanup = self._cleanup.pop_all()
         return self
 
@@ -92,26 +96,27 @@ class Stack:
 
     def reload(self) -> None:
         """Apply the file again and replace the workers. After a `ConfigError` nothing has changed."""
-        config = self._load()
+        config, environ = self._load()
         # On AWS the worker's Python may be newer, so this is only a warning. Here it is the same one.
         if broken := [warning for warning in config.warnings if "does not compile" in warning.message]:
             raise ConfigError(broken)
         before, self.config = self.config, config
         try:
-            self._order()
+            self._order(environ)
         except ConfigError:
             self.config = before
             raise
 
-    def _load(self) -> Config:
-        return load(self.path, environ=self._environ)
+    def _load(self) -> tuple[Config, dict[str, str]]:
+        environ = dotenv.read(self.path) | self._environ
+        return load(self.path, environ=environ), without_aws(environ)
 
     def _spawn(self) -> None:
         self._channel, theirs = multiprocessing.Pipe()
         self._cleanup.callback(self._channel.close)
         with theirs, _bind(self._port) as listener:
             self.url = f"http://{LOOPBACK}:{listener.getsockname()[1]}"
-            scratch = tempfile.mkdtemp(prefix="runbell-")
+            scratch = self._scratch = Path(tempfile.mkdtemp(prefix="runbell-"))
             self._cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
             passed = (theirs.fileno(), listener.fileno())
             program = "from runbell.dev.host import main; main()"
@@ -136,9 +141,9 @@ class Stack:
             os.killpg(self._host.pid, signal.SIGKILL)
         self._host.wait()
 
-    def _order(self, **order: Any) -> None:
+    def _order(self, environ: dict[str, str], **order: Any) -> None:
         with contextlib.suppress(OSError):  # If the host is gone, its reader says why.
-            self._channel.send(order | {"workspaces": self.config.workspaces})
+            self._channel.send(order | {"workspaces": self.config.workspaces, "environ": environ})
         if self.failure or (variables := self._replies.get()) is None:
             raise DevError(self.failure)
         if isinstance(variables, str):

@@ -11,6 +11,7 @@ from multiprocessing.connection import Connection, wait
 
 from runbell.core.store import engine
 from runbell.core.store.telemetry import log, log_failure, logger
+from runbell.dev.clock import Clock
 from runbell.dev.invocations import Context, Event
 
 # Forking from a process that has only imported the handler replaces a worker in milliseconds.
@@ -30,8 +31,10 @@ def print_logs() -> None:
 class Worker:
     """One slot. Only one thread calls `renew` and `invoke`."""
 
-    def __init__(self, variables: Mapping[str, str], on_start: Callable[[], None]) -> None:
-        self._variables, self._on_start = dict(variables), on_start
+    def __init__(self, variables: Mapping[str, str], clock: Clock, on_start: Callable[[], None]) -> None:
+        self._clock, self._on_start = clock, on_start
+        self.variables = dict(variables)
+        """For its next process."""
         self._timeout = int(variables["RUNBELL_WORKER_TIMEOUT"])
         self.stale = False
         """Set to have the process replaced once its job is done."""
@@ -59,7 +62,7 @@ class Worker:
 
     def _start(self) -> None:
         self._pipe, theirs = _processes.Pipe()
-        process = _processes.Process(target=_serve, args=(theirs, self._variables, self._timeout))
+        process = _processes.Process(target=_serve, args=(theirs, self.variables, self._clock, self._timeout))
         process.start()
         theirs.close()
         self.process = process
@@ -75,12 +78,12 @@ def _all_failed(event: Event) -> Event:
     return {"batchItemFailures": [{"itemIdentifier": record["messageId"]} for record in event["Records"]]}
 
 
-def _serve(pipe: Connection, variables: dict[str, str], timeout: int) -> None:
+def _serve(pipe: Connection, variables: dict[str, str], clock: Clock, timeout: int) -> None:
     from runbell.dev.warm import clients
     from runbell.handlers.worker import handler
 
     os.environ.update(variables)
-    engine.use(replace(engine.current(), clients=clients))
+    engine.use(clock.drive(replace(engine.current(), clients=clients)))
     sys.dont_write_bytecode = True  # Bytecode would hide an edit made within the same second.
     print_logs()
     while True:

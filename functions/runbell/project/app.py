@@ -3,7 +3,9 @@
 import difflib
 import hashlib
 import json
+import os
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from importlib.metadata import distribution, version
 from pathlib import Path
@@ -12,6 +14,19 @@ from runbell.parsing.text import decode
 
 SCAFFOLD = Path(__file__).with_name("scaffold")
 SCHEMA = "runbell.schema.json"
+NESTED = "automation"
+"""The app's folder within a SAM project."""
+HOW_TO_NEST = f"""This is a SAM project, and none of its own files was changed. `make deploy` in {NESTED} gives Runbell a
+stack of its own. To make it part of yours instead, add this to your template's Resources:
+
+  Runbell:
+    Type: AWS::Serverless::Application
+    Properties:
+      Location: {NESTED}/template.yaml
+
+Then build with --build-in-source, and deploy with --capabilities CAPABILITY_IAM CAPABILITY_AUTO_EXPAND.
+"""
+_OF_SAM = ("template.yaml", "template.yml", "template.json", "samconfig.toml", "samconfig.yaml", "samconfig.yml")
 _STAMPED = ("template.yaml", "runbell.mk")
 _STAMP = re.compile(r"# Written by runbell \S+ \(sha256 (\w+)\)[^\n]*\n")
 _DEPENDENCY = re.compile(r'("runbell(?:\[[\w, ]+\])? @ )[^"]+(")')
@@ -28,10 +43,16 @@ class Upgrade:
     diffs: dict[str, str] = field(default_factory=dict)  # of edited files, which are left as they are
 
 
+def home_in(folder: Path) -> Path:
+    """Where an app lives. A SAM project has a template, and often a Makefile and more, of its own."""
+    is_sam = any((folder / name).exists() for name in _OF_SAM) and not (folder / "runbell.mk").exists()
+    return folder / NESTED if is_sam else folder
+
+
 def init(folder: Path | str, source: str | None = None) -> list[Path]:
     """Write a new app and return its files. `source` is the URL to install Runbell from."""
-    folder = Path(folder)
-    name = re.sub(r"[^a-z0-9]+", "-", folder.resolve().name.lower()).strip("-")
+    project, folder = Path(folder), home_in(Path(folder))
+    name = re.sub(r"[^a-z0-9]+", "-", project.resolve().name.lower()).strip("-")
     stack = "runbell-" + name[:40].rstrip("-") if name and name != "runbell" else "runbell-app"
     files = {
         path.relative_to(SCAFFOLD / "app").as_posix().removesuffix(".in"): _read(path).replace("NAME", stack)
@@ -41,22 +62,30 @@ def init(folder: Path | str, source: str | None = None) -> list[Path]:
     files["pyproject.toml"] = _depend_on(source or origin(), files["pyproject.toml"])
     files["samconfig.toml"] = _read(SCAFFOLD / "samconfig.toml").replace('"runbell', f'"{stack}')
     files |= {name: _stamped(name) for name in _STAMPED} | {SCHEMA: _schema()}
-    if folder.exists() and not folder.is_dir():
-        raise ProjectError(f"{folder} is a file. Name a new or empty folder.")
-    if taken := [name for name in files if (folder / name).exists()]:
-        fix = "Name a new or empty folder."
-        if "template.yaml" in taken:
-            fix += " An app in a folder of its own can be nested in a SAM template, as the manual shows."
-        raise ProjectError(f"{folder} already has {', '.join(taken)}. {fix}")
+    if folder != project:
+        files["tests/conftest.py"] = _read(SCAFFOLD / "conftest.py.in")
+    _check_room(folder, files, must_be_empty=folder != project)
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         _write(folder / name, text)
     return [folder / name for name in files]
 
 
+def _check_room(folder: Path, names: Collection[str], must_be_empty: bool) -> None:
+    """Before anything is written, so that a refusal leaves no half of an app."""
+    fix = "Name a new or empty folder."
+    for each in sorted({folder / above for name in names for above in Path(name).parents}):
+        if os.path.lexists(each) and not each.is_dir():
+            raise ProjectError(f"{each} is a file. {fix}")
+    if must_be_empty and folder.exists():  # What the project keeps there would be deployed with the jobs.
+        names = sorted(os.listdir(folder))[:10]
+    if taken := [name for name in names if os.path.lexists(folder / name)]:
+        raise ProjectError(f"{folder} already has {', '.join(taken)}. {fix}")
+
+
 def upgrade(folder: Path | str = ".", source: str | None = None, force: bool = False) -> Upgrade:
     """Bring an app to the installed version. An edited file is replaced only with `force`."""
-    folder = Path(folder)
+    folder = home_in(Path(folder))
     if not all((folder / name).is_file() for name in ("pyproject.toml", *_STAMPED)):
         raise ProjectError(f"{folder} is not an app made by `runbell init`. Run this in the app's folder.")
     wanted = {name: _stamped(name) for name in _STAMPED} | {

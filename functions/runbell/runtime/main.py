@@ -9,7 +9,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from runbell.runtime import loop, orders, raised, streams
+from runbell.runtime import imports, loop, orders, raised, streams, unattended
 from runbell.runtime.link import Link, Message
 from runbell.runtime.protocol import SHOW_STACKS, frame
 
@@ -55,14 +55,17 @@ def _serve(fd: int) -> None:
     def imported() -> None:
         nonlocal folder
         folder = os.getcwd()
+        imports.note()
 
     while True:
         order, link = channel.receive(None)["order"], Link(channel.exchange)
+        unattended.pass_over_breakpoints(order)
         with streams.writing_to(output):
             ending = orders.obey(order, link, imported)
         if os.getpid() != pid:  # The job forked, and this copy returned too.
             os._exit(0)
         link.close()
+        imports.note()
         os.chdir(folder if os.path.isdir(folder) else order["folder"])
         # Ending this process is what stops a command's children and removes its scratch folder.
         spoilt = loop.has_cancelled or "command" in order

@@ -120,7 +120,7 @@ def _send(engine: Engine, item: Proposal, body: bytes, url: str, secrets: list[s
 def _headers(engine: Engine, item: Proposal, body: bytes, secrets: list[str]) -> dict[str, str]:
     from standardwebhooks import Webhook  # The tick comes here for what is due, and need not ship it.
 
-    now, chain = engine.now() // SECOND * SECOND, item["lineage"]
+    now, chain = (engine.now() - engine.skipped()) // SECOND * SECOND, item["lineage"]
     signatures = [Webhook(secret).sign(item["sk"], to_datetime(now), body.decode()) for secret in secrets]
     return {
         "content-type": "application/json",

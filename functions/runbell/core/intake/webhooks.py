@@ -33,14 +33,14 @@ def _verify(engine: Engine, source: Source, request: Request) -> Receipt:
     def read(age: int) -> list[str]:
         return list(secrets.read(engine, source.workspace, source.definition["secrets"], age).values())
 
-    known = read(secrets.MAX_AGE)
+    known, now = read(secrets.MAX_AGE), engine.now() - engine.skipped()
     try:
-        return providers.receive(source.definition, request, known, engine.now())
+        return providers.receive(source.definition, request, known, now)
     except Rejected as refusal:
         # The secret may just have been set or changed. The age bounds what forgers can make us read.
         if refusal.status not in (401, 503) or (fresh := read(sources.MAX_AGE)) == known:
             raise
-    return providers.receive(source.definition, request, fresh, engine.now())
+    return providers.receive(source.definition, request, fresh, now)
 
 
 def _record(engine: Engine, source: Source, status: int, code: str, message: str, **details: object) -> None:

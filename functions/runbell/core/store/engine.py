@@ -48,6 +48,8 @@ class Engine:
     """Recipients with letters for this beat to send. The due index may not show them yet."""
     sleep: Callable[[int], None] = _sleep
     """For so many milliseconds. The harness's clock moves only when its test says so."""
+    skipped: Callable[[], int] = lambda: 0
+    """How far `runbell dev` has put the clock ahead of the real one, by which signatures are dated."""
     witness: Callable[[str, str, str], None] = lambda address, title, text: None
     """Shows the harness and `runbell dev` each message that a person has been sent."""
 

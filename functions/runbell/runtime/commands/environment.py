@@ -22,7 +22,7 @@ def make(run: Context, folder: Path) -> dict[str, str]:
         env["PYTHONPATH"] = os.pathsep.join(filter(None, (root, env.get("PYTHONPATH"))))
     elif sys.prefix != sys.base_prefix:  # So that `python3` has them here too.
         env["PATH"] = os.pathsep.join((os.path.dirname(sys.executable), env.get("PATH", os.defpath)))
-    env |= brief["env"]
+    env |= {"PYTHONBREAKPOINT": "0"} | brief["env"]  # With no terminal, a forgotten one would end it.
     for name, secret in brief["secret_env"].items():
         env[name] = run.secret(secret)
         if "\0" in env[name]:
