@@ -67,10 +67,10 @@ def test_a_virtual_environment_of_that_name_is_no_file(file):
 
 
 def test_send_signs_with_its_secret_and_is_not_aimed_by_it(runbell, stack, tmp_path, closed_port):
-    text = config().replace("orders: {}", "orders: {provider: token, secret: hook}")
+    text = config(source="provider: token, secret: hook")
     h = stack(text, token=True, secrets={"hook": "local-secret"})
     (tmp_path / "runbell.yaml").write_text(text)
     (tmp_path / ".env").write_text(f"RUNBELL_SECRET_HOOK=local-secret\nRUNBELL_URL={closed_port}\n")
-    assert "Accepted" in runbell("send orders {}").out
+    assert "Accepted" in runbell("send s {}").out
     assert len(h.runs()) == 1
     assert "RUNBELL_URL" not in dotenv.read(tmp_path / "runbell.yaml")
