@@ -15,6 +15,7 @@ from runbell.cli import (
     mcp,
     operations,
     questions,
+    run,
     runners,
     runs,
     send,
@@ -27,7 +28,8 @@ from runbell.cli.commands import AnyKey, AnyValue, ListByDefault, command
 Function = Callable[..., None]
 
 _COMMANDS: tuple[Function, ...] = (
-    *(local.init, local.validate, local.test, local.dev, skip.skip, local.demo, local.next_, local.upgrade),
+    *(local.init, local.validate, local.test, run.run, local.dev, skip.skip),
+    *(local.demo, local.next_, local.upgrade),
     *(send.send, doctor.doctor, lists.alerts, runs.runs, steps.steps),
     *(operations.replay, operations.cancel, operations.dismiss, operations.settle, operations.wake),
     *(questions.questions, questions.answer),

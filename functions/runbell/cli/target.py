@@ -51,6 +51,8 @@ class Target:
         if "" in (self.stack, self.workspace):  # As from an unset variable: do not aim somewhere else.
             raise UsageError("--stack or --workspace is empty.")
         self._loan = ("", 0)
+        self.reads_only = False
+        """A token that is borrowed with AWS credentials then has only the `read` scope."""
 
     def command(self, *words: str) -> str:
         """A command line with the same aim, to suggest."""
@@ -153,7 +155,8 @@ class Target:
             from runbell.core.store import tokens
 
             with self.aws() as account:
-                token = tokens.lend(account.engine, account.workspace, account.caller, _LOAN)
+                scopes = ["read"] if self.reads_only else tokens.SCOPES
+                token = tokens.lend(account.engine, account.workspace, account.caller, _LOAN, scopes)
             self._loan = token, options.now() + _LOAN // 3  # The rest allows for a clock that is behind.
         return self._loan[0]
 

@@ -57,10 +57,10 @@ def create(
     return value
 
 
-def lend(engine: Engine, workspace: str, holder: str, lasts: int) -> str:
-    """A token with every scope for someone whom AWS has identified. It is in no list, and soon expires."""
+def lend(engine: Engine, workspace: str, holder: str, lasts: int, scopes: Iterable[str] = SCOPES) -> str:
+    """A token for someone whom AWS has identified. It is in no list, and soon expires."""
     value, now = f"rb_{secrets.token_urlsafe(32)}", engine.now()
-    token = {"workspace": workspace, "name": holder, "scopes": sorted(SCOPES), "created_at": now}
+    token = {"workspace": workspace, "name": holder, "scopes": sorted(scopes), "created_at": now}
     engine.table.write(Put(_by_value(_digest(value)), token | {"ttl": keys.ttl(now + lasts)}))
     return value
 
