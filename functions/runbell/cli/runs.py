@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import islice
+from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
@@ -29,10 +30,15 @@ def runs(
     group: Annotated[Literal["error", "status", "trigger", "job"] | None, Option(help="Sum them up.")] = None,
     limit: Annotated[int | None, Option(min=0, metavar="N", help=_LIMIT)] = None,
     logs: Annotated[bool, Option("--logs", help="With ID: every attempt, with its whole log.")] = False,
+    save_example: Annotated[Path | None, Option(metavar="FILE", help="With ID: save it for `test`.")] = None,
 ) -> None:
     """List runs, sum up their failures, or show one."""
     query = filters.query()
-    if filters.id is not None:
+    if save_example is not None:
+        from runbell.cli import saving  # It loads pydantic, which the rest do without.
+
+        saving.save_example(out, target, filters.id, save_example)
+    elif filters.id is not None:
         _show(out, target, target.get(path("runs", filters.id)), logs)
     elif group:
         _sum_up(out, target, filters, group, _GROUPED if limit is None else limit)

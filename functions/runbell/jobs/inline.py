@@ -18,7 +18,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import Any
 
-from runbell.jobs import strays
+from runbell.jobs import debugging, strays
 from runbell.jobs.logs import Log
 from runbell.runtime import link, orders, streams
 from runbell.runtime.protocol import Ending, Order, PassOperations, RunOperations, frame, was_cut_short
@@ -36,9 +36,9 @@ def make(
     """`own` is what this job's earlier attempts did to the environment, and takes what this one does."""
     mark, forks = strays.new_mark(), multiprocessing.active_children()
     to_engine = link.Link(lambda request: _carried(link.answer(operations, _carried(request))))
-    with lending(own, {**env, strays.VARIABLE: mark}, log) as imported:
+    with lending(own, {**env, strays.VARIABLE: mark}, log, debugger := debugging.Debugger()) as imported:
         try:
-            ending: Ending = _carried(orders.obey(_carried(order), to_engine, imported))
+            ending: Ending = _carried(orders.obey(_carried(order), to_engine, imported, debugger.on_error))
         finally:
             to_engine.close()
         if was_cut_short(ending):
@@ -54,9 +54,12 @@ def _carried(message: Any) -> Any:
 
 
 @contextmanager
-def lending(own: Changes, env: Mapping[str, str], log: Log) -> Iterator[Callable[[], None]]:
+def lending(
+    own: Changes, env: Mapping[str, str], log: Log, debugger: debugging.Debugger
+) -> Iterator[Callable[[], None]]:
     """Yields what to call once its modules are imported. What they did stays, as all jobs share them."""
-    with _output(log), _settings(), ExitStack() as undo:
+    output = streams.writing_to(2) if debugging.wishes.echo else _output(log)
+    with debugger.standing_by(output), _settings(), ExitStack() as undo:
         undo.callback(_change, {name: os.environ.get(name) for name in env})
         _change(env)
 
@@ -71,6 +74,7 @@ def lending(own: Changes, env: Mapping[str, str], log: Log) -> Iterator[Callable
             undo.callback(put_back)
             undo.callback(os.chdir, os.getcwd())
             _change(own)
+            debugger.begin()
 
         yield imported
 

@@ -22,7 +22,7 @@ from runbell.jobs.outgoing import Outgoing
 from runbell.parsing import bodies
 from runbell.parsing.times import SECOND
 from runbell.parsing.transcripts import Entry
-from runbell.runtime import raised
+from runbell.runtime import raised, timeouts
 from runbell.runtime.protocol import Call, Reply
 from runbell.runtime.redactor import Redactor
 
@@ -121,7 +121,7 @@ class Steps:
         self.outgoing.pass_by(f"{self._state.prior}>{_unkept(call)}")
         # The harness's clock stands still, and a job's timeout is real.
         used = max(started - run_items.attempt_at(self.facts.run), (time.monotonic() - self._began) * SECOND)
-        if self.journal.state.has_kept and used > self.facts.timeout / 2:
+        if self.journal.state.has_kept and used > self.facts.timeout / 2 and not timeouts.is_lifted:
             return {"leave": {"kind": "handed_over"}}
         self._state.begun[_path(call)] = begun["prior"], started
         return {}

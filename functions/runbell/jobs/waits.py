@@ -122,7 +122,7 @@ class Waits:
         step = self._find("ask", call)
         digest = keys.digest([asked["question"], asked["data"], asked["choices"]])
         # A timeout stands whatever is asked, or a question that differs each time would never end.
-        has_changed = step is not None and step["status"] != "expired" and step["asked"] != digest
+        has_changed = step is not None and step["status"] != "expired" and step.get("asked", digest) != digest
         if step is None or step["status"] == "cancelled" or has_changed:
             self._steps.outgoing.refuse_secrets("ask", list(asked.values()))
             if refusal := escalations.refusal(self._engine, self._run, asked["to"]):
@@ -193,14 +193,4 @@ class Waits:
 
     def outcomes(self, call: Call, batch: int) -> list[dict[str, Any]]:
         step = self._journal.steps["map", *call["within"], call["name"]]
-        items = maps.items_of(self._engine, maps.of(self._engine, step), batch)
-        cases = joins.outcomes(self._engine, step, step["map"], batch)
-
-        def shown(number: int) -> dict[str, Any]:
-            fields = {name: cases[number].get(name) for name in ("status", "reason", "error", "run")}
-            return fields | {
-                "item": items[number],
-                "result": blobs.unpack_json(self._engine, cases[number].get("result")),
-            }
-
-        return self._engine.each(shown, items)
+        return maps.outcomes(self._engine, step, batch)

@@ -45,7 +45,7 @@ def of_pass(error: BaseException, log: Callable[[str], object] = streams.write) 
 
 
 def _classify(error: BaseException) -> Ending:
-    error = next((each for each in _leaves(error) if not _is_foreign(each)), next(_leaves(error)))
+    error = next((each for each in leaves(error) if not _is_foreign(each)), next(leaves(error)))
     text = raised.describe(error) if _is_foreign(error) else raised.message(error)
     match error:
         case Leaving():
@@ -68,10 +68,10 @@ def _classify(error: BaseException) -> Ending:
     return {"kind": "crash", "error": text}
 
 
-def _leaves(error: BaseException) -> Iterator[BaseException]:
+def leaves(error: BaseException) -> Iterator[BaseException]:
     if isinstance(error, BaseExceptionGroup):
         for each in error.exceptions:
-            yield from _leaves(each)
+            yield from leaves(each)
     else:
         yield error
 

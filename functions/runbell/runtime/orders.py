@@ -10,8 +10,13 @@ from runbell.runtime.context import Context
 from runbell.runtime.protocol import Ending, Order
 
 
-def obey(order: Order, link: Any, imported: Callable[[], None]) -> Ending:
-    """`imported` is called between importing the code and calling it."""
+def obey(
+    order: Order,
+    link: Any,
+    imported: Callable[[], None],
+    on_error: Callable[[BaseException], None] = lambda _: None,
+) -> Ending:
+    """`imported` is called between importing the code and calling it, and `on_error` with what it raises."""
     run = Context(order, link) if "run" in order else None
 
     def work() -> Ending:
@@ -28,7 +33,10 @@ def obey(order: Order, link: Any, imported: Callable[[], None]) -> Ending:
         except BaseException as error:
             return failed(error)
 
-    failed = endings.of_run if run else endings.of_pass
+    def failed(error: BaseException) -> Ending:
+        on_error(error)
+        return endings.of_run(error) if run else endings.of_pass(error)
+
     try:
         ending = timeouts.call(work, order["timeout"], order["deadline"])
     except TimedOut as error:

@@ -10,10 +10,20 @@ from runbell.errors import TimedOut
 from runbell.parsing.times import format_duration
 
 T = TypeVar("T")
+is_lifted = False
+"""A person is debugging the call that is under way."""
+
+
+def lift() -> None:
+    global is_lifted
+    is_lifted = True
+    signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def call(work: Callable[[], T], timeout: int, deadline: float) -> T:
     """Raises `TimedOut` once `time.monotonic` passes the deadline, even if the code swallowed the alarm."""
+    global is_lifted
+    is_lifted = False
     if threading.current_thread() is not threading.main_thread():
         return work()  # Only a harness that is driven from a thread gets here. Signals cannot reach it.
     armed, rang = True, False

@@ -1,7 +1,8 @@
 """Takes an example's run through its retries and waits, moving the clock in place of waiting."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from runbell.aws.writes import Key, key_of
 from runbell.config.tools import of_server
@@ -14,20 +15,25 @@ from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Refused
 from runbell.core.store.records import Run
 from runbell.jobs import execution
-from runbell.testing.example_files import Example
 from runbell.testing.harness import Harness
 
 MAX_ATTEMPTS = 100
 """A run that is still retrying or waiting after so many is compared as it stands."""
 _PLACE = re.compile(r"^approve (\S+) \d+\.\d+$|^\S+ \d+\.\d+/")
 """An example cannot know in which turn a model will call a tool, so its answer need not say."""
+Stop = Callable[[Run], bool]
+"""Whether to leave a waiting run as it is."""
+
+
+def never(run: Run) -> bool:
+    return False
 
 
 class Follower:
     """Only the run and the cases of its maps are worked on: no schedule fires, and emits start no job."""
 
-    def __init__(self, harness: Harness, engine: Engine, example: Example) -> None:
-        self._harness, self._engine, self._example = harness, engine, example
+    def __init__(self, harness: Harness, engine: Engine, answers: Mapping[str, Any]) -> None:
+        self._harness, self._engine, self._answers = harness, engine, answers
         self._answered: set[str] = set()
         self._remarks: dict[str, None] = {}
 
@@ -38,13 +44,10 @@ class Follower:
 
     @property
     def unasked(self) -> list[str]:
-        return sorted(self._example.answers.keys() - self._answered)
+        return sorted(self._answers.keys() - self._answered)
 
-    def follow(self, run: Run) -> Run:
+    def follow(self, run: Run, stop: Stop) -> Run:
         """Raises `ValueError` for an answer that the run cannot take."""
-        return self._follow(run, may_stop=self._example.outcome.get("status") == "waiting")
-
-    def _follow(self, run: Run, may_stop: bool) -> Run:
         for left in reversed(range(MAX_ATTEMPTS)):
             execution.work(self._engine, run_items.hint(keys.workspace_of(run), run["sk"]))
             run = self._read(run)
@@ -57,7 +60,7 @@ class Follower:
             step = self._awaited(run)
             if step and step["kind"] == "ask" and self._answer(step):
                 continue
-            if may_stop and self._example.outcome.get("reason") in (None, run["reason"]):
+            if stop(run):
                 return run
             if left:
                 self._end_wait(run, step)
@@ -72,13 +75,13 @@ class Follower:
         return at and self._engine.table.get(at)
 
     def _answer(self, step: Step) -> bool:
-        known = {of_server(each): each for each in self._example.answers}
-        known |= {each: each for each in self._example.answers}
+        known = {of_server(each): each for each in self._answers}
+        known |= {each: each for each in self._answers}
         if (name := known.get(_name(step)) or known.get(_PLACE.sub(r"\1", _name(step)))) is None:
             return False
         question = questions.get(self._engine, keys.workspace_of(step), step["question"])
         try:
-            questions.answer(self._engine, question, self._example.answers[name], by="example")
+            questions.answer(self._engine, question, self._answers[name], by="example")
         except Refused as refusal:
             raise ValueError(f"answers.{name}: {str(refusal).removeprefix('value: ')}") from None
         self._answered.add(name)
@@ -98,7 +101,7 @@ class Follower:
             if "due_at" in (item := maps.of(self._engine, step)):
                 maps.on_due(self._engine, item)
         for case in sorted(self._cases(step), key=lambda each: CaseId.of(each).number):
-            ended = self._follow(case, may_stop=False)
+            ended = self.follow(case, never)
             if ended["status"] in states.BAD and len(self._remarks) < 10:
                 why = f"{ended['status']}: {ended.get('error') or ended.get('note')}"
                 self._remarks[f"A case of {_name(step)!r} is {why}"] = None

@@ -6,6 +6,7 @@ import random
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from email.message import Message as Mail
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -14,17 +15,19 @@ from urllib3 import HTTPHeaderDict
 
 from runbell.aws.writes import Item, Update
 from runbell.config import loader
+from runbell.config.problems import suggest
 from runbell.core.clock import watchdog
 from runbell.core.deploy import apply
 from runbell.core.operate import listing, views
+from runbell.core.store import catalog, names, sources, tokens
 from runbell.core.store import engine as engines
-from runbell.core.store import names, tokens
 from runbell.core.store import secrets as secrets_
+from runbell.core.store.errors import NotFound
 from runbell.dev.invocations import Context, Event, http_event, sqs_event
 from runbell.dev.provision import provision
 from runbell.dev.queues import AlertInbox
 from runbell.parsing.times import MINUTE, parse_time, to_duration
-from runbell.testing import cloud, modules, network
+from runbell.testing import buckets, cloud, modules, network
 from runbell.testing.runners import Runners
 
 URL = "https://runbell.test"
@@ -47,6 +50,10 @@ class Message:
     to: str
     title: str
     text: str
+
+
+def _encoded(body: bytes | str) -> bytes:
+    return body.encode() if isinstance(body, str) else body
 
 
 class Harness:
@@ -120,7 +127,7 @@ class Harness:
         self, method: str, path: str, body: bytes | str = b"", headers: Mapping[str, str] | None = None
     ) -> Response:
         sent = {"host": URL.removeprefix("https://")} | {k.lower(): v for k, v in (headers or {}).items()}
-        routed = http_event(method.upper(), path, sent, body.encode() if isinstance(body, str) else body)
+        routed = http_event(method.upper(), path, sent, _encoded(body))
         if routed is None:
             return Response(404, {}, '{"message":"Not Found"}')
         reply = self.invoke(*routed)
@@ -142,8 +149,54 @@ class Harness:
     def send(
         self, source: str, type: str, data: Any = None, id: str | None = None, entity: str | None = None
     ) -> Response:
+        """Raises `ValueError` if there is no such source."""
         named = {name: value for name, value in (("id", id), ("entity", entity)) if value is not None}
-        return self.api("POST", "/v1/events", {"source": source, "type": type, "data": data, **named})
+        reply = self.api("POST", "/v1/events", {"source": source, "type": type, "data": data, **named})
+        if reply.status in (404, 422):
+            self._source(source, None)
+        return reply
+
+    def drop(self, source: str, key: str, body: bytes | str, workspace: str | None = None) -> list[Item]:
+        """Put a file in an `s3` source's bucket. It makes no event if its key is not one that is watched."""
+        return self._store(self._source(source, workspace, "s3"), key, _encoded(body))
+
+    def mail(
+        self,
+        source: str,
+        raw: bytes | str | Mail,
+        workspace: str | None = None,
+        *,
+        dmarc: str = "pass",
+        virus: str = "pass",
+    ) -> list[Item]:
+        """Store a mail as SES would, with these verdicts. It makes no event if the source refuses it."""
+        found = self._source(source, workspace, "email")
+        key = (found.definition["email"]["prefix"] or "") + self.engine.stamp()
+        whole = raw.as_bytes() if isinstance(raw, Mail) else _encoded(raw)
+        return self._store(found, key, buckets.as_received(whole, dmarc, virus))
+
+    def _store(self, source: sources.Source, key: str, body: bytes) -> list[Item]:
+        bucket = (source.definition["s3"] or source.definition["email"])["bucket"]
+        event = buckets.put(self.engine, bucket, key, body)
+        ruled = {"workspace": source.workspace, "source": source.name, "event": event}
+        return list(self.invoke("ingest", ruled)["events"])
+
+    def _source(self, name: str, workspace: str | None, kind: str | None = None) -> sources.Source:
+        workspace = workspace or self.workspaces[0]
+        if workspace not in self.workspaces:
+            raise ValueError(f"there is no workspace {workspace!r}: {suggest(workspace, self.workspaces)}")
+        try:
+            source = sources.named(self.engine, workspace, name, sure=True)
+        except NotFound:
+            called, every = (
+                names.of(self.engine, workspace),
+                catalog.workspace(self.engine, workspace)["sources"],
+            )
+            fix = suggest(name, [called.shown("source", each) for each in every], "declare it under sources")
+            raise ValueError(f"there is no source {name!r} in the workspace {workspace}: {fix}") from None
+        if kind not in (None, source.definition["kind"]):
+            raise ValueError(f"{name!r} is not an `{kind}` source: its kind is {source.definition['kind']}")
+        return source
 
     def invoke(self, function: str, event: Event | None = None) -> Any:
         """Call one handler, such as `tick`, with a Lambda event."""

@@ -56,6 +56,20 @@ def items_of(engine: Engine, item: Map, batch: int) -> dict[int, Any]:
     return dict(enumerate(blobs.unpack_json(engine, stored["items"]), batch * joins.BATCH))
 
 
+def outcomes(engine: Engine, step: Step, batch: int) -> list[dict[str, Any]]:
+    """As a job is given them, once the map has ended."""
+    items, ended = items_of(engine, of(engine, step), batch), joins.outcomes(engine, step, step["map"], batch)
+
+    def shown(number: int) -> dict[str, Any]:
+        fields = {name: ended[number].get(name) for name in ("status", "reason", "error", "run")}
+        return fields | {
+            "item": items[number],
+            "result": blobs.unpack_json(engine, ended[number].get("result")),
+        }
+
+    return engine.each(shown, items)
+
+
 def beginning(engine: Engine, run: Run, event: Event, step: Step, fields: Map) -> Put:
     """For the step's transaction. Then `call` for a worker."""
     at, above = key(step), cases.map_of(engine, run) or Map()

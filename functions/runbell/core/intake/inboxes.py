@@ -1,9 +1,11 @@
 """Mail that SES stored in a bucket: who may send it, its event's data, and its attachments."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice, takewhile
 from typing import Any
+
+from botocore.exceptions import ClientError
 
 from runbell.core.store import sources
 from runbell.core.store.engine import Engine
@@ -67,6 +69,21 @@ def attachment(engine: Engine, workspace: str, among: list[str], entry: Mapping[
                 if part := next(islice(parts, position, None), None):
                     return part.content
     raise Fail("run.attachment takes one of the `attachments` of an email source's event")
+
+
+def attachments(engine: Engine, workspace: str, source: str, data: Mapping[str, Any]) -> Iterator[bytes]:
+    """All those of an event. It has none if it is not a mail, or if that can no longer be read."""
+    bucket, key = data.get("bucket"), data.get("key")
+    if isinstance(key, str) and _is_in_inbox(engine, workspace, source, bucket, key):
+        try:
+            raw = _fetch(engine, str(bucket), key)
+        except Rejected:
+            return
+        except ClientError as error:  # S3 says 403 of a missing key to a role that may not list the bucket.
+            if error.response["ResponseMetadata"]["HTTPStatusCode"] not in (403, 404):
+                raise
+            return
+        yield from (part.content for part in islice(mail.content(raw)[1], MAX_ATTACHMENTS))
 
 
 def _is_in_inbox(engine: Engine, workspace: str, source: str, bucket: Any, key: str) -> bool:

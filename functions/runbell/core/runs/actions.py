@@ -60,7 +60,7 @@ def look(engine: Engine, run: Run, name: str, arguments: str, *, repeatable: boo
     [item] = of_run(engine, run, [name])
     if item.get("state", "undone") == "undone":
         return Claim("mine", item)
-    if item["arguments"] != arguments:
+    if item.get("arguments", arguments) != arguments:  # An example's action fits any.
         return Claim("mismatch", item)
     if item["state"] == "done":
         return Claim("done", item)
