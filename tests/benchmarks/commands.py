@@ -28,6 +28,7 @@ from tests.cli.outputs import outputs
 
 # What follows a `|` is left out of the row's name.
 LOCAL = ["--help", "next | @daily --count {five}", "validate", "test", "init | new", "upgrade | new"]
+LOCAL += ["run | j0 @data.json"]
 BY_TOKEN = [
     *("whoami", "runs", "runs {dead}", "runs --group error", "events", "cases | s1", "triggers"),
     *("triggers show | t0", "jobs", "sources", "sources rejections | orders", "monitors", "usage", "alerts"),
@@ -134,6 +135,8 @@ def _measure(scale: int) -> dict[str, float]:
         started = time.monotonic()
         with Stack(folder / "runbell.yaml", environ=environ) as stack:
             ready = (time.monotonic() - started) * 1000
+            by_token = environ | {"RUNBELL_URL": stack.url, "RUNBELL_TOKEN": stack.token}
+            times |= _each(["skip | 1m"], folder, by_token)
             _describe(stack)
             aws = {name: value for name, value in stack.variables.items() if name.startswith("AWS_")}
             times |= _each(BY_STACK, folder, environ | aws, "--stack bench")

@@ -28,11 +28,13 @@ jobs:
   dun: {handler: "jobs:dun", waits_on: [payments]}
   slow: {handler: "jobs:slow"}
   stamp: {handler: "jobs:stamp"}
+  far: {handler: "jobs:slow", runner: box}
 triggers:
   look: {source: orders, types: [look], job: look}
   read: {source: drops, job: read}
   dun: {source: orders, types: [dun], job: dun, retry: {attempts: 2, initial: 1h, max: 1h}}
   slow: {source: orders, types: [slow], job: slow, timeout: 1m}
+  far: {source: orders, types: [far], job: far, timeout: 1m}
   paid: {source: stripe, job: stamp}
   daily: {cron: "0 7 * * *", job: stamp}
 """
@@ -57,7 +59,8 @@ def dun(run):
     return [paid, answer]
 
 def slow(run):
-    while not os.path.exists("go"):
+    breakpoint()
+    while not os.path.exists(run.trigger + ".go"):
         time.sleep(0.05)
 
 def stamp(run):
@@ -201,14 +204,25 @@ def test_wake_ends_a_sleep(dev, runbell):  # noqa: F811
     runbell("cancel", id)
 
 
-def test_the_clock_waits_for_an_attempt_in_flight(dev):
-    id = dev.start("slow")
+@pytest.fixture
+def runner(dev):
+    with subprocess.Popen([sys.executable, "-m", "runbell", "runner", "box"]) as process:
+        yield
+        process.kill()
+
+
+@pytest.mark.parametrize("trigger", ["slow", "far"])
+def test_the_clock_waits_for_an_attempt_in_flight_here_or_on_a_runner(dev, trigger, request):
+    id = dev.start(trigger)
+    if trigger == "far":
+        request.getfixturevalue("runner")
     dev.once(id, "running")
     reply = dev.api("POST", "/v1/dev/skip", {"by": "1h"})
     assert (reply["done"], reply["moved"]) == (False, False)
-    (dev.app / "go").touch()
+    (dev.app / f"{trigger}.go").touch()
     eventually(lambda: dev.api("POST", "/v1/dev/skip", {"until": reply["until"]})["done"])
-    assert [each["outcome"] for each in dev.once(id, "succeeded")["history"]] == ["succeeded"]
+    [attempt] = dev.once(id, "succeeded")["history"]
+    assert "breakpoint() at jobs.py" in attempt["log"]
 
 
 @pytest.mark.parametrize(("token", "body", "status"), [("guess", {"by": "1h"}, 401), (None, {"by": 5}, 422)])

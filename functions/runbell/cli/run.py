@@ -157,8 +157,9 @@ def _play(
     with patch.dict(os.environ), chdir(config.parent), redirect_stdout(sys.stderr), actions_held(may_act) as held:
         os.environ.pop("RUNBELL_TOKEN", None)  # With it, the job itself could write to the stack.
         try:
-            wishes = {"retries": False, "echo": not out.as_json, "post_mortem": pdb}
-            return play(config, job, start, workspace=workspace, secrets=real, **wishes), held
+            echo = not out.as_json
+            played = play(config, job, start, workspace=workspace, secrets=real, retries=False, echo=echo, post_mortem=pdb)
+            return played, held
         except ValueError as error:
             raise UsageError(str(error)) from None
 
@@ -177,8 +178,8 @@ def _report(out: Output, played: "Played", held: list[str]) -> None:
         "proposals": [{name: each[name] for name in ("endpoint", "payload")} for each in ended["proposals"]],
     }
     out.result(report | {"memory": played.memory, "held": held, "remarks": played.remarks})
-    for remark in played.remarks:
-        out.line(remark)
+    for text in filter(None, (report["log"], *played.remarks)):  # Only a command's log is yet to be shown.
+        out.block(text)
     head = {"status": state(report), "error": report["error"], "note": report["note"]}
     out.fields(head | {"result": exact(report["result"], 2), "memory": shorten(played.memory, 2000)})
     for each in report["emits"]:

@@ -117,7 +117,9 @@ def _show(out: Output, target: Target, run: Item, logs: bool) -> None:
         unknown = [(each["job"], each["key"]) for each in run["actions"] if each["state"] == "unknown"]
         outcomes = ("--happened", "--did-not-happen")
         settling = [target.command("settle", *action, flag) for action in unknown for flag in outcomes]
-        out.suggest(*settling or (target.command(verb, run["id"]) for verb in ("replay", "dismiss")))
+        debugging = target.command("run", run["job"], "--from-run", run["id"], "--pdb")
+        verbs = [target.command(verb, run["id"]) for verb in ("replay", "dismiss")]
+        out.suggest(*settling or [*([debugging] if run["status"] == "dead" else ()), *verbs])
     elif step:
         out.suggest(*steps.commands(target, step), target.command("steps", run["id"]))
 

@@ -13,10 +13,9 @@ from typing import Any, Self
 
 from urllib3 import HTTPHeaderDict
 
-from runbell.aws.writes import Item, Update
+from runbell.aws.writes import Item
 from runbell.config import loader
 from runbell.config.problems import suggest
-from runbell.core.clock import watchdog
 from runbell.core.deploy import apply
 from runbell.core.operate import listing, views
 from runbell.core.store import catalog, names, sources, tokens
@@ -26,6 +25,7 @@ from runbell.core.store.errors import NotFound
 from runbell.dev.invocations import Context, Event, http_event, sqs_event
 from runbell.dev.provision import provision
 from runbell.dev.queues import AlertInbox
+from runbell.dev.stops import Stops, mark_heartbeat
 from runbell.parsing.times import MINUTE, parse_time, to_duration
 from runbell.testing import buckets, cloud, modules, network
 from runbell.testing.runners import Runners
@@ -71,7 +71,7 @@ class Harness:
         self._tokens: dict[str, str] = {}
         self._alerts: list[Item] = []
         self._messages: list[Message] = []
-        self._idle: dict[tuple[str, str], int] = {}
+        self._stops = Stops()
         self._engine: engines.Engine | None = None
         self.receiver: network.Receiver = network.accept
         """Receives each delivery, in place of its endpoint."""
@@ -102,7 +102,7 @@ class Harness:
             for workspace in self.workspaces:
                 for name, value in self._secrets.items():
                     self.set_secret(name, value, workspace)
-            self._mark_heartbeat(self.now)
+            mark_heartbeat(self.engine, self.now)
             self._stack = stack.pop_all()
         return self
 
@@ -205,7 +205,7 @@ class Harness:
 
     def drain(self) -> None:
         """Do all the work that is due now, one job at a time."""
-        self._idle.clear()
+        self._stops = Stops()
         self._drain()
 
     def advance(self, duration: str, outage: bool = False) -> None:
@@ -217,15 +217,14 @@ class Harness:
         self.drain()
         while self.now < end:
             before = cloud.due_items(self.engine.table.name)
-            stops = {key: self._stop(key, *times) for key, times in before.items()}
             delayed = cloud.delayed_until(self.engine.queue("runs").url)
             delayed += cloud.delayed_until(self.engine.queue("timers").url, holding="pooled")
-            stop = min(max(min([*stops.values(), *delayed], default=end), self.now + 1), end)
-            if stop - self.now > MINUTE:  # The idle heartbeats between are taken as made.
-                self._mark_heartbeat(stop - MINUTE)
+            stop = min(max(min([*self._stops.among(before), *delayed], default=end), self.now + 1), end)
+            if stop - self.now > MINUTE:
+                mark_heartbeat(self.engine, stop - MINUTE)
             self.now = stop
             self._drain()
-            self._note_idle(before)
+            self._stops.note(before, self.now, cloud.due_items(self.engine.table.name))
 
     def runs(self, trigger: str | None = None, workspace: str | None = None) -> list[Item]:
         """As the API lists them, but oldest first."""
@@ -306,17 +305,3 @@ class Harness:
             if all(at > self.now for at, _ in cloud.due_items(self.engine.table.name).values()):
                 return
         raise RuntimeError("there is always more to do at this instant: see the `runbell` log for the cause")
-
-    def _stop(self, key: tuple[str, str], at: int, quiet_until: int | None) -> int:
-        return max(at, quiet_until) if quiet_until and self._idle.get(key) == at else at
-
-    def _note_idle(self, before: Mapping[tuple[str, str], tuple[int, int | None]]) -> None:
-        """After a look that nothing but routine rechecks called for, the same rechecks can be passed over."""
-        looked = {key: quiet for key, (at, quiet) in before.items() if at <= self.now}
-        if any(quiet is None or quiet <= self.now for quiet in looked.values()):
-            return self._idle.clear()
-        after = cloud.due_items(self.engine.table.name)
-        return self._idle.update({key: after[key][0] for key in looked if key in after})
-
-    def _mark_heartbeat(self, at: int) -> None:
-        self.engine.table.write(Update(watchdog.MARK, {"at": at}, default={"first_at": at}))

@@ -19,6 +19,7 @@ from runbell.config.triggers import compile_trigger
 from runbell.core.delivery import endpoints
 from runbell.core.deploy import apply
 from runbell.core.intake import emits, events
+from runbell.core.operate import views
 from runbell.core.operate.views import RunInFull
 from runbell.core.runs import facts, loops
 from runbell.core.runs.memory import Memory
@@ -50,6 +51,7 @@ class Played:
     unasked: list[str]
     """The `answers` that the run had no use for."""
     memory: dict[str, Any]
+    emits: list[views.Event]
 
 
 def play(
@@ -137,7 +139,8 @@ class Bench:
             follower = Follower(self._harness, engine, given.answers)
             run = follower.follow(stage.begin(given), stop)
         memory = {n: json.loads(t) for n, t in Memory(engine, workspace["name"], job["name"]).seen.items()}
-        return Played(RunInFull.read(engine, run), remarks + follower.remarks, follower.unasked, memory)
+        remarks, emitted = remarks + follower.remarks, _emitted(engine, workspace, run)
+        return Played(RunInFull.read(engine, run), remarks, follower.unasked, memory, emitted)
 
     def _with_trigger(
         self,
@@ -223,6 +226,12 @@ class _Stage:
             emits.accept(self._engine, source, [self.seeder.draft(event, event.source)], source.retention)
         except Refused as refusal:
             raise ValueError(f"events: {refusal}") from None
+
+
+def _emitted(engine: Engine, workspace: WorkspaceDefinition, run: Run) -> list[views.Event]:
+    streams = (events.stream(workspace["name"], source) for source in workspace["sources"])
+    own = (e for each in streams for e in engine.table.query(each) if e.get("parent_run") == run["sk"])
+    return [views.Event.of(engine, each) for each in sorted(own, key=lambda each: each["sk"])]
 
 
 def _with_consumers(workspace: WorkspaceDefinition, job: JobDefinition) -> list[JobDefinition]:
