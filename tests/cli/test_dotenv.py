@@ -53,7 +53,9 @@ def test_a_real_variable_wins_and_none_is_left_set(runbell, file, monkeypatch):
     assert sources() == ["real"]
 
 
-@pytest.mark.parametrize("line", [b'A="hunter2', b"A: hunter2", b"A=hunter2\0", b"A=hunter2\xe9", b"set A=hunter2"])
+@pytest.mark.parametrize(
+    "line", [b'A="hunter2', b"A: hunter2", b"A=hunter2\0", b"A=hunter2\xe9", b"set A=hunter2"]
+)
 @pytest.mark.parametrize("command", ["validate", "dev --port 0"])
 def test_a_bad_line_is_named_and_not_shown(runbell, file, command, line):
     file.write_bytes(b"FROM=saved\n\n" + line + b"\n")

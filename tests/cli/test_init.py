@@ -69,7 +69,9 @@ def test_the_project_s_own_tests_still_run_where_runbell_is_not_installed(runbel
     assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout
 
 
-@pytest.mark.parametrize(("name", "cause"), [("automation/x.py", "already has x.py"), ("automation", "a file")])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("automation/x.py", "already has x.py"), ("automation", "a file")]
+)
 def test_a_project_s_own_automation_is_left_alone(runbell, shop, name, cause):
     (shop / name).parent.mkdir(exist_ok=True)
     (shop / name).write_text("mine")

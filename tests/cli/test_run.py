@@ -96,7 +96,10 @@ def test_an_example_s_actions_are_held_unless_they_are_named(runbell, write, tmp
     write("def job(run):\n    return [run.once(key, str.upper, key) for key in ('old', 'new[1]')]")
     (tmp_path / "e.yaml").write_text("{event: {}, actions: [{key: old, result: kept}], expect: 1}")
     assert "--act 'new[1]'" in runbell("run j --example e.yaml", code=6).out
-    assert runbell("run j --example e.yaml --act new[1] --act old --json").json()["result"] == ["kept", "NEW[1]"]
+    assert runbell("run j --example e.yaml --act new[1] --act old --json").json()["result"] == [
+        "kept",
+        "NEW[1]",
+    ]
 
 
 @pytest.mark.parametrize(
@@ -138,7 +141,7 @@ def test_a_stored_run_comes_to_its_failure_and_repeats_nothing(stack, tmp_path, 
 
     monkeypatch.setenv("MARKS", str(marks := tmp_path / "marks"))
     monkeypatch.setenv("DIVISOR", "0")
-    h = stack(config("retry: {attempts: 1}, debounce: {quiet: 10s}"), DURABLE, token=True)
+    h = stack(config("retry: {attempts: 1}, debounce: {period: 10s}"), DURABLE, token=True)
     monkeypatch.setenv("RUNBELL_TOKEN", tokens.create(h.engine, "default", "reader", ["read"]))
     send(h, 1, 2)
     h.advance("1m")

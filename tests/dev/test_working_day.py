@@ -225,7 +225,7 @@ def test_the_clock_waits_for_an_attempt_in_flight_here_or_on_a_runner(dev, trigg
     assert "breakpoint() at jobs.py" in attempt["log"]
 
 
-@pytest.mark.parametrize(("token", "body", "status"), [("guess", {"by": "1h"}, 401), (None, {"by": 5}, 422)])
+@pytest.mark.parametrize(("token", "body", "status"), [("guess", {"by": "1h"}, 401), (None, {"by": 5}, 422), (None, {"until": "2200-01-01T00:00:00Z"}, 422)])
 def test_a_skip_needs_the_token_and_a_time(dev, token, body, status):
     headers = {"Authorization": f"Bearer {token or dev.token}"}
     assert dev.request("POST", "/v1/dev/skip", json.dumps(body), headers).status == status

@@ -44,7 +44,9 @@ def test_a_new_app_is_valid_and_points_editors_at_its_schema(made):
         settings = stages[stage]["global"]["parameters"]
         assert settings["stack_name"] == f"runbell-my-app-{stage}"
         assert settings["parameter_overrides"] == [f"StageName={stage}"]
-    assert requirements(made) == [f"runbell{extra} @ {SOURCE}" for extra in ("", "[agent]", "[dev]")] + ["pytest"]
+    assert requirements(made) == [f"runbell{extra} @ {SOURCE}" for extra in ("", "[agent]", "[dev]")] + [
+        "pytest"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -132,7 +132,7 @@ def _preface(job: "JobDefinition", real: dict[str, str], may_act: list[str]) -> 
     yield _REAL.format(f", and {taken}" if may_act else ". It is stopped before any new `once` action")
     yield _NOT_REAL
     for name in (name for name, value in real.items() if not value):
-        yield f"The connection {name} has a dummy value. For a real one, put {secrets.variable(name)} in .env."
+        yield f"The connection {name} is a dummy. For a real one, put {secrets.variable(name)} in .env."
     if job["lambda"] and not os.environ.get("AWS_ENDPOINT_URL_LAMBDA"):
         yield "Its function cannot be reached from here: serve it locally, and set AWS_ENDPOINT_URL_LAMBDA."
     if (agent := job["agent"]) and agent["model"].startswith("bedrock:") and not agent["base_url"]:
@@ -154,11 +154,25 @@ def _play(
     from runbell.testing.holding import actions_held
     from runbell.testing.playing import play
 
-    with patch.dict(os.environ), chdir(config.parent), redirect_stdout(sys.stderr), actions_held(may_act) as held:
+    with (
+        patch.dict(os.environ),
+        chdir(config.parent),
+        redirect_stdout(sys.stderr),
+        actions_held(may_act) as held,
+    ):
         os.environ.pop("RUNBELL_TOKEN", None)  # With it, the job itself could write to the stack.
         try:
             echo = not out.as_json
-            played = play(config, job, start, workspace=workspace, secrets=real, retries=False, echo=echo, post_mortem=pdb)
+            played = play(
+                config,
+                job,
+                start,
+                workspace=workspace,
+                secrets=real,
+                retries=False,
+                echo=echo,
+                post_mortem=pdb,
+            )
             return played, held
         except ValueError as error:
             raise UsageError(str(error)) from None

@@ -62,7 +62,8 @@ class Functions:
         os.environ.update(self._variables)
         use(self._clock.drive(replace(current(), clients=warm.clients, witness=_show)))
         self._workers = [
-            Worker(environ | self._variables, self._clock, self._report_pids) for _ in range(workers + _EXPRESS)
+            Worker(environ | self._variables, self._clock, self._report_pids)
+            for _ in range(workers + _EXPRESS)
         ]
         self._aws_sources = AwsSources(current(), self._invoke)
         self._apply(workspaces, environ)

@@ -37,7 +37,9 @@ def _follow(stack: Stack, screen: Screen) -> None:
     def matters(change: Change, path: str) -> bool:
         # Not the files that jobs write as they run.
         relative = os.path.relpath(path, folder)
-        is_code = path.endswith((".py", ".md")) and not relative.startswith(".") and ordinary(change, relative)
+        is_code = (
+            path.endswith((".py", ".md")) and not relative.startswith(".") and ordinary(change, relative)
+        )
         return is_code or Path(path) in _named(stack)
 
     changes = watch(

@@ -18,6 +18,8 @@ PATH = "/v1/dev/skip"
 _SECONDS = 2
 """For one request. The command asks again, so it can show progress, and Ctrl-C stops the clock."""
 _BREATH = 0.02
+_LATEST = "2100-01-01T00:00:00Z"
+"""Soon after it, ids no longer sort by time."""
 
 
 class Skipper:
@@ -46,6 +48,8 @@ class Skipper:
                     until = parse_time(instant)
                 case _:
                     raise ValueError("give `by`, a duration, or `until`, a time")
+            if until > parse_time(_LATEST):
+                raise ValueError(f"the clock cannot pass {_LATEST}")
         except (ValueError, RecursionError) as error:
             return _refusal(422, "invalid", str(error))
         began, is_done = self._clock.skipped(), self._skip(until)

@@ -26,7 +26,14 @@ stack of its own. To make it part of yours instead, add this to your template's 
 
 Then build with --build-in-source, and deploy with --capabilities CAPABILITY_IAM CAPABILITY_AUTO_EXPAND.
 """
-_OF_SAM = ("template.yaml", "template.yml", "template.json", "samconfig.toml", "samconfig.yaml", "samconfig.yml")
+_OF_SAM = (
+    "template.yaml",
+    "template.yml",
+    "template.json",
+    "samconfig.toml",
+    "samconfig.yaml",
+    "samconfig.yml",
+)
 _STAMPED = ("template.yaml", "runbell.mk")
 _STAMP = re.compile(r"# Written by runbell \S+ \(sha256 (\w+)\)[^\n]*\n")
 _DEPENDENCY = re.compile(r'("runbell(?:\[[\w, ]+\])? @ )[^"]+(")')
