@@ -43,7 +43,7 @@ def invoice(h, id, data):
 
 def test_it_needs_no_variable_and_its_examples_pass(failures):
     assert loader.load(CONFIG, environ={}).warnings == []
-    assert [(each.passed, each.diff) for each in run_examples(CONFIG)] == [(True, "")] * 5
+    assert [(each.passed, each.diff) for each in run_examples(CONFIG)] == [(True, "")] * 7
 
 
 def test_an_invoice_is_paid_once_however_it_comes_again(h):

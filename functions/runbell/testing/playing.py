@@ -4,7 +4,7 @@ import copy
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
@@ -132,7 +132,8 @@ class Bench:
             workspace = self._with_trigger(engine, workspace, job, given.trigger, given.event.source)
         stage = _Stage(self._harness, engine, workspace, job)
         stage.seeder.memory(job["name"], given.memory)
-        with modules.importing_from(self._loaded.folder):  # Anew, so that no global lasts to the next.
+        # Its modules are imported anew, so that no global lasts to the next.
+        with closing(stage.seeder), modules.importing_from(self._loaded.folder):
             remarks = [*stage.play_earlier(given.earlier)]
             follower = Follower(self._harness, engine, given.answers)
             run = follower.follow(stage.begin(given), stop)

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from email.message import EmailMessage
 from typing import Any
 
+from botocore.exceptions import ClientError, ParamValidationError
+
 from runbell.aws.writes import ABSENT, Key, Put, Update, present
 from runbell.config.compiled import WorkspaceDefinition
 from runbell.core.durable import joins, maps, waking
@@ -25,6 +27,19 @@ from runbell.testing import buckets, shapes
 class Seeder:
     def __init__(self, engine: Engine, workspace: WorkspaceDefinition) -> None:
         self._engine, self._workspace, self._name = engine, workspace, workspace["name"]
+        self._stored: list[tuple[str, str]] = []
+
+    def _put(self, bucket: str, key: str, body: bytes) -> None:
+        try:
+            buckets.put(self._engine, bucket, key, body)
+        except (ClientError, ParamValidationError):
+            raise ValueError(f"S3 does not take the bucket {bucket!r} or the key {key!r}") from None
+        self._stored.append((bucket, key))
+
+    def close(self) -> None:
+        """So that the next example does not find this one's files."""
+        for bucket, key in self._stored:
+            self._engine.clients("s3").delete_object(Bucket=bucket, Key=key)
 
     def memory(self, job: str, values: Mapping[str, Any]) -> None:
         if values:
@@ -44,7 +59,7 @@ class Seeder:
             case None, _:
                 pass
             case shapes.Content() as file, {"bucket": str(bucket), "key": str(key)}:
-                buckets.put(self._engine, bucket, key, file.read())
+                self._put(bucket, key, file.read())
             case _:
                 raise ValueError("an event with a `file` needs `bucket` and `key` in its data")
         if event.attachments:
@@ -66,7 +81,7 @@ class Seeder:
             mail.add_attachment(content, "application", "octet-stream", filename="attachment")
         key = str(data.get("key") or self._engine.stamp())
         place = {"bucket": inbox["bucket"], "key": prefix + key.removeprefix(prefix)}
-        buckets.put(self._engine, place["bucket"], place["key"], mail.as_bytes())
+        self._put(place["bucket"], place["key"], mail.as_bytes())
         about = [place | {"part": part, "size": len(content)} for part, content in enumerate(contents)]
         return {**data, **place, "attachments": [a | b for a, b in zip(entries, about, strict=True)]}
 
