@@ -58,6 +58,7 @@ def test_a_token_is_confined_to_its_workspace(api, h):
         assert api.get(path)["items"] and api.get(path, **there)["items"] == []
     for path in (f"/runs/{run}", f"/runs/{run}/chain", "/triggers/on-order", "/events?source=orders"):
         api.get(path, 404, **there)
+    api.get(f"/runs/{run}/inputs", 404, **there)
     api.get("/queues/cases/cases", 404, **there)
     api.get("/sources/hook/rejections", 404, **there)
     for path in (f"/runs/{run}/replay", f"/runs/{run}/dismiss", "/triggers/on-order/run", "/jobs/work/pause"):

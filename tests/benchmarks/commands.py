@@ -33,6 +33,7 @@ BY_TOKEN = [
     *("triggers show | t0", "jobs", "sources", "sources rejections | orders", "monitors", "usage", "alerts"),
     *("logs", "logs {dead}"),
     "triggers activity | t0",
+    "runs {dead} --save-example | saved.yaml",
     *("endpoints", "proposals", "proposals show | {good}", "templates", "openapi"),
     *("send | orders @data.json", "events replay | --trigger t1"),
     *("replay | --trigger t1 --status dead", "cancel | --trigger t1 --status queued"),

@@ -29,6 +29,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
             "/me",
             "/runs",
             f"/runs/{ids['dead']}",
+            f"/runs/{ids['dead']}/inputs",
             f"/runs/{ids['dead']}/chain",
             f"/runs/{ids['dead']}/log",
             "/events",

@@ -133,6 +133,7 @@ def test_a_failure_is_an_example_that_fails_until_the_mend(start, runbell, tmp_p
     assert "2 passed" in runbell("test").out
 
 
+@pytest.mark.faults
 def test_a_durable_run_comes_to_its_failure_and_does_nothing_again(start, runbell, tmp_path):
     h = start(YAML.replace('"@hourly"', '"@yearly"'))
     h.send("s", "d", 2)
@@ -158,8 +159,7 @@ def test_a_durable_run_comes_to_its_failure_and_does_nothing_again(start, runbel
 
 
 @pytest.mark.faults
-@pytest.mark.parametrize("suffix", ["yaml", "json"])
-def test_each_kind_of_event_is_seen_here_as_it_was_there(start, runbell, suffix):
+def test_each_kind_of_event_is_seen_here_as_it_was_there(start, runbell):
     h = start()
     h.advance("2h")
     for number in range(3):
@@ -180,32 +180,36 @@ def test_each_kind_of_event_is_seen_here_as_it_was_there(start, runbell, suffix)
     h.api("POST", "/v1/triggers/t/run", {"data": [1]})
     h.api("POST", "/v1/triggers/hourly/run", {})
     made = {"name": "made", "job": "j", "source": "pay", "prompt": "Be brief.", "retry": {"attempts": 1}}
+    made["timeout"] = "9m"
     assert h.api("POST", "/v1/triggers", made).status == 201
     h.send("pay", "paid", None)
     h.advance("2m")
     dead = [run for run in h.runs() if run["status"] == "dead"]
     assert len(dead) == 13
     for run in dead:
-        notes = runbell(f"runs {run['id']} --json --save-example {run['id']}.{suffix}").json()["notes"]
+        notes = runbell(f"runs {run['id']} --json --save-example {run['id']}.yaml").json()["notes"]
         assert any("s3://drops/a b.csv" in each for each in notes) == (run["trigger"] == "dropped")
-        text = Path(f"{run['id']}.{suffix}").read_text()
+        text = Path(f"{run['id']}.yaml").read_text()
+        assert ("timeout: 9m" in text) == (run["trigger"] == "made")
         assert "the-hook-token" not in text and "the-signature" not in text
     leave(h)
     Path("runbell.yaml").write_text(YAML.replace("bucket: mail, prefix: in/", "bucket: own, prefix: x/"))
-    assert [again(run, f"{run['id']}.{suffix}").error for run in dead] == [run["error"] for run in dead]
+    assert [again(run, f"{run['id']}.yaml").error for run in dead] == [run["error"] for run in dead]
 
 
 @pytest.mark.faults
 def test_what_is_too_large_for_one_reply_is_saved_whole(start, runbell):
     h = start()
     for _ in range(2):
-        h.send("s", "b", ['"'] * 700_000)
+        assert h.send("s", "b", ['"' * 1000] * 1200).status == 200
     h.mail("inbox", mail(bytes(range(256)) * 20_000))
     h.advance("2m")
     dead = [run for run in h.runs() if run["status"] == "dead"]
     assert [run["trigger"] for run in dead] == ["burst", "mailed"]
     for run in dead:
-        assert "end the file's name in .json" in runbell(f"runs {run['id']} --save-example a.yaml", code=1).err
+        assert (
+            "end the file's name in .json" in runbell(f"runs {run['id']} --save-example a.yaml", code=1).err
+        )
         runbell(f"runs {run['id']} --save-example {run['id']}.json")
     assert not Path("a.yaml").exists()
     leave(h)

@@ -111,14 +111,17 @@ def test_a_debugger_that_was_attached_before_the_job_has_its_prompt_too(terminal
 
 @pytest.mark.faults
 def test_a_post_mortem_opens_where_the_job_raised(terminal):
-    with terminal(["-c", PLAY], "print('on its way'); {}['oops']") as (talk, _):
+    with terminal(["-c", PLAY], "print('on its way', chr(27) + ']0;x'); {}['oops']") as (talk, _):
         shown = talk("")
         assert "on its way" in shown and "KeyError: 'oops'" in shown and "jobs.py(4)job()" in shown
+        assert "\x1b]0" not in shown
         assert "606" in talk("p total * 101")
         talk("continue", until="ended with KeyError: 'oops'")
 
 
-def test_a_breakpoint_gets_the_streams_back_and_the_next_attempt_has_its_log_and_timeout(app, monkeypatch, capfd):
+def test_a_breakpoint_gets_the_streams_back_and_the_next_attempt_has_its_log_and_timeout(
+    app, monkeypatch, capfd
+):
     def hook():
         print("at the prompt in", sys._getframe(1).f_code.co_name)
 
@@ -138,6 +141,9 @@ def test_a_breakpoint_gets_the_streams_back_and_the_next_attempt_has_its_log_and
     h.send("s", "e", False)
     h.drain()
     runs = [h.api("GET", f"/v1/runs/{each['id']}").json() for each in h.runs()]
-    assert [(run["result"], run["history"][0]["log"]) for run in runs] == [(False, "before\n"), (True, "before\n")]
+    assert [(run["result"], run["history"][0]["log"]) for run in runs] == [
+        (False, "before\n"),
+        (True, "before\n"),
+    ]
     assert "at the prompt in job" in capfd.readouterr().out
     assert sys.breakpointhook is hook

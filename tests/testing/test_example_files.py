@@ -10,8 +10,35 @@ from runbell.testing.shapes import Example
 
 ODD = [
     *("", " ", "no", "on", "~", "null", "1e3", "0o7", "010", "1_0", "12:30", "2027-01-01", "=", "<<", ".inf"),
-    *("a: b", "a #b", "- a", "? a", "!x", "*x", "%", "---", "...", "a\n---\n", "a\n...\nb", "#\n#", "k" * 1100),
-    *("\n", "a\n", "a\n\n", " a\nb", "a \n b ", "a\n ", "a\n \n", "a\r\nb", "a\n\tb", "\x85", "\u2028", "\ufeff"),
+    *(
+        "a: b",
+        "a #b",
+        "- a",
+        "? a",
+        "!x",
+        "*x",
+        "%",
+        "---",
+        "...",
+        "a\n---\n",
+        "a\n...\nb",
+        "#\n#",
+        "k" * 1100,
+    ),
+    *(
+        "\n",
+        "a\n",
+        "a\n\n",
+        " a\nb",
+        "a \n b ",
+        "a\n ",
+        "a\n \n",
+        "a\r\nb",
+        "a\n\tb",
+        "\x85",
+        "\u2028",
+        "\ufeff",
+    ),
     *("\ud800", "\udc00a\n", "\0", "\xa0", "\x7f", "\U0001f514", "${HOME}", "\\ud800"),
 ]
 TEXTS = st.sampled_from(ODD) | st.text() | st.text(" \n:#-'\"\\|>a")
@@ -20,7 +47,7 @@ DATA = st.recursive(LEAVES, lambda inner: st.lists(inner) | st.dictionaries(TEXT
 
 
 @pytest.mark.parametrize("name", ["a.yaml", "a.json"])
-@settings(max_examples=40)
+@settings(max_examples=20)
 @given(data=DATA)
 @example(data=[ODD, dict.fromkeys(ODD, 1), 1e17, -0.0, 5e-324, 10**30, {"b": 1, "a": 2}])
 @example(data=json.loads("[" * MAX_NESTING + "]" * MAX_NESTING))

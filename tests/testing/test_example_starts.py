@@ -42,7 +42,11 @@ def test_an_example_starts_from_memory_earlier_events_and_files(results, tmp_pat
     diffs = results(
         {
             "1.json": {"memory": {"n": 4}, "event": count(id="c"), "expect": [5, "c", 1]},
-            "2.json": {"earlier": earlier, "event": count(time="2027-03-09T00:00:00Z"), "expect": [3, "a", 9]},
+            "2.json": {
+                "earlier": earlier,
+                "event": count(time="2027-03-09T00:00:00Z"),
+                "expect": [3, "a", 9],
+            },
             "3.json": {"event": count(id="c"), "expect": [1, "c", 1]},
             "4.json": {"event": drop | {"file": {"path": "../prices.csv"}}, "expect": "tea,3"},
             "5.json": {"event": mail | {"attachments": [{"base64": "/wA="}]}, "expect": [["a.pdf", "ff00"]]},
@@ -64,7 +68,13 @@ def test_an_example_starts_from_memory_earlier_events_and_files(results, tmp_pat
     assert diffs == {f"{n}.json": "" for n in range(1, 7)}
 
 
-RESULT = {"ok": True, "n": 2.0, "note": "Paid in\nFULL.", "lines": [{"a": 1, "b": 2}, 3, {"a": 4}], "no": None}
+RESULT = {
+    "ok": True,
+    "n": 2.0,
+    "note": "Paid in\nFULL.",
+    "lines": [{"a": 1, "b": 2}, 3, {"a": 4}],
+    "no": None,
+}
 
 
 def test_part_of_a_result_or_its_text_can_be_expected(results):  # noqa: F811

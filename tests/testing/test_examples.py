@@ -131,7 +131,7 @@ def test_a_bad_file_names_itself_and_the_cause_and_stops_no_other(results):
         "deep.yaml": (b"[" * 200 + b"]" * 200, "YAML"),
         "list.json": ([], "an object with"),
         "typo.json": ({"event": {}, "expected": 1}, "did you mean 'expect'"),
-            "none.json": ({"event": {}}, "expect is missing"),
+        "none.json": ({"event": {}}, "expect is missing"),
         "bare.json": ({"event": {"total": 1}, "expect": 1}, "event.data"),
         "time.json": (example(1, 1, time="noon"), "noon"),
         "trigger.json": (example(1, 1) | {"trigger": "secnd"}, "did you mean 'second'"),

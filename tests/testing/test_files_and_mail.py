@@ -47,7 +47,9 @@ def test_a_mail_is_screened_and_its_attachment_read(app):
     mail.add_attachment(b"\xff\x00", "application", "pdf", filename="a.pdf")
     plain = "From: bob@supplier.example\nSubject: Hi\n\nHello."
     assert len(h.mail("inbox", mail) + h.mail("inbox", plain)) == 2
-    stored = b"Authentication-Results: amazonses.com; dmarc=fail\nX-SES-Virus-Verdict: PASS\n" + plain.encode()
+    stored = (
+        b"Authentication-Results: amazonses.com; dmarc=fail\nX-SES-Virus-Verdict: PASS\n" + plain.encode()
+    )
     assert h.mail("inbox", plain.replace("supplier", "other")) == h.mail("inbox", stored) == []
     assert h.mail("inbox", plain, virus="fail") == h.mail("inbox", plain, dmarc="none") == []
     h.drain()
@@ -61,7 +63,9 @@ def test_a_source_that_does_not_exist_raises_with_the_nearest_name(app):
     h = app(YAML, CODE)
     redeploy(h, "  prices: {", "  lists: {renamed_from: prices, ", "source: prices", "source: lists")
     for mistake, words in {
-        lambda: h.send("order", "placed"): "no source 'order' in the workspace default: did you mean 'orders'",
+        lambda: h.send(
+            "order", "placed"
+        ): "no source 'order' in the workspace default: did you mean 'orders'",
         lambda: h.send("Orders ", "placed"): "did you mean 'orders'",
         lambda: h.drop("list", "a", b""): "did you mean 'lists'",
         lambda: h.mail("inbx", ""): "did you mean 'inbox'",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from runbell.cli.errors import Failure
+from runbell.cli.memory import read as read_memory
 from runbell.cli.output import Item, plural
 from runbell.cli.target import Target, path
 from runbell.parsing import bodies
@@ -30,11 +31,11 @@ def read(target: Target, run_id: str) -> Stored:
     if run["event"] is None:
         raise Failure(f"The event of run {run['id']} has expired, so it cannot be played again.")
     pieces = _Pieces(target.items(path("runs", run["id"], "inputs")))
-    memory = target.get(path("jobs", run["job"], "memory"))
+    memory = read_memory(target, run["job"])
     has_succeeded = run["status"] == "succeeded"
     ended = ": ".join(filter(None, (run["status"], (run["error"] or "").partition("\n")[0][:200])))
     fields = {
-        "description": f"Saved from a run that was {ended}",
+        "description": f"Saved from a run whose status was {ended}",
         "expect": {"result": run["result"]} if has_succeeded else {"status": "succeeded"},
         "trigger": _trigger(target, run),
         "run_id": run["id"],
@@ -54,7 +55,7 @@ def _trigger(target: Target, run: Item) -> str | Item:
     trigger = target.get(path("triggers", run["trigger"]))
     if trigger["managed_by"] == "file" and trigger["status"] != "archived":
         return str(run["trigger"])
-    return {"name": run["trigger"], "prompt": (run["snapshot"] or trigger)["prompt"]}
+    return _given({name: trigger[name] for name in ("name", "prompt", "timeout")})
 
 
 def _last_success(target: Target, run: Item) -> str | None:
@@ -142,7 +143,7 @@ def _notes(run: Item, pieces: _Pieces, memory: Item) -> Iterable[str]:
         yield f"The burst lacks {plural(gone, 'event')} that expired."
     for action in run["actions"]:
         if action["state"] in ("unknown", "running"):
-            yield f"The action {action['key']!r} may have happened already, and playing this takes it again."
+            yield f"The action {action['key']!r} may have happened already, and `runbell test` takes it again."
     for event in pieces.events:
         match event:
             case {"type": "email.received", "data": {"attachments": [_, *_]}} if "attachments" not in event:

@@ -1,17 +1,22 @@
 """A person at a job that is called in their own process: its breakpoints, its failure, and its output."""
 
 import bdb
+import codecs
 import os
 import pdb
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TextIO
 from unittest.mock import patch
 
 from runbell.errors import Exit, TimedOut
+from runbell.parsing.text import printable
 from runbell.runtime import endings, raised, timeouts
+
+_GLANCE = 0.05
 
 
 @dataclass
@@ -31,6 +36,29 @@ def watched(echo: bool, post_mortem: bool) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def echoing(fd: int) -> Iterator[None]:
+    """Copies a file to standard error as it grows. What a job prints must not act on the terminal."""
+    decode, is_over = codecs.getincrementaldecoder("utf-8")("replace").decode, threading.Event()
+
+    def follow(to: TextIO) -> None:
+        place, is_last = 0, False
+        while not is_last:
+            is_last = is_over.wait(_GLANCE)
+            new = os.pread(fd, os.fstat(fd).st_size - place, place)
+            place += len(new)
+            lines = decode(new, is_last).replace("\r\n", "\n").expandtabs(4).split("\n")
+            print(*map(printable, lines), sep="\n", end="", file=to, flush=True)
+
+    with open(os.dup(2), "w", errors="backslashreplace") as stream:
+        (thread := threading.Thread(target=follow, args=(stream,), daemon=True)).start()
+        try:
+            yield
+        finally:
+            is_over.set()
+            thread.join()
+
+
 class _Preceded:
     """Calls `first` and then `hook`. It adds no frame, as a debugger stops in whatever called it."""
 
@@ -48,6 +76,7 @@ class Debugger:
 
     def __init__(self) -> None:
         self._output, self._has_stopped = ExitStack(), False
+        self._error: BaseException | None = None
 
     @contextmanager
     def standing_by(self, output: AbstractContextManager[None]) -> Iterator[None]:
@@ -79,10 +108,13 @@ class Debugger:
         is_quit = isinstance(error, bdb.BdbQuit) or repr(type(error)) == "<class '_pytest.outcomes.Exit'>"
         if self._has_stopped and is_quit:
             raise KeyboardInterrupt from None
-        is_meant = (isinstance(error, Exit) and not isinstance(error, TimedOut)) or endings.is_clean_exit(
-            error
-        )
-        if wishes.post_mortem and not is_meant:
+        is_leaving = isinstance(error, Exit) and not isinstance(error, TimedOut)
+        if wishes.post_mortem and not (is_leaving or endings.is_clean_exit(error)):
+            self._error = next(endings.leaves(error))
+
+    def look_back(self) -> None:
+        """Once the job has ended, and its traceback has been written."""
+        if self._error is not None:
             self._stop()
-            print(raised.trace(error), end="", file=sys.stderr)
-            pdb.post_mortem(next(endings.leaves(error)).__traceback__)
+            print(printable(f"Stopped where the job raised {raised.describe(self._error)}"), file=sys.stderr)
+            pdb.post_mortem(self._error.__traceback__)

@@ -14,7 +14,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -39,6 +39,7 @@ def make(
     with lending(own, {**env, strays.VARIABLE: mark}, log, debugger := debugging.Debugger()) as imported:
         try:
             ending: Ending = _carried(orders.obey(_carried(order), to_engine, imported, debugger.on_error))
+            debugger.look_back()
         finally:
             to_engine.close()
         if was_cut_short(ending):
@@ -58,8 +59,7 @@ def lending(
     own: Changes, env: Mapping[str, str], log: Log, debugger: debugging.Debugger
 ) -> Iterator[Callable[[], None]]:
     """Yields what to call once its modules are imported. What they did stays, as all jobs share them."""
-    output = streams.writing_to(2) if debugging.wishes.echo else _output(log)
-    with debugger.standing_by(output), _settings(), ExitStack() as undo:
+    with debugger.standing_by(_output(log)), _settings(), ExitStack() as undo:
         undo.callback(_change, {name: os.environ.get(name) for name in env})
         _change(env)
 
@@ -98,12 +98,16 @@ def _change(changes: Mapping[str, str | None]) -> None:
 def _output(log: Log) -> Iterator[None]:
     _flush()
     with tempfile.TemporaryFile("a+b", buffering=0) as file:
-        with streams.writing_to(file.fileno()):
+        is_echoed = debugging.wishes.echo
+        with (
+            debugging.echoing(file.fileno()) if is_echoed else nullcontext(),
+            streams.writing_to(file.fileno()),
+        ):
             try:
                 yield
             finally:
                 _flush()
-        file.seek(0)
+        file.seek(0, os.SEEK_END if is_echoed else os.SEEK_SET)
         for chunk in iter(partial(file.read, 1024 * 1024), b""):
             log.take(chunk)
 

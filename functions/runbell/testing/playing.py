@@ -154,7 +154,7 @@ class Bench:
         written: dict[str, Any] = (
             {"source": source} if source in workspace["sources"] else {"cron": "@yearly"}
         )
-        written |= {"job": job["name"], "prompt": trigger.prompt}
+        written |= {"job": job["name"], **trigger.model_dump(exclude={"name"}, exclude_none=True)}
         try:
             made = compile_trigger(trigger.name, written, {**workspace, "triggers": {}})
         except ConfigError as error:

@@ -192,6 +192,7 @@ class Trigger(_Strict):
 
     name: str
     prompt: str | None = None
+    timeout: str | int | float | None = None
 
 
 class Given(_Strict):

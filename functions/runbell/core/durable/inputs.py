@@ -24,7 +24,7 @@ from runbell.core.store.records import Run
 from runbell.core.store.states import CallKind
 from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_BODY
-from runbell.runtime.redactor import Redactor
+from runbell.runtime.redactor import HIDDEN, Redactor
 
 _AT_A_GO = 100
 
@@ -75,7 +75,7 @@ class _Reader:
         raw, format = base64.b64decode(shown["body"]), shown["format"]
         data, body = bodies.parse(raw, format), self._without_secrets(raw)
         if self._redact.finds(data) and not self._is_clean(body, format):
-            body, format = bodies.encode(self._hidden(data)), "json"
+            body, format = bodies.encode(self._redact.shown(data)), "json"
         envelope = self._redact.value(shown["envelope"])
         redacted = body != raw or envelope != shown["envelope"]
         yield Piece(event=envelope, content=_text(body), format=format, redacted=redacted, **fields)
@@ -129,19 +129,14 @@ class _Reader:
             stored = table.get_many(key for _, key in batch)
             for at, action in ((at, stored[key]) for at, key in batch if stored[key]["state"] == "done"):
                 is_secret = "secret" in action
-                result = "[redacted]" if is_secret else blobs.unpack_json(self._engine, action.get("result"))
+                result = HIDDEN if is_secret else blobs.unpack_json(self._engine, action.get("result"))
                 fields = {"name": action["key"], "awaited": action.get("awaited")}
                 yield self._result(result, is_secret, position=at, kind="action", **fields)
 
     def _result(self, value: Any, was_redacted: bool, **fields: Any) -> Piece:
         holds = bool(self._redact.finds(value))
-        content = _text(bodies.encode(self._hidden(value) if holds else value))
+        content = _text(bodies.encode(self._redact.shown(value) if holds else value))
         return Piece(content=content, redacted=was_redacted or holds, **fields)
-
-    def _hidden(self, value: Any) -> Any:
-        """A number can hold a secret too, and cannot be shown in part."""
-        shown = self._redact.value(value)
-        return "[redacted]" if self._redact.finds(shown) else shown
 
     def _without_secrets(self, raw: bytes) -> bytes:
         text = self._redact(raw.decode("utf-8", "surrogateescape"), short_too=False)
