@@ -85,6 +85,13 @@ def test_it_shows_what_the_job_did_and_says_what_is_real(runbell, write, tmp_pat
     assert "RUNBELL_SECRET_BANK in .env" in ran.err and "RUNBELL_SECRET_CRM" not in ran.err
 
 
+def test_a_schedule_s_job_gets_the_schedule_s_data(runbell, write):
+    write(
+        "def job(run):\n    return [run.event.type, run.event.data]", config("cron: '@daily', data: {n: 1}")
+    )
+    assert runbell("run j --json").json()["result"] == ["schedule", {"n": 1}]
+
+
 def test_a_failure_is_not_retried_and_keeps_nothing(runbell, write):
     write("def job(run):\n    print('try')\n    run.emit('out', 'x')\n    raise OSError('\\x1b[2J')")
     report = runbell("run j --json", code=1).json()
@@ -130,7 +137,7 @@ def test_only_dev_skips_time(runbell, stack):
 def test_with_aws_credentials_it_borrows_a_token_that_can_only_read(runbell, stack):
     h = stack(config())
     runbell("run j --stack runbell --from-run 0123-t", code=5)
-    lent = [each for each in h.engine.clients("dynamodb").scan(TableName=h.engine.table.name)["Items"]]
+    lent = h.engine.clients("dynamodb").scan(TableName=h.engine.table.name)["Items"]
     assert [each["scopes"] for each in lent if "scopes" in each] == [{"L": [{"S": "read"}]}]
 
 
@@ -188,6 +195,13 @@ def test_a_breakpoint_has_a_prompt_and_outlasts_the_timeout(write):
     assert "(Pdb) 'here'" in done.stderr
     assert json.loads(done.stdout)["result"] == "here"
     apart("run j", 130, typed="q\n")
+
+
+@pytest.mark.faults
+def test_pdb_stops_inside_an_action_that_raised(write):
+    write("def pay(total):\n    raise OSError\ndef job(run):\n    run.once('pay', pay, 41)", config())
+    done = apart("run j --pdb", 1, typed="p total + 1\nc\n")
+    assert "(Pdb) 42" in done.stderr and "outcome_unknown" in done.stdout
 
 
 @pytest.mark.faults

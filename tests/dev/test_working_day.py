@@ -20,6 +20,7 @@ CONFIG = """
 sources:
   orders: {}
   payments: {}
+  bus: {eventbridge: {source: [shop]}}
   stripe: {provider: stripe, secret: stripe}
   drops: {s3: {bucket: acme-drops, prefix: in/, suffix: .csv}}
 jobs:
@@ -35,6 +36,7 @@ triggers:
   dun: {source: orders, types: [dun], job: dun, retry: {attempts: 2, initial: 1h, max: 1h}}
   slow: {source: orders, types: [slow], job: slow, timeout: 1m}
   far: {source: orders, types: [far], job: far, timeout: 1m}
+  sold: {source: bus, job: stamp}
   paid: {source: stripe, job: stamp}
   daily: {cron: "0 7 * * *", job: stamp}
 """
@@ -173,6 +175,13 @@ def test_a_file_dropped_as_it_says_becomes_a_run(dev):
     assert len(dev.api("GET", "/v1/runs?trigger=read")["items"]) == 1
 
 
+def test_an_event_put_on_the_emulator_s_bus_becomes_a_run(dev):
+    entry = {"Source": "shop", "DetailType": "sold", "Detail": "{}"}
+    headers = {"X-Amz-Target": "AWSEvents.PutEvents", "Content-Type": "application/x-amz-json-1.1"}
+    urllib3.request("POST", dev.shown(r"emulated at (\S+)\. ")[1], json={"Entries": [entry]}, headers=headers)
+    assert dev.run("sold")["event"]["type"] == "sold"
+
+
 def test_three_days_pass_by_the_commands_that_it_prints(dev, runbell):  # noqa: F811
     id = dev.start("dun")
     dev.once(id, "waiting", "sleep")
@@ -225,7 +234,10 @@ def test_the_clock_waits_for_an_attempt_in_flight_here_or_on_a_runner(dev, trigg
     assert "breakpoint() at jobs.py" in attempt["log"]
 
 
-@pytest.mark.parametrize(("token", "body", "status"), [("guess", {"by": "1h"}, 401), (None, {"by": 5}, 422), (None, {"until": "2200-01-01T00:00:00Z"}, 422)])
+@pytest.mark.parametrize(
+    ("token", "body", "status"),
+    [("guess", {"by": "1h"}, 401), (None, {"by": 5}, 422), (None, {"until": "2200-01-01T00:00:00Z"}, 422)],
+)
 def test_a_skip_needs_the_token_and_a_time(dev, token, body, status):
     headers = {"Authorization": f"Bearer {token or dev.token}"}
     assert dev.request("POST", "/v1/dev/skip", json.dumps(body), headers).status == status

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 HELD = 6
 """The exit code when the job was stopped before an action."""
+_DATA = "Inline, @FILE or - for stdin. Default: a schedule's data, else {}."
 _REAL = "Real: whatever the job itself calls, with this machine's connections{}."
 _NOT_REAL = "Not real: AWS, emits, proposals, memory and waits. They stay in this process."
 
@@ -33,7 +34,7 @@ def run(
     out: Output,
     target: Target,
     job: Annotated[str, Argument(metavar="JOB")],
-    inline: Annotated[str | None, Argument(metavar="DATA", help="Inline, @FILE or -. Default: {}.")] = None,
+    inline: Annotated[str | None, Argument(metavar="DATA", help=_DATA)] = None,
     data: Annotated[str | None, Option("--data", "-d", metavar="DATA", help="Or as an option.")] = None,
     type: Annotated[str | None, Option("--type", metavar="TYPE", help="Such as issues.opened.")] = None,
     id: Annotated[str | None, Option("--id", metavar="ID", help="The event's.")] = None,
@@ -71,7 +72,9 @@ def run(
     elif example is not None:
         start = _example(example)
     else:
-        start = _typed(data if inline is None else inline, content_type, labels)
+        typed = data if inline is None else inline
+        body = _scheduled(loaded, job, trigger) if typed is None else options.read_data(typed)
+        start = _typed(body, content_type, labels)
     definition = definitions.get(workspace or "") or next(iter(definitions.values()))
     if stored and stored["job"] not in (job, definition["renamed_from"]):
         raise UsageError(f"Run {stored['id']} is of the job {stored['job']}, not {job}.")
@@ -103,11 +106,18 @@ def _named(loaded: "Config", job: str) -> dict[str, "JobDefinition"]:
         raise NotFound(str(error)) from None
 
 
-def _typed(data: str | None, content_type: str | None, labels: dict[str, str]) -> "Given":
-    """Standard input is left to the debugger, unless `-` asks for it."""
+def _scheduled(loaded: "Config", job: str, trigger: str | None) -> bytes:
+    """The data when none is given, as standard input is left to the debugger: a schedule's, or else `{}`."""
+    from runbell.core.runs.schedules import data_of
+
+    triggers = (each for workspace in loaded.workspaces for each in workspace["triggers"].values())
+    own = [each for each in triggers if each["job"] == job and trigger in (None, each["name"])]
+    return bodies.dump(data_of(own[0]) if own and not any(each["source"] for each in own) else {})
+
+
+def _typed(body: bytes, content_type: str | None, labels: dict[str, str]) -> "Given":
     from runbell.testing.shapes import Content, Event, Given
 
-    body = b"{}" if data is None else options.read_data(data)
     try:
         format = bodies.read(body, content_type or "application/json")[0]
     except bodies.BodyError as error:

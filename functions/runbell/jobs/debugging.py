@@ -108,6 +108,8 @@ class Debugger:
         is_quit = isinstance(error, bdb.BdbQuit) or repr(type(error)) == "<class '_pytest.outcomes.Exit'>"
         if self._has_stopped and is_quit:
             raise KeyboardInterrupt from None
+        if isinstance(error, endings.Leaving) and error.__cause__:  # An action raised it.
+            error = error.__cause__
         is_leaving = isinstance(error, Exit) and not isinstance(error, TimedOut)
         if wishes.post_mortem and not (is_leaving or endings.is_clean_exit(error)):
             self._error = next(endings.leaves(error))

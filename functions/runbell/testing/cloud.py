@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import logging
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -46,6 +47,7 @@ def emulate(now: Callable[[], int]) -> Iterator[Clients]:
             patch("moto.sqs.models.unix_time", lambda *_: now() / 1000),
             patch("moto.sqs.models.unix_time_millis", lambda *_: now()),
             patch("moto.kms.models.generate_private_key", _private_key),
+            patch.object(logging.getLogger("responses"), "disabled", True),  # It would be in jobs' logs.
             patch.object(Table, "query", _query),
             patch.object(DynamoDBBackend, "transact_write_items", _transact),
         ):
