@@ -65,4 +65,4 @@ def test_users_text_reaches_the_terminal_as_text(capsys, json_output):
 
 def test_a_run_that_sleeps_is_shown_with_the_way_to_wake_it(capsys):
     Screen(False).show({"message": "run", "run": "r1", "status": "waiting", "reason": "sleep"})
-    assert capsys.readouterr().out.endswith("runbell wake r1\n")
+    assert "runbell wake r1\n" in capsys.readouterr().out

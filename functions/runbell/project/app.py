@@ -16,15 +16,16 @@ SCAFFOLD = Path(__file__).with_name("scaffold")
 SCHEMA = "runbell.schema.json"
 NESTED = "automation"
 """The app's folder within a SAM project."""
-HOW_TO_NEST = f"""This is a SAM project, and none of its own files was changed. `make deploy` in {NESTED} gives Runbell a
-stack of its own. To make it part of yours instead, add this to your template's Resources:
+HOW_TO_NEST = f"""This is a SAM project, and none of its own files was changed.
+`make deploy` in {NESTED} gives Runbell a stack of its own.
+To make it part of yours instead, add this to your template's Resources:
 
   Runbell:
     Type: AWS::Serverless::Application
     Properties:
       Location: {NESTED}/template.yaml
 
-Then build with --build-in-source, and deploy with --capabilities CAPABILITY_IAM CAPABILITY_AUTO_EXPAND.
+Then: sam build --build-in-source && sam deploy --capabilities CAPABILITY_IAM CAPABILITY_AUTO_EXPAND
 """
 _OF_SAM = (
     "template.yaml",
