@@ -32,6 +32,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
             "/runs",
             "/failures",
             f"/runs/{ids['dead']}",
+            f"/runs/{ids['dead']}/inputs",
             f"/runs/{ids['dead']}/chain",
             f"/runs/{ids['dead']}/log",
             "/events",

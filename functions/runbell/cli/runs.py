@@ -1,5 +1,6 @@
 """Reading runs: a list, a summary, or one in full."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -28,10 +29,15 @@ def runs(
     group: Annotated[failures.By | None, Option(help="Sum them up.")] = None,
     limit: Annotated[int | None, Option(min=0, metavar="N", help=_LIMIT)] = None,
     logs: Annotated[bool, Option("--logs", help="With ID: every attempt, with its whole log.")] = False,
+    save_example: Annotated[Path | None, Option(metavar="FILE", help="With ID: save it for `test`.")] = None,
 ) -> None:
     """List runs, sum up their failures, or show one."""
     query = filters.query()
-    if filters.id is not None:
+    if save_example is not None:
+        from runbell.cli import saving  # It loads pydantic, which the rest do without.
+
+        saving.save_example(out, target, filters.id, save_example)
+    elif filters.id is not None:
         _show(out, target, target.get(path("runs", filters.id)), logs)
     elif group:
         failures.show(out, target, filters, group, failures.MOST if limit is None else limit)
@@ -83,7 +89,9 @@ def _show(out: Output, target: Target, run: Item, logs: bool) -> None:
         out.suggest(target.command("runs", "--trigger", run["trigger"], "--event-id", run["event_id"]))
     elif run["left"]:
         verbs = (each["do"] for each in run["allowed"] if each["do"] in ("replay", "dismiss"))
-        out.suggest(*(target.command(verb, run["id"]) for verb in verbs))
+        debugging = target.command("run", run["job"], "--from-run", run["id"], "--pdb")
+        first = [debugging] if run["status"] == "dead" else []
+        out.suggest(*first, *(target.command(verb, run["id"]) for verb in verbs))
     elif step:
         out.suggest(*steps.commands(target, step), target.command("steps", run["id"]))
 

@@ -14,11 +14,11 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
-from runbell.jobs import strays
+from runbell.jobs import debugging, strays
 from runbell.jobs.logs import Log
 from runbell.runtime import link, orders, streams
 from runbell.runtime.protocol import Ending, Order, PassOperations, RunOperations, frame, was_cut_short
@@ -36,9 +36,10 @@ def make(
     """`own` is what this job's earlier attempts did to the environment, and takes what this one does."""
     mark, forks = strays.new_mark(), multiprocessing.active_children()
     to_engine = link.Link(lambda request: _carried(link.answer(operations, _carried(request))))
-    with lending(own, {**env, strays.VARIABLE: mark}, log) as imported:
+    with lending(own, {**env, strays.VARIABLE: mark}, log, debugger := debugging.Debugger()) as imported:
         try:
-            ending: Ending = _carried(orders.obey(_carried(order), to_engine, imported))
+            ending: Ending = _carried(orders.obey(_carried(order), to_engine, imported, debugger.on_error))
+            debugger.look_back()
         finally:
             to_engine.close()
         if was_cut_short(ending):
@@ -54,9 +55,11 @@ def _carried(message: Any) -> Any:
 
 
 @contextmanager
-def lending(own: Changes, env: Mapping[str, str], log: Log) -> Iterator[Callable[[], None]]:
+def lending(
+    own: Changes, env: Mapping[str, str], log: Log, debugger: debugging.Debugger
+) -> Iterator[Callable[[], None]]:
     """Yields what to call once its modules are imported. What they did stays, as all jobs share them."""
-    with _output(log), _settings(), ExitStack() as undo:
+    with debugger.standing_by(_output(log)), _settings(), ExitStack() as undo:
         undo.callback(_change, {name: os.environ.get(name) for name in env})
         _change(env)
 
@@ -71,6 +74,7 @@ def lending(own: Changes, env: Mapping[str, str], log: Log) -> Iterator[Callable
             undo.callback(put_back)
             undo.callback(os.chdir, os.getcwd())
             _change(own)
+            debugger.begin()
 
         yield imported
 
@@ -94,12 +98,16 @@ def _change(changes: Mapping[str, str | None]) -> None:
 def _output(log: Log) -> Iterator[None]:
     _flush()
     with tempfile.TemporaryFile("a+b", buffering=0) as file:
-        with streams.writing_to(file.fileno()):
+        is_echoed = debugging.wishes.echo
+        with (
+            debugging.echoing(file.fileno()) if is_echoed else nullcontext(),
+            streams.writing_to(file.fileno()),
+        ):
             try:
                 yield
             finally:
                 _flush()
-        file.seek(0)
+        file.seek(0, os.SEEK_END if is_echoed else os.SEEK_SET)
         for chunk in iter(partial(file.read, 1024 * 1024), b""):
             log.take(chunk)
 
