@@ -27,7 +27,7 @@ sources:
   drops: {s3: {bucket: drops}}
   inbox: {email: {bucket: mail, allow_from: ["*"]}}
 jobs:
-  j: {handler: "jobs:job", connections: [key], examples: examples}
+  j: {handler: "bench_jobs:job", connections: [key], examples: examples}
 triggers:
   t: {source: s, job: j}
   mailed: {source: inbox, job: j}

@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 from hypothesis import example, given, settings
@@ -59,6 +61,25 @@ def test_any_data_is_read_back_exactly(tmp_path_factory, name, data):
     path.write_bytes(example_files.written(saved, path))
     read = example_files.read(path)
     assert ascii([read.event.data, read.memory["m"], read.steps[0].event.data]) == ascii([data] * 3)
+
+
+def test_large_data_is_written_in_yaml_as_the_same_body(tmp_path):
+    saved, path = Example(event={"data": [ODD] * 50}, expect=1), tmp_path / "a.yaml"
+    path.write_bytes(example_files.written(saved, path))
+    assert len(path.read_bytes().splitlines()) == 4
+    assert example_files.read(path).event.draft("e") == saved.event.draft("e")
+
+
+def test_the_manuals_examples_can_be_read(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/testing.md").read_text()
+    texts = re.findall(r"```yml\n(.*?)```", page, re.S)
+    texts += [f"event: {{}}\n{each}" for each in re.findall(r"^\| `(expect_\w+: .*?)` \|", page, re.M)]
+    calls = re.findall(r"^\| `({name: .*?)` \|", page, re.M)
+    texts += [f"{{event: {{}}, expect: 1, steps: [{each}]}}" for each in calls]
+    assert len(texts) == 14
+    for text in texts:
+        (tmp_path / "a.yaml").write_text(text)
+        assert example_files.read(tmp_path / "a.yaml").expectations
 
 
 @pytest.mark.parametrize(

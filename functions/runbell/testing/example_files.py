@@ -16,15 +16,17 @@ from runbell.config.reading import read_text
 from runbell.config.validation import in_one_line
 from runbell.parsing import bodies
 from runbell.parsing.draft import MAX_BODY, MAX_NESTING
-from runbell.testing.shapes import Example
+from runbell.testing.shapes import Event, Example
 
 SUFFIXES = (".json", ".yaml", ".yml")
 MAX_YAML = MAX_BODY
-"""YAML is read a hundred times more slowly."""
+"""YAML is read far more slowly than JSON."""
 MAX_JSON = 512 * 1024 * 1024
 _SHAPE = "an example is an object with `event` and `expect`, and the payload goes in event.data"
 _AROUND_DATA = 10
 """The levels of an example's own keys, above data that may nest as deep as any."""
+_SPELLED_OUT = 64 * 1024
+"""More data than this is written in YAML as one text, which is ten times as quick to read."""
 _FIRST = ("description", "expect")
 
 
@@ -77,7 +79,7 @@ def _as_json(text: str) -> str:
 
 def written(example: Example, path: Path) -> bytes:
     """What a file of this name is to hold. Raises `ValueError` if it could not be read again."""
-    fields = _plain(example)
+    fields = _plain(example, not is_json(path))
     document = {name: fields[name] for name in _FIRST if name in fields} | fields
     if is_json(path):
         raw = json.dumps(document, indent=2, ensure_ascii=False).encode("utf-8", "backslashreplace") + b"\n"
@@ -88,11 +90,17 @@ def written(example: Example, path: Path) -> bytes:
     return raw
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any, is_yaml: bool) -> Any:
     """Only what was set. pydantic's own dump cannot hold half a surrogate pair in a key."""
-    if isinstance(value, BaseModel):
-        return {name: _plain(each) for name, each in value if name in value.model_fields_set}
-    return [*map(_plain, value)] if isinstance(value, list) else value
+    if isinstance(value, list):
+        return [_plain(each, is_yaml) for each in value]
+    if not isinstance(value, BaseModel):
+        return value
+    fields = {name: _plain(each, is_yaml) for name, each in value if name in value.model_fields_set}
+    if is_yaml and isinstance(value, Event) and len(body := bodies.encode(value.data)) > _SPELLED_OUT:
+        del fields["data"]
+        fields["body"] = {"text": body.decode()}
+    return fields
 
 
 class _Representer(SafeRepresenter):
