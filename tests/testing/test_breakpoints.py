@@ -32,7 +32,8 @@ def test_it():
 """
 PLAY = """
 from runbell.testing import playing, shapes
-run = playing.play("runbell.yaml", "j", shapes.Given(event={}), retries=False, echo=True, post_mortem=True).run
+given = shapes.Given(event={})
+run = playing.play("runbell.yaml", "j", given, retries=False, echo=True, post_mortem=True).run
 print("ended with", run.error)
 """
 PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]

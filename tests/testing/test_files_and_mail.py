@@ -22,7 +22,8 @@ CODE = """
 def load(run):
     data = run.event.data
     found = run.aws.client("s3").get_object(Bucket=data["bucket"], Key=data["key"])
-    return [data["key"], data["size"], found["ETag"].strip('"') == data["etag"], found["Body"].read().decode()]
+    is_same = found["ETag"].strip('"') == data["etag"]
+    return [data["key"], data["size"], is_same, found["Body"].read().decode()]
 
 def read(run):
     data = run.event.data

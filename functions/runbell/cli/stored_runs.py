@@ -143,7 +143,7 @@ def _notes(run: Item, pieces: _Pieces, memory: Item) -> Iterable[str]:
         yield f"The burst lacks {plural(gone, 'event')} that expired."
     for action in run["actions"]:
         if action["state"] in ("unknown", "running"):
-            yield f"The action {action['key']!r} may have happened already, and `runbell test` takes it again."
+            yield f"The action {action['key']!r} may have happened, and `runbell test` takes it again."
     for event in pieces.events:
         match event:
             case {"type": "email.received", "data": {"attachments": [_, *_]}} if "attachments" not in event:

@@ -344,7 +344,8 @@ def test_going_back_from_deploys_that_failed_midway_leaves_nothing_of_them(app, 
                 redeploy(h, "sources:\n", f"sources:\n  {name}: {{}}\n", "source: s", f"source: {name}")
     assert h.api("POST", "/v1/triggers", {"name": "made", "source": "s", "job": "j"}).status == 201
     go_back(h, good)
-    assert [h.send(name, "e").status for name in ("new", "newer", "s")] == [404, 404, 200]
+    sent = [h.api("POST", "/v1/events", {"source": name, "type": "e"}) for name in ("new", "newer", "s")]
+    assert [each.status for each in sent] == [404, 404, 200]
     assert len(h.runs("t")) == 1
 
 
