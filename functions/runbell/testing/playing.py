@@ -204,8 +204,8 @@ class _Stage:
         for each in (own, *others):
             engine.table.write(Put(key_of(each), each))
         engine.table.write(Put(key_of(run), run))
-        if given.run_id or (trigger["debounce"] and not self._is_loop(run)):
-            engine.table.write(Update(key_of(run), {"screened": True}))  # So it waits for no burst.
+        if given.run_id or ((trigger["debounce"] or given.event.depth) and not self._is_own(run)):
+            engine.table.write(Update(key_of(run), {"screened": True}))  # So neither of those stops it.
         seeder.steps(run, given.steps)
         seeder.actions(run, given)
         if given.last_success_at:
@@ -214,9 +214,10 @@ class _Stage:
             self._send(later)
         return run
 
-    def _is_loop(self, run: Run) -> bool:
+    def _is_own(self, run: Run) -> bool:
+        """Whether its event's origin is in the source's `self`."""
         read = facts.read(self._engine, key_of(run))
-        return bool(read and loops.check(read))
+        return bool(read and (skip := loops.check(read)) and skip.reason == "self_origin")
 
     def _send(self, event: shapes.Later) -> None:
         try:

@@ -6,11 +6,11 @@ from typing import Literal, Self
 from aws_lambda_powertools.event_handler.api_gateway import Router
 from pydantic import Field
 
-from runbell.api import pages, replies
+from runbell.api import pages, replies, run_inputs
 from runbell.api.access import Call
 from runbell.api.inputs import Input, Instant, Query, Text
 from runbell.api.pages import Page, Paging
-from runbell.core.durable import inputs, views, waiting
+from runbell.core.durable import views, waiting
 from runbell.core.operate import bulk, chains, listing, operations, replaying
 from runbell.core.operate.views import Run, View, optional
 from runbell.core.runs import waits
@@ -145,10 +145,10 @@ def list_steps(call: Call, id: str, query: Query[StepQuery]) -> Page[views.Step]
 
 
 @router.get("/v1/runs/<id>/inputs")
-def list_inputs(call: Call, id: str, query: Query[Paging]) -> Page[inputs.Piece]:
+def list_inputs(call: Call, id: str, query: Query[Paging]) -> Page[run_inputs.Piece]:
     """List a run's events, kept calls and actions byte for byte, to play it again elsewhere."""
-    pieces = inputs.of(call.engine, _run(call, id), pages.position(call, query.cursor) or "")
-    found, following = inputs.page(pieces, query.limit, replies.MAX_REPLY)
+    pieces = run_inputs.of(call.engine, _run(call, id), pages.position(call, query.cursor) or "")
+    found, following = run_inputs.page(pieces, query.limit, replies.MAX_REPLY)
     return pages.page(call, found, following, lambda piece: piece, lambda piece: piece.position)
 
 
