@@ -14,7 +14,7 @@ from typer import Option
 
 from runbell.cli import options
 from runbell.cli.errors import Denied, Unauthorized, Unreachable, UsageError
-from runbell.cli.output import Item
+from runbell.cli.output import Item, skipped
 from runbell.parsing import bodies
 from runbell.parsing.times import MINUTE
 
@@ -51,6 +51,8 @@ class Target:
         if "" in (self.stack, self.workspace):  # As from an unset variable: do not aim somewhere else.
             raise UsageError("--stack or --workspace is empty.")
         self._loan = ("", 0)
+        self.reads_only = False
+        """A token that is borrowed with AWS credentials then has only the `read` scope."""
 
     def command(self, *words: str) -> str:
         """A command line with the same aim, to suggest."""
@@ -131,6 +133,7 @@ class Target:
             fix = "Unset it to use your AWS credentials" if self.stack else "It may be mistyped or revoked"
             raise Denied(f"{self.url} does not accept RUNBELL_TOKEN. {fix}.") from None
         with suppress(ValueError):
+            skipped.set(int(reply.headers.get("runbell-skipped", 0)))
             if isinstance(document := reply.json(), dict):
                 return document
         raise Unreachable(f"{self.url} did not answer as Runbell does. Check the URL.")
@@ -152,7 +155,8 @@ class Target:
             from runbell.core.store import tokens
 
             with self.aws() as account:
-                token = tokens.lend(account.engine, account.workspace, account.caller, _LOAN)
+                scopes = ["read"] if self.reads_only else tokens.SCOPES
+                token = tokens.lend(account.engine, account.workspace, account.caller, _LOAN, scopes)
             self._loan = token, options.now() + _LOAN // 3  # The rest allows for a clock that is behind.
         return self._loan[0]
 
