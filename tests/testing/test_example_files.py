@@ -95,9 +95,9 @@ def test_the_manuals_examples_can_be_read(tmp_path):
         ({"expect": 1, "event": {"file": {"text": "", "path": "a"}}}, "exactly one of"),
         ({"expect": 1, "event": {"data": None, "omitted": ["data"]}}, "unknown key 'omitted'"),
         ({"expect": 1, "run_id": "7"}, "not a run's id"),
-        *(({key: None}, "has no value") for key in ("expect_part", "expect_text")),
-        *(({"expect_part": empty}, "at least one") for empty in ({}, [], "")),
-        *(({"expect_text": empty}, "not empty") for empty in ("", " ", [], {}, ["a", ""], {"a": []})),
+        *(({key: {}}, "has no value") for key in ("expect_part", "expect_text")),
+        *(({"expect_part": empty}, "at least one") for empty in (None, [], "")),
+        *(({"expect_text": empty}, "not empty") for empty in ("", " ", [], None, ["a", ""], {"a": []})),
     ],
 )
 def test_a_misspelt_key_or_an_empty_expectation_is_an_error(tmp_path, fields, words):

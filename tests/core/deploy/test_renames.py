@@ -270,7 +270,8 @@ def test_each_event_that_arrives_during_a_deploy_gets_exactly_one_run(app, swaps
     def arrive(**_):
         hooks.unregister("after-call", arrive)
         h.engine.cache.clear()
-        sent.extend(reply for name in ("s", "in") if (reply := h.send(name, "e")).status == 200)
+        replies = [h.api("POST", "/v1/events", {"source": name, "type": "e"}) for name in ("s", "in")]
+        sent.extend(each for each in replies if each.status == 200)
         hooks.register("after-call", arrive)
 
     hooks.register("after-call", arrive)
