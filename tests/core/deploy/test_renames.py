@@ -270,7 +270,8 @@ def test_each_event_that_arrives_during_a_deploy_gets_exactly_one_run(app, swaps
     def arrive(**_):
         hooks.unregister("after-call", arrive)
         h.engine.cache.clear()
-        sent.extend(reply for name in ("s", "in") if (reply := h.send(name, "e")).status == 200)
+        replies = [h.api("POST", "/v1/events", {"source": name, "type": "e"}) for name in ("s", "in")]
+        sent.extend(each for each in replies if each.status == 200)
         hooks.register("after-call", arrive)
 
     hooks.register("after-call", arrive)
@@ -344,7 +345,8 @@ def test_going_back_from_deploys_that_failed_midway_leaves_nothing_of_them(app, 
                 redeploy(h, "sources:\n", f"sources:\n  {name}: {{}}\n", "source: s", f"source: {name}")
     assert h.api("POST", "/v1/triggers", {"name": "made", "source": "s", "job": "j"}).status == 201
     go_back(h, good)
-    assert [h.send(name, "e").status for name in ("new", "newer", "s")] == [404, 404, 200]
+    sent = [h.api("POST", "/v1/events", {"source": name, "type": "e"}) for name in ("new", "newer", "s")]
+    assert [each.status for each in sent] == [404, 404, 200]
     assert len(h.runs("t")) == 1
 
 
