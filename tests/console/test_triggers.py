@@ -99,8 +99,12 @@ def test_the_form_refuses_slips_and_loses_nothing_that_was_typed(shop, visit, ma
     press(page, "Create trigger")
     expect(page.get_by_role("article", name="capped")).to_be_visible()
     assert shop.api("GET", "/triggers/capped")["written"] == {
-        **{"job": "echo", "cron": "0 7 * * thu", "timezone": "UTC", "prompt": "Be brief."},
-        **{"retry": {"attempts": 2}, "budget": {"daily": {"cost_usd": 5}, "run": {"cost_usd": 0.5}}},
+        "job": "echo",
+        "cron": "0 7 * * thu",
+        "timezone": "UTC",
+        "prompt": "Be brief.",
+        "retry": {"attempts": 2},
+        "budget": {"daily": {"cost_usd": 5}, "run": {"cost_usd": 0.5}},
     }
 
 
@@ -230,12 +234,16 @@ def test_a_phones_row_has_the_whole_name_beside_a_long_badge(shop, visit):
 def day(number, runs=0, failed=0, outcomes=None, exact=True, **more):
     timed = {"runs": 100, "median_ms": 900, "longest_ms": 61_000} if runs else None
     return {
-        **{"date": f"2027-03-{number:02}", "outcomes": outcomes or {}, "durations": timed},
-        **{
-            "runs": {"count": runs, "exact": exact},
-            "failed": {"count": failed, "exact": not more.get("expired")},
-        },
-        **{"sampled": runs > 100, "expired": False, "tokens": 0, "cost_microusd": runs * 10_000, **more},
+        "date": f"2027-03-{number:02}",
+        "outcomes": outcomes or {},
+        "durations": timed,
+        "runs": {"count": runs, "exact": exact},
+        "failed": {"count": failed, "exact": not more.get("expired")},
+        "sampled": runs > 100,
+        "expired": False,
+        "tokens": 0,
+        "cost_microusd": runs * 10_000,
+        **more,
     }
 
 

@@ -19,7 +19,7 @@ function WithChoices({ children }) {
   const names = ({ items }) => items.map(({ name }) => name);
   return useScope("operate")
     ? html`<${Loaded} live=${live}>${([jobs, sources]) => children({ jobs: names(jobs), sources: names(sources) })}<//>`
-    : html`<${Empty} title="Your token cannot make or change triggers.">That needs the operate scope.<//>`;
+    : html`<${Empty} title="Your token cannot make triggers, or change them.">That needs the operate scope.<//>`;
 }
 
 export function NewTrigger() {
