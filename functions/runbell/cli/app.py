@@ -17,9 +17,11 @@ from runbell.cli import (
     memory,
     operations,
     questions,
+    run,
     runners,
     runs,
     send,
+    skip,
     steps,
     triggers,
 )
@@ -28,7 +30,8 @@ from runbell.cli.commands import AnyKey, AnyValue, ListByDefault, command
 Function = Callable[..., None]
 
 _COMMANDS: tuple[Function, ...] = (
-    *(local.init, local.validate, local.test, local.dev, local.demo, local.next_, local.upgrade),
+    *(local.init, local.validate, local.test, run.run, local.dev, skip.skip),
+    *(local.demo, local.next_, local.upgrade),
     *(send.send, doctor.doctor, lists.alerts, runs.runs, logs.logs, steps.steps),
     *(operations.replay, operations.cancel, operations.dismiss, operations.settle, operations.wake),
     *(questions.questions, questions.answer),
