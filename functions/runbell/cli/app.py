@@ -15,11 +15,14 @@ from runbell.cli import (
     local,
     logs,
     mcp,
+    memory,
     operations,
     questions,
+    run,
     runners,
     runs,
     send,
+    skip,
     steps,
     triggers,
 )
@@ -28,7 +31,8 @@ from runbell.cli.commands import AnyKey, AnyValue, ListByDefault, command
 Function = Callable[..., None]
 
 _COMMANDS: tuple[Function, ...] = (
-    *(local.init, local.validate, local.test, local.dev, local.demo, local.next_, local.upgrade),
+    *(local.init, local.validate, local.test, run.run, local.dev, skip.skip),
+    *(local.demo, local.next_, local.upgrade),
     *(send.send, doctor.doctor, lists.alerts, failures.failures, runs.runs, logs.logs, steps.steps),
     *(operations.replay, operations.cancel, operations.dismiss, operations.settle, operations.wake),
     *(questions.questions, questions.answer),
@@ -40,6 +44,7 @@ _GROUPS: dict[str, tuple[str, tuple[Function, ...]]] = {
     "triggers": ("List, show, make, change, run and test triggers.", triggers.COMMANDS),
     "events": ("List stored events, or match them again.", (lists.list_events, lists.replay_events)),
     "sources": ("List sources, and what they refused.", (lists.list_sources, lists.rejections)),
+    "memory": ("List, get, set and delete what a job remembers.", memory.COMMANDS),
     "proposals": ("List, approve, reject and retry deliveries.", deliveries.PROPOSAL_COMMANDS),
     "endpoints": ("List, add, remove and rotate endpoints.", deliveries.ENDPOINT_COMMANDS),
     "secret": ("Set, list and delete a stack's secrets.", credentials.SECRET_COMMANDS),
@@ -47,6 +52,9 @@ _GROUPS: dict[str, tuple[str, tuple[Function, ...]]] = {
 }
 _PARSING: dict[Function, dict[str, Any]] = {
     operations.settle: {"cls": AnyKey},
+    memory.get: {"cls": AnyKey},
+    memory.delete: {"cls": AnyKey},
+    memory.set_: {"cls": AnyKey},
     questions.answer: {"cls": AnyValue},
     credentials.set_secret: {"context_settings": {"allow_extra_args": True}},
 }

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from textwrap import wrap
 from typing import Annotated, Any
@@ -22,6 +23,8 @@ _PRECISION = ((10 * DAY, DAY), (DAY, HOUR), (MINUTE, MINUTE))
 _GAP = 2
 _INDENT = 4
 _NARROWEST_PROSE = 40
+skipped = ContextVar("skipped", default=0)
+"""How far ahead the clock of `runbell dev` is, as its last reply said."""
 
 
 def words(value: Any) -> str:
@@ -52,7 +55,7 @@ def when(time: str | None) -> str | None:
     """An API time as a table shows it: `5m ago`, or `in 2h30m`."""
     if time is None:
         return None
-    gap = options.now() - parse_time(time)
+    gap = options.now() + skipped.get() - parse_time(time)
     unit = next((fine for coarse, fine in _PRECISION if abs(gap) >= coarse), SECOND)
     length = format_duration(abs(gap) // unit * unit)
     return f"{length} ago" if gap > -SECOND else f"in {length}"
@@ -63,7 +66,11 @@ def time_or(field: str, otherwise: str) -> Callable[[Item], str]:
     return lambda row: when(row[field]) or otherwise
 
 
-def dollars(microdollars: int) -> str:
+def dollars(microdollars: int, cap: int | None = None) -> str:
+    """Within a cent of a `cap` it is exact, since rounding could hide which side of it the amount is on."""
+    if cap is not None and abs(cap - microdollars) < 10**4:
+        whole, part = divmod(microdollars, 10**6)
+        return f"${whole:,}.{f'{part:06}'.rstrip('0'):0<2}"
     return f"${microdollars / 10**6:,.{2 if microdollars >= 10**6 or not microdollars % 10**4 else 4}f}"
 
 
@@ -71,6 +78,10 @@ def paused(pause: Mapping[str, str] | None) -> str | None:
     if pause is None:
         return None
     return ": ".join(filter(None, (f"paused by {pause['by']} {when(pause['at'])}", pause["reason"])))
+
+
+def holds(held_by: Sequence[Mapping[str, str]]) -> str | None:
+    return "\n".join(f"the {each['scope']} was {paused(each)}" for each in held_by) or None
 
 
 def state(thing: Item) -> str:

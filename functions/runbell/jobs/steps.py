@@ -22,7 +22,7 @@ from runbell.jobs.outgoing import Outgoing
 from runbell.parsing import bodies
 from runbell.parsing.times import SECOND
 from runbell.parsing.transcripts import Entry
-from runbell.runtime import raised
+from runbell.runtime import raised, timeouts
 from runbell.runtime.protocol import Call, Reply
 from runbell.runtime.redactor import Redactor
 
@@ -121,7 +121,7 @@ class Steps:
         self.outgoing.pass_by(f"{self._state.prior}>{_unkept(call)}")
         # The harness's clock stands still, and a job's timeout is real.
         used = max(started - run_items.attempt_at(self.facts.run), (time.monotonic() - self._began) * SECOND)
-        if self.journal.state.has_kept and used > self.facts.timeout / 2:
+        if self.journal.state.has_kept and used > self.facts.timeout / 2 and not timeouts.is_lifted:
             return {"leave": {"kind": "handed_over"}}
         self._state.begun[_path(call)] = begun["prior"], started
         return {}
@@ -155,8 +155,7 @@ class Steps:
         if result is not None:
             step |= {"result": blobs.pack(engine, at, raw), "size": len(raw)}
         if self._redact.finds(result):
-            shown = self._redact.value(result)  # A number can hold one too, and cannot be shown in part.
-            step["shown"] = blobs.pack_json(engine, at, "[redacted]" if self._redact.finds(shown) else shown)
+            step["shown"] = blobs.pack_json(engine, at, self._redact.shown(result))
             step["holds"] = blobs.pack_json(engine, at, self._redact.held_in(result))
         if entries:
             step["entries"] = blobs.pack_json(engine, at, self._redact.value(entries, short_too=True))

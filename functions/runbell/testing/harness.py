@@ -6,25 +6,28 @@ import random
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from email.message import Message as Mail
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
 from urllib3 import HTTPHeaderDict
 
-from runbell.aws.writes import Item, Update
+from runbell.aws.writes import Item
 from runbell.config import loader
-from runbell.core.clock import watchdog
+from runbell.config.problems import suggest
 from runbell.core.deploy import apply
 from runbell.core.operate import listing, views
+from runbell.core.store import catalog, names, sources, tokens
 from runbell.core.store import engine as engines
-from runbell.core.store import names, tokens
 from runbell.core.store import secrets as secrets_
+from runbell.core.store.errors import NotFound
 from runbell.dev.invocations import Context, Event, http_event, sqs_event
 from runbell.dev.provision import provision
 from runbell.dev.queues import AlertInbox
+from runbell.dev.stops import Stops, mark_heartbeat
 from runbell.parsing.times import MINUTE, parse_time, to_duration
-from runbell.testing import cloud, modules, network
+from runbell.testing import buckets, cloud, modules, network
 from runbell.testing.runners import Runners
 
 URL = "https://runbell.test"
@@ -49,6 +52,10 @@ class Message:
     text: str
 
 
+def _encoded(body: bytes | str) -> bytes:
+    return body.encode() if isinstance(body, str) else body
+
+
 class Harness:
     """Use it as a context manager. `secrets` are set, by name, in every workspace of the file."""
 
@@ -64,7 +71,7 @@ class Harness:
         self._tokens: dict[str, str] = {}
         self._alerts: list[Item] = []
         self._messages: list[Message] = []
-        self._idle: dict[tuple[str, str], int] = {}
+        self._stops = Stops()
         self._engine: engines.Engine | None = None
         self.receiver: network.Receiver = network.accept
         """Receives each delivery, in place of its endpoint."""
@@ -95,7 +102,7 @@ class Harness:
             for workspace in self.workspaces:
                 for name, value in self._secrets.items():
                     self.set_secret(name, value, workspace)
-            self._mark_heartbeat(self.now)
+            mark_heartbeat(self.engine, self.now)
             self._stack = stack.pop_all()
         return self
 
@@ -120,7 +127,7 @@ class Harness:
         self, method: str, path: str, body: bytes | str = b"", headers: Mapping[str, str] | None = None
     ) -> Response:
         sent = {"host": URL.removeprefix("https://")} | {k.lower(): v for k, v in (headers or {}).items()}
-        routed = http_event(method.upper(), path, sent, body.encode() if isinstance(body, str) else body)
+        routed = http_event(method.upper(), path, sent, _encoded(body))
         if routed is None:
             return Response(404, {}, '{"message":"Not Found"}')
         reply = self.invoke(*routed)
@@ -142,8 +149,54 @@ class Harness:
     def send(
         self, source: str, type: str, data: Any = None, id: str | None = None, entity: str | None = None
     ) -> Response:
+        """Raises `ValueError` if there is no such source."""
         named = {name: value for name, value in (("id", id), ("entity", entity)) if value is not None}
-        return self.api("POST", "/v1/events", {"source": source, "type": type, "data": data, **named})
+        reply = self.api("POST", "/v1/events", {"source": source, "type": type, "data": data, **named})
+        if reply.status in (404, 422):
+            self._source(source, None)
+        return reply
+
+    def drop(self, source: str, key: str, body: bytes | str, workspace: str | None = None) -> list[Item]:
+        """Put a file in an `s3` source's bucket. It makes no event if its key is not one that is watched."""
+        return self._store(self._source(source, workspace, "s3"), key, _encoded(body))
+
+    def mail(
+        self,
+        source: str,
+        raw: bytes | str | Mail,
+        workspace: str | None = None,
+        *,
+        dmarc: str = "pass",
+        virus: str = "pass",
+    ) -> list[Item]:
+        """Store a mail as SES would, with these verdicts. It makes no event if the source refuses it."""
+        found = self._source(source, workspace, "email")
+        key = (found.definition["email"]["prefix"] or "") + self.engine.stamp()
+        whole = raw.as_bytes() if isinstance(raw, Mail) else _encoded(raw)
+        return self._store(found, key, buckets.as_received(whole, dmarc, virus))
+
+    def _store(self, source: sources.Source, key: str, body: bytes) -> list[Item]:
+        bucket = (source.definition["s3"] or source.definition["email"])["bucket"]
+        event = buckets.put(self.engine, bucket, key, body)
+        ruled = {"workspace": source.workspace, "source": source.name, "event": event}
+        return list(self.invoke("ingest", ruled)["events"])
+
+    def _source(self, name: str, workspace: str | None, kind: str | None = None) -> sources.Source:
+        workspace = workspace or self.workspaces[0]
+        if workspace not in self.workspaces:
+            raise ValueError(f"there is no workspace {workspace!r}: {suggest(workspace, self.workspaces)}")
+        try:
+            source = sources.named(self.engine, workspace, name, sure=True)
+        except NotFound:
+            called, every = (
+                names.of(self.engine, workspace),
+                catalog.workspace(self.engine, workspace)["sources"],
+            )
+            fix = suggest(name, [called.shown("source", each) for each in every], "declare it under sources")
+            raise ValueError(f"there is no source {name!r} in the workspace {workspace}: {fix}") from None
+        if kind not in (None, source.definition["kind"]):
+            raise ValueError(f"{name!r} is not an `{kind}` source: its kind is {source.definition['kind']}")
+        return source
 
     def invoke(self, function: str, event: Event | None = None) -> Any:
         """Call one handler, such as `tick`, with a Lambda event."""
@@ -152,7 +205,7 @@ class Harness:
 
     def drain(self) -> None:
         """Do all the work that is due now, one job at a time."""
-        self._idle.clear()
+        self._stops = Stops()
         self._drain()
 
     def advance(self, duration: str, outage: bool = False) -> None:
@@ -164,15 +217,14 @@ class Harness:
         self.drain()
         while self.now < end:
             before = cloud.due_items(self.engine.table.name)
-            stops = {key: self._stop(key, *times) for key, times in before.items()}
             delayed = cloud.delayed_until(self.engine.queue("runs").url)
             delayed += cloud.delayed_until(self.engine.queue("timers").url, holding="pooled")
-            stop = min(max(min([*stops.values(), *delayed], default=end), self.now + 1), end)
-            if stop - self.now > MINUTE:  # The idle heartbeats between are taken as made.
-                self._mark_heartbeat(stop - MINUTE)
+            stop = min(max(min([*self._stops.among(before), *delayed], default=end), self.now + 1), end)
+            if stop - self.now > MINUTE:
+                mark_heartbeat(self.engine, stop - MINUTE)
             self.now = stop
             self._drain()
-            self._note_idle(before)
+            self._stops.note(before, self.now, cloud.due_items(self.engine.table.name))
 
     def runs(self, trigger: str | None = None, workspace: str | None = None) -> list[Item]:
         """As the API lists them, but oldest first."""
@@ -253,17 +305,3 @@ class Harness:
             if all(at > self.now for at, _ in cloud.due_items(self.engine.table.name).values()):
                 return
         raise RuntimeError("there is always more to do at this instant: see the `runbell` log for the cause")
-
-    def _stop(self, key: tuple[str, str], at: int, quiet_until: int | None) -> int:
-        return max(at, quiet_until) if quiet_until and self._idle.get(key) == at else at
-
-    def _note_idle(self, before: Mapping[tuple[str, str], tuple[int, int | None]]) -> None:
-        """After a look that nothing but routine rechecks called for, the same rechecks can be passed over."""
-        looked = {key: quiet for key, (at, quiet) in before.items() if at <= self.now}
-        if any(quiet is None or quiet <= self.now for quiet in looked.values()):
-            return self._idle.clear()
-        after = cloud.due_items(self.engine.table.name)
-        return self._idle.update({key: after[key][0] for key in looked if key in after})
-
-    def _mark_heartbeat(self, at: int) -> None:
-        self.engine.table.write(Update(watchdog.MARK, {"at": at}, default={"first_at": at}))

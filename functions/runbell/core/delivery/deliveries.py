@@ -120,7 +120,7 @@ def _send(engine: Engine, item: Proposal, body: bytes, url: str, secrets: list[s
 def _headers(engine: Engine, item: Proposal, body: bytes, secrets: list[str]) -> dict[str, str]:
     from standardwebhooks import Webhook  # The tick comes here for what is due, and need not ship it.
 
-    now, chain = engine.now() // SECOND * SECOND, item["lineage"]
+    now, chain = (engine.now() - engine.skipped()) // SECOND * SECOND, item["lineage"]
     signatures = [Webhook(secret).sign(item["sk"], to_datetime(now), body.decode()) for secret in secrets]
     return {
         "content-type": "application/json",
@@ -153,7 +153,7 @@ def _finish(engine: Engine, lease: Lease[Proposal], outcome: Outcome) -> None:
     else:
         changes |= proposals.ending(item, "dead", now)
         stored = [outbox.store(engine, keys.workspace_of(item), [_alert(item, outcome.error)])]
-    markers = [Put(proposals.dead_key(item), {})] if stored else []
+    markers = [Put(proposals.dead_key(item), {"trigger": item["trigger"]})] if stored else []
     if engine.table.attempt(lease.releasing(changes), *markers, *stored):
         proposals.announce(item | changes, attempts=item["attempts"], error=outcome.error)
         due.set_timer(engine, lease.key, changes.get("wake_at"))

@@ -55,6 +55,8 @@ class Run(Row, Listed, total=False, closed=True):
     retention: int
     fault: str  # Why the trigger's `when` failed, for admission to report.
     scheduled_for: int  # The occurrence, on a schedule.
+    backfill: bool  # A backfill made it.
+    takes_turns: bool  # So did that, or it fell due during one: see `backfills`.
     missed: int  # How many occurrences this skip stands for.
     related: str  # The run that caused this skip.
     created_at: int
@@ -231,6 +233,7 @@ class Defined(Row, total=False):
 
 class Workspace(Defined, total=False, closed=True):
     names: str  # As JSON, once anything has been renamed: see `names`.
+    kept_from: int  # Runs from before this may have expired, under a `retention` that has since been raised.
     adding: list[str]  # The sources of a deploy that has not finished.
 
 
@@ -259,7 +262,21 @@ class Trigger(Defined, total=False, closed=True):
     next_at: int  # The next occurrence.
     fired_at: int  # The last one, once there is no next.
     last_real: str  # The latest occurrence's run, skips aside.
+    backfilled_at: int  # When a backfill last made runs, until an occurrence finds them all ended.
     strikes: set[str]  # The runs in a row that found a connection missing.
+
+
+class Memory(Row, total=False, closed=True):
+    """A job's memory."""
+
+    values: Blob  # Each key's value as JSON text.
+    secrets: Blob  # The name and value of each connection that those hold.
+
+
+class Backfill(Row, total=False, closed=True):
+    """An occurrence whose first run a backfill made. It outlasts that run."""
+
+    run: str
 
 
 class Action(Row, total=False, closed=True):
@@ -422,6 +439,12 @@ class Lineage(TypedDict):
     causation_id: str
     depth: int
     parent_run: str
+
+
+class Undelivered(Row, total=False, closed=True):
+    """Marks a dead delivery, whose id is `sk`, until it is retried or dismissed."""
+
+    trigger: str  # Formats 1 to 5 did not say.
 
 
 class Proposal(Leased, total=False, closed=True):
