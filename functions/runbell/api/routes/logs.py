@@ -66,11 +66,6 @@ def _place(given: str | None) -> _Place:
     return _Place(*map(int, given.split(",")))
 
 
-def _is_under_way(engine: Engine, run: records.Run) -> bool:
-    """The code of a run that is cancelled may go on for as long as its lease."""
-    return run["status"] == "running" or run.get("lease_until", 0) > engine.now()
-
-
 def _attempts(engine: Engine, run: records.Run, since: int) -> Iterator[tuple[int, dict[str, Any]]]:
     """Those that started at or after a time, each with its start. Older history is not read."""
     found: list[dict[str, Any]] = []
@@ -78,7 +73,7 @@ def _attempts(engine: Engine, run: records.Run, since: int) -> Iterator[tuple[in
         found[:0] = blobs.entries(engine, [chunk])
         if parse_time(found[0]["started_at"]) < since:
             break
-    if _is_under_way(engine, run):
+    if run_items.is_under_way(run):
         begun = {"attempt": run["attempts"], "started_at": format_time(run_items.attempt_at(run))}
         found.append(begun | {"outcome": "running", "log": live_logs.get(engine, run)})
     return ((at, each) for each in found if (at := parse_time(each["started_at"])) >= since)
@@ -110,6 +105,6 @@ def get_log(call: Call, id: str, query: Query[LogQuery]) -> Log:
             break
         items.append(part)
         size, place = size + len(part.log) + len(part.error or "") + 20, following
-    ended = run["status"] in states.ENDED and not more and not _is_under_way(engine, run)
+    ended = run["status"] in states.ENDED and not more and not run_items.is_under_way(run)
     cursor = pages.cursor(call, ",".join(map(str, place)))
     return Log.build(run, items=items, cursor=cursor, more=more, ended=ended)

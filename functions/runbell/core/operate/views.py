@@ -126,7 +126,7 @@ class Run(Bulky, RunBrief):
         named |= _called(engine, run, trigger=keys.name_of(run), job=run["job"])
         if cause := causes.of(run):
             named |= {"cause": cause.id, "cause_text": cause.text}
-        more["still_running"] = (run["status"] == "cancelled" and "lease_until" in run) or None
+        more["still_running"] = (run["status"] == "cancelled" and run_items.is_under_way(run)) or None
         return cls.build(run, **named, result=blobs.unpack_json(engine, run.get("result")), usage=run, **more)
 
 
@@ -261,7 +261,7 @@ class RunInFull(Run):
 
 def _history(engine: Engine, run: records.Run) -> list[Attempt]:
     stored = blobs.entries(engine, run.get("history", ()))
-    if run["status"] == "running" or (run["status"] == "cancelled" and "lease_until" in run):
+    if run_items.is_under_way(run):
         stored.append(_under_way(engine, run))
     told = transcripts.of_attempts(engine, run, stored)
     return [Attempt.build(entry, transcript=part or None) for entry, part in zip(stored, told, strict=True)]

@@ -104,6 +104,11 @@ def held_until(run: Run) -> int:
     return min(run["lease_until"], run.get("alive_until", due.NEVER))
 
 
+def is_under_way(run: Run) -> bool:
+    """A run that is cancelled as it runs keeps its slots until its code has stopped."""
+    return run["status"] == "running" or (run["status"] == "cancelled" and "holds" in run)
+
+
 def is_occurrence(run: Run) -> bool:
     return "scheduled_for" in run and not is_after_the_fact(run)
 
