@@ -25,9 +25,11 @@ LETTERS = HERE / "letters/runbell.yaml"
 DURABLE = HERE / "durable/runbell.yaml"
 POOLED = HERE / "pooled/runbell.yaml"
 AGENT = HERE / "agent/runbell.yaml"
+SCHEDULED = HERE / "scheduled/runbell.yaml"
 SECRETS = {"hook": "hook-secret"}
 TOKEN = "a-stored-token"
 POOL_TOKEN, CLAIM = "a-stored-pool-token", "c" * 32
+SPAN = {"since": "2026-12-31T19:00:00Z", "until": "2026-12-31T23:00:00Z"}
 STEP = {"within": [], "name": "step"}
 BEGUN = [
     ("reserve", {"tokens": 9}, False),
@@ -151,6 +153,15 @@ def live_agent(h):
     h.advance("1m")
 
 
+def live_scheduled(h):
+    """An interval with data, halfway through a backfill. Memory that a person set, and an event's entity."""
+    tokens.create(h.engine, "default", "stored", ["read"], TOKEN)
+    h.api("PUT", "/v1/jobs/job/memory/by%20hand", {"value": 7})
+    h.send("hook", "paid", {}, entity="in_1")
+    h.api("POST", "/v1/triggers/often/backfill", SPAN)
+    h.advance("7m")
+
+
 def as_runner(h, path, body):
     reply = h.post(f"/v1/runners/{path}", json.dumps(body), {"authorization": f"Bearer {POOL_TOKEN}"})
     assert reply.status == 200, reply.text
@@ -224,6 +235,9 @@ if __name__ == "__main__":
     with Harness(POOLED, secrets=SECRETS) as h:
         live_pooled(h)
         (HERE / f"v{FORMAT}-pooled.json.gz").write_bytes(dump(h))
+    with Harness(SCHEDULED, secrets=SECRETS) as h:
+        live_scheduled(h)
+        (HERE / f"v{FORMAT}-scheduled.json.gz").write_bytes(dump(h))
     with conversing(*AGENT_TURNS) as (h, _):
         live_agent(h)
         (HERE / f"v{FORMAT}-agent.json.gz").write_bytes(dump(h))

@@ -28,14 +28,18 @@ def holds(now, then):
     return now == then
 
 
+def since(first):
+    """Each format that has such a sample. Only today's is tried by `make test`."""
+    earlier = (pytest.param(n, marks=pytest.mark.faults) for n in range(first, FORMAT))
+    return pytest.mark.parametrize("version", [*earlier, FORMAT])
+
+
 def changed_answers(h, table):
     answers = stored.answers(h)
     return [path for path, then in table["answers"].items() if not holds(answers[path], then)]
 
 
-@pytest.mark.parametrize(
-    "version", [*(pytest.param(n, marks=pytest.mark.faults) for n in range(1, FORMAT)), FORMAT]
-)
+@since(1)
 def test_a_stored_table_opens_and_its_work_goes_on(version, failures):
     table = stored.read(stored.HERE / f"v{version}.json.gz")
     with Harness(stored.APP, now=table["now"], secrets=stored.SECRETS) as h:
@@ -84,7 +88,7 @@ def test_what_a_postponed_run_asked_for_takes_effect_once_even_across_a_rename(v
         assert sorted(emitted(h, "lines")) == sorted(each["payload"] for each in listed(h)) == wanted
 
 
-@pytest.mark.parametrize("version", range(3, FORMAT + 1))
+@since(3)
 def test_waiting_letters_are_sent_and_an_open_digest_ends(version, failures):
     table = stored.read(stored.HERE / f"v{version}-letters.json.gz")
     with Harness(stored.LETTERS, now=table["now"], secrets=stored.SECRETS) as h:
@@ -105,7 +109,7 @@ def test_waiting_letters_are_sent_and_an_open_digest_ends(version, failures):
         assert "OK: digest: all resolved" in [each.subject for each in seen]
 
 
-@pytest.mark.parametrize("version", range(4, FORMAT + 1))
+@since(4)
 def test_durable_runs_go_on_from_their_steps(version, failures):
     table = stored.read(stored.HERE / f"v{version}-durable.json.gz")
     with Harness(stored.DURABLE, now=table["now"], secrets=stored.SECRETS) as h:
@@ -122,7 +126,7 @@ def test_durable_runs_go_on_from_their_steps(version, failures):
         assert results == [[0, True, given] for given in (1, 2, "yes", [0, 30], None)]
 
 
-@pytest.mark.parametrize("version", range(5, FORMAT + 1))
+@since(5)
 def test_a_runner_goes_on_with_the_attempt_that_it_holds(version, failures):
     table = stored.read(stored.HERE / f"v{version}-pooled.json.gz")
     with Harness(stored.POOLED, now=table["now"], secrets=stored.SECRETS) as h:
@@ -141,7 +145,7 @@ def test_a_runner_goes_on_with_the_attempt_that_it_holds(version, failures):
         assert emitted(h) == ["x" * 100]
 
 
-@pytest.mark.parametrize("version", range(5, FORMAT + 1))
+@since(5)
 def test_agents_go_on_from_their_kept_calls(version, failures):
     """Their steps are pydantic-ai's records, so this also holds each later release of that to them."""
     table = stored.read(stored.HERE / f"v{version}-agent.json.gz")
@@ -155,3 +159,19 @@ def test_agents_go_on_from_their_kept_calls(version, failures):
         assert [run["result"] for run in h.runs()] == ["Done."] * 2
     told = [[m["content"] for m in each.body["messages"] if m["role"] == "tool"] for each in requests]
     assert (told[0], told[1][::2]) == (["refunded 2 at 2"], ['{"order":1,"at":0}', "refunded 1 at 0"])
+
+
+@since(6)
+def test_a_backfill_and_its_interval_go_on(version, failures):
+    table = stored.read(stored.HERE / f"v{version}-scheduled.json.gz")
+    with Harness(stored.SCHEDULED, now=table["now"], secrets=stored.SECRETS) as h:
+        stored.restore(h, table)
+        assert changed_answers(h, table) == []
+
+        h.deploy()
+        assert h.api("POST", "/v1/triggers/often/backfill", stored.SPAN).json()["matched"] == 0
+        h.advance("20m")
+        assert [run["result"] for run in h.runs()] == [
+            [time, "eu", 7] for time in ("19:40", "21:10", "22:40", "00:10")
+        ]
+        assert len(h.api("GET", "/v1/events?entity=in_1").json()["items"]) == 1
