@@ -1,4 +1,4 @@
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import pytest
 
@@ -76,7 +76,7 @@ def test_any_key_can_be_set_and_deleted_and_outlasts_a_rename(api, h, monkeypatc
     rest = api.get(f"/jobs/k/memory?cursor={first['next']}")
     assert first["memory"] | rest["memory"] == dict.fromkeys(odd) | {"a/b": 1}
     for key in odd:
-        api("DELETE", "/jobs/k/memory/-", {"key": key})
+        api("DELETE", f"/jobs/k/memory/-?{urlencode({'key': key})}")
     assert "has no key" in api("DELETE", "/jobs/k/memory/x", None, 404)
 
 

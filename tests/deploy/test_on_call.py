@@ -66,6 +66,15 @@ def test_a_key_with_a_slash_can_be_settled_in_the_path(stack):
     assert [each["state"] for each in ended(stack, id)["actions"]] == ["happened"]
 
 
+def test_the_commands_read_a_log_and_mend_memory(stack, runbell):
+    key = "a/b?c=d&e+%2F"
+    runbell("memory", "set", "charge", key, "7")
+    assert stack.api("GET", "/v1/jobs/charge/memory")["memory"] == {key: 7}
+    runbell("memory", "delete", "charge", key)
+    assert stack.api("GET", "/v1/jobs/charge/memory")["memory"] == {}
+    assert runbell("logs", unsettled(stack, "logged"))["log"].startswith("charging logged\n")
+
+
 def test_the_console_loads_in_one_request_and_settles_a_key(stack, runbell, account):
     id = unsettled(stack, "a/b?c")
     token = runbell("token", "create", "ada", "--scope", "read,operate")["token"]

@@ -1,6 +1,7 @@
 """A job's memory: see it, and mend one key."""
 
 from typing import Annotated
+from urllib.parse import urlencode
 
 from typer import Argument
 
@@ -58,7 +59,9 @@ def set_(
 
 def delete(out: Output, target: Target, job: Job, key: Key) -> None:
     """Delete one key."""
-    gone = target.call("DELETE", path("jobs", job, "memory", "-"), {"key": key})
+    gone = target.call(
+        "DELETE", f"{path('jobs', job, 'memory', '-')}?{urlencode({'key': key}, errors='replace')}"
+    )
     out.result(gone, f"Deleted {key}, which was {shorten(exact(gone['value']) or 'null')}.")
 
 

@@ -116,21 +116,21 @@ def set_memory(call: Call, name: str, key: str, body: MemoryValue) -> MemoryEntr
 
 
 @router.delete("/v1/jobs/<name>/memory/<key>")
-def delete_memory(call: Call, name: str, key: str, body: MemoryKey) -> MemoryEntry:
+def delete_memory(call: Call, name: str, key: str, query: Query[MemoryKey]) -> MemoryEntry:
     """Delete one key, and answer what it held. An attempt under way that has read it is made again."""
 
     def nothing(shown: _Shown, own: str) -> None:
         if own not in shown.memory.seen:
             raise NotFound(f"the job {name!r} has no key {shown.name(own)[:80]!r} in its memory")
 
-    return _change(call, name, key, body, nothing)
+    return _change(call, name, key, query, nothing)
 
 
 def _change(
-    call: Caller, job: str, name: str, body: MemoryKey, text_for: Callable[[_Shown, str], str | None]
+    call: Caller, job: str, name: str, given: MemoryKey, text_for: Callable[[_Shown, str], str | None]
 ) -> MemoryEntry:
     """It is committed as an attempt's change is, so whichever of the two comes second sees the other."""
-    name = body.key if name == "-" and body.key is not None else name
+    name = given.key if name == "-" and given.key is not None else name
     for tries in range(_TRIES):
         shown = _Shown(call, job)
         key = shown.key(name)

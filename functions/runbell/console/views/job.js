@@ -106,13 +106,13 @@ const Entry = (job, mayMend, key, value, hidden) => html`
   </li>`;
 
 // A key goes in the body, as an address cannot carry one such as `..`.
-const send = (method, job, body) => call(method, path`/jobs/${job}/memory/-`, body);
+const anyKey = (job) => path`/jobs/${job}/memory/-`;
 
 const ValueField = ({ text, hint }) =>
   html`<${Field} label="Value" name="value" as="textarea" class="mono" rows="8" required defaultValue=${text} hint=${hint} ...${EXACT} />`;
 
 async function save(job, key, text) {
-  await send("PUT", job, { key, value: jsonOf(text, "The value") });
+  await call("PUT", anyKey(job), { key, value: jsonOf(text, "The value") });
   return `Set ${key}.`;
 }
 
@@ -141,6 +141,6 @@ const askToChange = (job, key, value, hidden) =>
 
 const askToDelete = (job, key) =>
   ask(`Delete ${reveal(key)}?`, "Delete key", html`<p>The job will no longer remember it. ${IN_FLIGHT}</p>`, async () => {
-    await send("DELETE", job, { key });
+    await call("DELETE", `${anyKey(job)}?${new URLSearchParams({ key })}`);
     return `Deleted ${key}.`;
   });
