@@ -60,7 +60,7 @@ def test_a_connection_s_value_is_hidden_even_once_rotated_and_is_never_written_o
     assert put(api, "typed", "another-dummy-value") == {"key": "typed", "value": "[redacted]", "hidden": True}
     shown = api.get(MEMORY)
     assert "dummy" not in str(shown) and len(shown["hidden"]) == 3
-    api("DELETE", f"{MEMORY}/-", {"key": shown["hidden"][1]})
+    api("DELETE", f"{MEMORY}/-?{urlencode({'key': shown['hidden'][1]})}")
     assert list(api.get(MEMORY)["memory"]) == ["count", "login", "typed"]
 
 

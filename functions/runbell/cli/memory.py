@@ -59,9 +59,8 @@ def set_(
 
 def delete(out: Output, target: Target, job: Job, key: Key) -> None:
     """Delete one key."""
-    gone = target.call(
-        "DELETE", f"{path('jobs', job, 'memory', '-')}?{urlencode({'key': key}, errors='replace')}"
-    )
+    query = urlencode({"key": key}, errors="replace")
+    gone = target.call("DELETE", f"{path('jobs', job, 'memory', '-')}?{query}")
     out.result(gone, f"Deleted {key}, which was {shorten(exact(gone['value']) or 'null')}.")
 
 
