@@ -5,7 +5,8 @@ import pytest
 from runbell.core.operate import bulk, failures
 from runbell.core.runs import actions
 from runbell.core.store import paging
-from tests.support import counting, end
+from tests.api.conftest import Client
+from tests.support import BURST, config, counting, end, jobs, redeploy, replay, send
 from tests.support import start as begin
 
 ONCE = {"once": "k"}
@@ -179,3 +180,79 @@ def test_replayed_runs_cost_no_calls_of_their_own(api, h):
     few = calls()
     fail(h, *["no"] * 5)
     assert calls() == few
+
+
+IN_ORDER = """
+from runbell import Fail
+mended, ran = [], []
+def job(run):
+    if not mended: raise Fail("no")
+    ran.extend(each.data for each in run.events)
+"""
+
+
+def test_the_events_of_one_key_are_replayed_in_the_order_in_which_they_came(app, monkeypatch):
+    monkeypatch.setattr(bulk, "BATCH", 3)
+    api = Client(h := app(config("concurrency: {limit: 1, key: type}"), IN_ORDER))
+    send(h, *range(5))
+    h.drain()
+    replay(h, 3)
+    h.drain()
+
+    def replay_all():
+        reply = api.post("/runs/replay", {"status": "dead"})
+        h.drain()
+        assert api.post("/runs/replay", {"status": "dead", "cursor": reply["next"]})["next"] is None
+        h.drain()
+
+    replay_all()
+    assert len(h.runs()) == 11, "those that died again were not taken again"
+    jobs().mended.append(True)
+    # A pool's threads may start in any order.
+    monkeypatch.setattr(
+        type(h.engine), "each", lambda _, do, items: [do(one) for one in [*items][::-1]][::-1]
+    )
+    replay_all()
+    assert jobs().ran == [0, 1, 2, 3, 4]
+
+
+def test_replaying_skips_does_not_give_the_job_a_burst_twice(app):
+    api = Client(h := app(config("debounce: {period: 10s}"), BURST))
+    send(h, 1, 2)
+    h.advance("1m")
+    assert api.post("/runs/replay", {"status": "skipped"})["matched"] == 0
+    named = api.post("/runs/replay", {"status": "skipped", "reason": "debounce", "dry_run": True})
+    assert (named["matched"], "may get it twice" in named["effect"]) == (1, True)
+    assert "may get it twice" in effects(api, h.runs()[1]["id"])["replay"]
+
+
+def test_a_replay_says_what_it_repeats_and_which_pause_it_waits_for(api, h):
+    h.send("orders", "x", ONCE)
+    h.send("orders", "x")
+    h.drain()
+    unknown, done = (run["id"] for run in h.runs())
+    tested = api.post("/triggers/on-order/test", None, 201)["id"]
+    assert "calls the job for real" in effects(api, tested)["replay"]
+    assert "paused" not in effects(api, done)["replay"]
+    api.post("/jobs/work/pause")
+    held = "The job work is paused, so its runs wait until it is resumed."
+    assert held in effects(api, done)["replay"] and held in effects(api, unknown)["settle"]
+    plan = api.post("/runs/replay", {"status": "succeeded", "dry_run": True})
+    assert ("repeats its steps, emits and proposals" in plan["effect"], plan["holds"]) == (True, [held])
+
+
+def test_an_old_alerts_link_does_not_read_as_no_failures(api, h):
+    fail(h, "no")
+    redeploy(h, "on-order: {", "orders-in: {renamed_from: on-order, ")
+    assert "is now called 'orders-in'" in api.get("/failures?trigger=on-order", 404)
+    assert "no trigger" in api.get("/failures?trigger=orders-in", 404, workspace="other")
+
+
+def test_a_question_that_has_lapsed_is_listed_as_expired_before_it_is_closed(app):
+    api = Client(h := app(config(), "def job(run):\n    run.ask('q', 'Well?', timeout=run.event.data)"))
+    send(h, "1h", "1m", "1h", "1d")
+    h.advance("2m")
+    h.now += 3_600_000
+    expired = api.all("/questions?status=expired&limit=1")
+    assert [each["run"] for each in expired] == [run["id"] for run in h.runs()[2::-1]]
+    assert len(api.all("/questions?status=open")) == 1

@@ -82,3 +82,30 @@ def test_cancelling_a_running_run_says_that_it_is_still_running(stack, runbell):
     [run] = start(h)
     for line in ("cancel", "runs"):
         assert "still running" in runbell(line, run["sk"]).out
+
+
+def test_events_that_are_replayed_are_all_counted_though_a_reply_is_lost(stack, serve, runbell, monkeypatch):
+    h, lost = stack(config(), token=True), []
+    send(h, *"abc")
+    h.api("POST", "/v1/triggers", {"name": "late", "source": "s", "job": "j"})
+
+    def answer(request):
+        reply = h.request(request.method, request.full_path, request.get_data(), dict(request.headers))
+        if not (request.json["dry_run"] or lost):
+            lost.append(request)
+            return Response("", 504)
+        return Response(reply.text, reply.status)
+
+    monkeypatch.setenv("RUNBELL_URL", serve(answer))
+    said = runbell("events replay --trigger late --source s")
+    assert "Made 3 runs." in said.out and "3 had just been made" in said.err
+    assert len(h.runs("late")) == 3
+
+
+def test_a_dry_run_says_what_a_replay_repeats_and_waits_for(stack, runbell):
+    h = stack(ONE_TRY, FAILS, token=True)
+    send(h, "no")
+    h.drain()
+    runbell("pause --trigger t")
+    assert "repeats its steps" in runbell("replay --status dead --fresh --dry-run").out
+    assert "The trigger t is paused" in runbell("replay --status dead").out

@@ -230,3 +230,29 @@ def test_a_count_that_is_not_whole_says_so_and_goes_on(desk, visit):
     expect(page.get_by_role("heading", level=2)).to_have_text("At least 2 dead runs, 1 cause")
     press(page, "Count older runs")
     expect(page.get_by_role("heading", level=2)).to_have_text("3 dead runs, 2 causes")
+
+
+def test_run_now_makes_one_run_though_its_reply_is_lost(desk, visit):
+    page = visit(f"#/triggers/{desk.name}")
+    page.route("**/run", lambda route: (route.fetch(), route.abort()), times=1)
+    confirm(page, "Run now", "Run now")
+    expect(page.get_by_role("alert")).to_contain_text("may have been made")
+    press(page.get_by_role("dialog"), "Run now")
+    expect(page.get_by_label("Summary")).to_contain_text("succeeded")
+    assert len(desk.runs()) == 1
+
+    desk.switch("pause")
+    page.evaluate(f"location.hash = '#/runs?trigger={desk.name}&status=succeeded'")
+    press(page, "Replay all that match")
+    expect(page.get_by_role("dialog")).to_contain_text("repeats its steps, emits and proposals")
+    expect(page.get_by_role("dialog")).to_contain_text(f"The trigger {desk.name} is paused")
+    audit(page)
+
+
+def test_an_error_has_no_colours_and_hides_nothing_wherever_it_is_shown(shop, visit):
+    run = shop.run("notes", {"fail": "\x1b[31mpay\x1b[0m \u202e001"}, "dead")
+    page = visit(f"#/runs/{run['id']}")
+    expect(page.locator(".problem")).to_have_text([r"pay \u202e001"] * 2)
+    page.evaluate(f"location.hash = '#/events?id={run['event_id']}'")
+    expect(page.locator("p", has_text="Run of echo-notes")).to_contain_text(r"pay \u202e001")
+    shop.api("POST", f"/runs/{run['id']}/dismiss")

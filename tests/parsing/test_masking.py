@@ -157,6 +157,17 @@ CAUSES = [
     each(
         "no answer since {}", "2027-01-01T00:00:00Z", "2027-02-03 04:05:06+01:00", "Mon, 04 Jan 2027 10:00:00"
     ),
+    *([said.format(status)] for said in ("POST /labels -> {}", "HTTP_{}") for status in (422, 502)),
+    *(
+        each(said, 12, 9876)
+        for said in (
+            "注文{}が見つかりません",
+            "顧客{}の住所がありません",
+            "订单{}已取消",
+            "주문{}이 없습니다",
+        )
+    ),
+    *(each(said, "a@example.com", "bo@example.org") for said in ("{}は無効です", "{}は退会済みです")),
     each("E: bad\n  line {}", "one", "two"),
 ]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from runbell.cli.output import Item
 from runbell.cli.target import Target
 
-_REFUSALS = 10
+REFUSALS = 10
 
 
 @dataclass
@@ -20,6 +20,8 @@ class Tally:
     chosen: int = 0
     left: dict[str, int] = field(default_factory=dict)
     as_of: str | None = None
+    effect: str = ""
+    holds: list[str] = field(default_factory=list)
     in_doubt: int = 0
     """The runs of a request that has had no answer."""
 
@@ -39,7 +41,7 @@ def on_runs(
     """Adds each batch to `tally`, and yields. A batch is first chosen, so it is safe to send it again."""
     route = f"runs/{verb}"
     while True:
-        plan = target.call("POST", route, query | {"dry_run": True}, repeatable=True)
+        plan = target.call("POST", route, query | options | {"dry_run": True}, repeatable=True)
         tally.as_of = tally.as_of or query.get("as_of") or plan["as_of"]
         step: Item = {"done": 0}
         if plan["chosen"] and not dry_run:
@@ -50,8 +52,9 @@ def on_runs(
         tally.chosen += len(plan["chosen"])
         tally.done += step["done"]
         tally.already += step.get("already", 0)
-        tally.refused = [*tally.refused, *plan.get("refused", ()), *step.get("refused", ())][:_REFUSALS]
+        tally.refused = [*tally.refused, *plan.get("refused", ()), *step.get("refused", ())][:REFUSALS]
         tally.left = {name: tally.left.get(name, 0) + count for name, count in plan["left"].items()}
+        tally.effect, tally.holds = plan["effect"], [*dict.fromkeys([*tally.holds, *plan.get("holds", ())])]
         tally.next = plan["next"]
         yield
         if not tally.next:

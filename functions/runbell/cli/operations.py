@@ -12,7 +12,7 @@ from runbell.cli.errors import Failure, UsageError
 from runbell.cli.output import Item, Output, paused, plural
 from runbell.cli.target import Target, given, path
 
-_REFUSALS = 10
+_BY_ANOTHER = "by someone else or by a request whose reply was lost"
 PAST = {"replay": "replayed", "cancel": "cancelled", "dismiss": "dismissed"}
 All = Annotated[bool, Option("--all", help="The whole workspace.")]
 
@@ -20,20 +20,26 @@ All = Annotated[bool, Option("--all", help="The whole workspace.")]
 class Totals(TypedDict):
     matched: int
     done: int
+    already: int
+    """Those of `done` that a request found done."""
     next: str | None
     refused: list[dict[str, str]]
 
 
 def batches(target: Target, route: str, body: Item) -> Iterator[Totals]:
     """The totals so far, after each batch. The API passes over what is done, so it is safe to start again."""
-    total = Totals(matched=0, done=0, next=None, refused=[])
+    total = Totals(matched=0, done=0, already=0, next=None, refused=[])
     while True:
-        step = target.call("POST", route, body, repeatable=True)
+        # A request that is sent again does not count what it did the first time, so count beforehand.
+        plan = target.call("POST", route, body | {"dry_run": True}, repeatable=True)
+        step = plan if body["dry_run"] else target.call("POST", route, body, repeatable=True)
+        already = max(plan["matched"] - step["matched"], 0)
         total = Totals(
-            matched=total["matched"] + step["matched"],
-            done=total["done"] + step["done"],
+            matched=total["matched"] + step["matched"] + already,
+            done=total["done"] + step["done"] + already,
+            already=total["already"] + already,
             next=step["next"],
-            refused=[*total["refused"], *step.get("refused", ())][:_REFUSALS],
+            refused=[*total["refused"], *step.get("refused", ())][: bulk.REFUSALS],
         )
         yield total
         if not step["next"]:
@@ -50,11 +56,13 @@ def in_bulk(out: Output, target: Target, route: str, did: str, **body: object) -
                 done = total["done"]
                 if total["next"]:
                     progress(f"{total['matched']} matched, {done} {did}...")
-            return total
         except (Failure, KeyboardInterrupt):
             if done:
                 out.note(f"Stopped with at least {done} {did}. Run the same command to go on.")
             raise
+    if total["already"]:
+        out.note(f"{total['already']} had just been {did}, {_BY_ANOTHER}.")
+    return total
 
 
 def replay(
@@ -132,6 +140,7 @@ def _report(
         out.result(tally.shown(), f"There are no runs to {verb}.")
     elif dry_run:
         out.result(tally.shown(), f"Would {verb} {plural(tally.chosen, 'run')}. Nothing was changed.")
+        out.line(tally.effect)
     else:
         out.result(tally.shown(), f"{did.capitalize()} {plural(tally.done, 'run')}.")
     for line in remarks(verb, tally):
@@ -148,13 +157,13 @@ def _report(
 
 def remarks(verb: str, tally: bulk.Tally) -> Iterator[str]:
     if tally.already:
-        by = "by someone else or by a request whose reply was lost"
-        yield f"{tally.already} more had just been {PAST[verb]}, {by}."
+        yield f"{tally.already} more had just been {PAST[verb]}, {_BY_ANOTHER}."
     others = tally.left | {"replay": 0, "replay_again": 0}
     if verb == "replay" and (passed := failures.left_in_words(others)):
         yield f"Passed over: {passed}."
     if verb == "dismiss" and (taken := failures.left_in_words(others | {"dismiss": 0})):
         yield f"That includes {taken}."
+    yield from tally.holds
 
 
 def wake(out: Output, target: Target, run: options.Run) -> None:

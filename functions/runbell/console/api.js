@@ -104,6 +104,9 @@ function complaint(text) {
   }
 }
 
+/** An `Idempotency-Key` for one dialog: to press again after a lost reply is then to get the same run. */
+export const newKey = () => String(Math.random());
+
 export const get = (place, query) => call("GET", withQuery(place, query));
 export const post = (place, body = {}, key = undefined) => call("POST", place, body, { key });
 

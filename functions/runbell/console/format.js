@@ -52,6 +52,8 @@ const escape = (found) =>
 /** Less the codes by which a program colours its output. */
 export const uncoloured = (text) => text.replace(/\x1b\[[\d;:]*[mK]/g, "");
 export const reveal = (text) => text.replace(UNSEEN, escape);
+/** A job's error, which may quote anything. */
+export const legible = (text) => reveal(uncoloured(text.replaceAll("\r\n", "\n")));
 
 /** A value on one line, for a row of a list. */
 export function brief(value) {

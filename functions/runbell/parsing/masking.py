@@ -42,6 +42,7 @@ _RULES = (
     ("", "", r"^[\w.]+(?:error|exception)\b|(?-i:\b(?:ORA-|AADSTS|SQLSTATE.?|TS)\d{4,6}\b|\bE\d{3,5}\b)"),
     ("", "", r"\b(?:utf|latin|sha)-\d+\b|\b[a-z]+(?:_[a-z]+)+_\d\b|\bgpt-\d[\w.-]*|(?<=: )\(\d{1,4}[,)]"),
     ("", rf"""{_CODE}['" :=(\[]{{1,4}}""", r"-?[a-z]{0,2}\d{1,6}(?![\w-]|[.,:]\d)"),
+    ("", f"{_CODE}[_-]", r"\d{3}(?![\w-])"),
     ("", "(?<=KeyError: ')", rf"(?!(?:{_THING}|\w{{1,4}}_)_?\d)(?-i:[a-z][a-z_.]*\d{{1,4}}[a-z_]*)(?=')"),
     ("time", "", r"\b\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d[\d:.]*(?:Z|[+-]\d\d:?\d\d)?)?"),
     ("time", "", rf"\b(?:[a-z]{{3}}, )?(?:\d\d? {_MONTH}|{_MONTH} \d\d?,?) \d{{4}}\b"),
@@ -70,8 +71,14 @@ _RULES = (
 )
 # These are compiled when they are first used, which most calls of the API never do.
 _PARTS = "|".join(f"(?:{before})(?P<{mask}_{at}>{what})" for at, (mask, before, what) in enumerate(_RULES))
-_COUNTED = rf"(?i)(?:(?<![a-z])(?!client)(?:{_THING}|{_MEASURE})['\"]?[ :=]{{1,2}}|\w[/_-]|[#$€£<>] ?)$"
+_COUNTED = (
+    rf"(?i)(?:(?<![a-z])(?!client)(?:{_THING}|{_MEASURE})['\"]?[ :=]{{1,2}}|\w[/_-]|[#$€£<] ?|(?<![=-])> ?)$"
+)
 _COUNTS = rf"(?i)[%/_]| ?(?:{_UNIT})\b| (?:is|has|was|does|took)\b"
+
+# In Thai, Chinese, Japanese and Korean a number or an id touches the words around it.
+_UNSPACED = "[\u0e00-\u0eff\u2e80-\ud7af]"
+_JOINS = rf"(?<={_UNSPACED})(?=[a-zA-Z\d])|(?<=[a-zA-Z\d])(?={_UNSPACED})"
 
 _INVALID = re.compile(r"(.*?)(\d+) validation errors? for (.*)")
 _PROBLEM = re.compile(r"^(?:(\S.*)\n)?  (\S.*?) \[type=(\w+)[,\]]", re.MULTILINE)
@@ -108,7 +115,9 @@ def _invalid(heading: re.Match[str], problems: list[tuple[str, str, str]]) -> st
 
 
 def _mask(text: str) -> str:
-    return re.sub(_PARTS, _replace, text, flags=re.IGNORECASE)
+    return re.sub(
+        _PARTS, _replace, text if text.isascii() else re.sub(_JOINS, " ", text), flags=re.IGNORECASE
+    )
 
 
 def _replace(found: re.Match[str]) -> str:

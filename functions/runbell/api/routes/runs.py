@@ -16,7 +16,7 @@ from runbell.core.operate import allowed, bulk, chains, failures, listing, marks
 from runbell.core.operate.allowed import Allowed
 from runbell.core.operate.views import Run, Time, View, optional
 from runbell.core.runs import causes, waits
-from runbell.core.store import keys, records, run_items
+from runbell.core.store import catalog, keys, records, run_items
 from runbell.core.store.errors import Refused
 from runbell.core.store.names import Names
 from runbell.core.store.states import Reason, Status
@@ -110,6 +110,8 @@ class RunBulk(Bulk):
     chosen: list[str] | None = optional("Of a dry run: the runs that it would take, each as it now is.")
     left: failures.Left | None = optional("Of a dry run: what is left to do of the unresolved runs it read.")
     as_of: Time | None = optional("Of a dry run: when it began.")
+    effect: str | None = optional("Of a dry run: what would be done to each run, in words.")
+    holds: list[str] | None = optional("Of a replay's dry run: the pauses that it would wait for, in words.")
 
 
 class Failures(Page[failures.FailureCause]):
@@ -143,14 +145,15 @@ def _in_bulk(call: Call, verb: bulk.Verb, body: RunBatch, **options: bool) -> Ru
     if body.chosen is not None:
         done = bulk.on_chosen(engine, call.workspace, verb, body.marks(), by=call.by, **options)
         return RunBulk.of(call, done)
-    plan = bulk.plan(
-        engine, call.workspace, verb, body.filters(call.names), pages.position(call, body.cursor)
-    )
+    filters = body.filters(call.names)
+    plan = bulk.plan(engine, call.workspace, verb, filters, pages.position(call, body.cursor))
     if not body.dry_run:
         return RunBulk.of(call, bulk.carry_out(engine, verb, plan, by=call.by, **options))
     counted = bulk.Outcome(len(plan.runs) + len(plan.refused), 0, plan.following, plan.refused)
     chosen = [f"{run['sk']}@{marks.of(run)}" for run in plan.runs]
-    return RunBulk.of(call, counted, chosen=chosen, left=failures.Left.of(plan.unresolved), as_of=began)
+    said = {"left": failures.Left.of(plan.unresolved), "effect": allowed.in_bulk(verb, filters, **options)}
+    holds = allowed.holds(engine, plan.runs) if verb == "replay" else None
+    return RunBulk.of(call, counted, chosen=chosen, as_of=began, holds=holds or None, **said)
 
 
 @router.get("/v1/failures")
@@ -158,6 +161,8 @@ def list_failures(call: Call, query: Query[RunQuery]) -> Failures:
     """Count the unresolved runs by cause, each event once, and say what is left to do."""
     if query.unresolved is False:
         raise Refused("unresolved: failures are always unresolved. For other runs, use /v1/runs")
+    if query.trigger is not None:  # An alert's link outlives a rename, and must not read as "no failures".
+        catalog.get(call.engine, call.workspace, "trigger", call.identity("trigger", query.trigger))
     start, began = pages.position(call, query.cursor), call.engine.now()
     filters = replace(query.filters(call.names), unresolved=True).implied()
     found, replaced, following = failures.page(call.engine, call.workspace, filters, query.limit, start)

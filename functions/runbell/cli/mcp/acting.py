@@ -165,7 +165,7 @@ class _OnRuns(Filtered):
         confirm = self._confirmation(query.get("since", ""), query["until"], str(total.as_of))
         said = f"Would {self.verb} {plural(total.chosen, 'run')}. Nothing was changed."
         how = f'If the person wants that, call again with the same arguments and confirm="{confirm}".'
-        return Reply([said, *remarks, how], total.shown()).text()
+        return Reply([said, total.effect, *remarks, how], total.shown()).text()
 
     def _do(self, target: Target, query: Item) -> str:
         total = self._batches(target, _DONE, query | {"cursor": self.cursor}, dry_run=False)

@@ -1,6 +1,6 @@
 // A run's history. After a wait or a hand-over it goes on under the same attempt's number.
 import { useState } from "../vendor/hooks.js";
-import { count, money, number, sentence, took, uncoloured, words } from "../format.js";
+import { count, legible, money, number, sentence, took, uncoloured, words } from "../format.js";
 import { At, Badge, html, Omitted, Section, Text } from "../ui.js";
 
 const LATEST = 10;
@@ -32,7 +32,7 @@ const Attempt = ({ each, continued, open }) => html`
     </summary>
     <div class="stack">
       ${each.started_at && html`<p class="soft small">Started <${At} time=${each.started_at} />. ${MEANS[each.outcome]}</p>`}
-      ${each.error && html`<p class="mono problem">${uncoloured(each.error)}</p>`}
+      ${each.error && html`<p class="mono problem">${legible(each.error)}</p>`}
       ${each.log && html`<${Text} label="Log of attempt ${each.attempt}">${uncoloured(each.log)}<//>`}
       ${each.transcript && html`<h3>Transcript</h3><ol class="transcript">${each.transcript.map(Turn)}</ol>`}
       <${Omitted} of=${each} />

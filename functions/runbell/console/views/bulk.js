@@ -6,12 +6,7 @@ import { count, number, sentence, words } from "../format.js";
 import { refresh, useScope } from "../state.js";
 import { html, Icon, Problem, RunLink } from "../ui.js";
 
-const VERBS = {
-  replay: { did: "replayed", means: "A replay is a new run on the same event, with today's code and limits." },
-  dismiss: { did: "dismissed", means: "Each is resolved without being run again, and so are the earlier runs of its event." },
-  cancel: { did: "cancelled", means: "A run that begins or ends before you confirm is left alone." },
-};
-const STILL_RUNNING = "Their code is still running. Only commands and jobs on runners are stopped, but none can decide anything more.";
+const DID = { replay: "replayed", dismiss: "dismissed", cancel: "cancelled" };
 const LEFT = {
   replay: "to replay",
   replay_again: "to replay again",
@@ -35,15 +30,17 @@ export function verbsFor(status) {
 
 /** A dry run to its end. `batches` name each run as it was counted. */
 async function choose(verb, filters, alive) {
-  const plan = { batches: [], total: 0, unable: 0, refused: [], left: {} };
+  const plan = { batches: [], total: 0, unable: 0, refused: [], left: {}, holds: [] };
   let cursor = null;
   do {
-    const { chosen, matched, refused = [], left, next } = await post(`/runs/${verb}`, { ...filters, cursor, dry_run: true });
+    const { chosen, matched, refused = [], left, effect, holds = [], next } = await post(`/runs/${verb}`, { ...filters, cursor, dry_run: true });
     if (chosen.length) plan.batches.push(chosen);
     plan.total += chosen.length;
     plan.unable += matched - chosen.length;
     plan.refused.push(...refused);
     plan.left = addUp(plan.left, left);
+    plan.effect = effect;
+    plan.holds = [...new Set([...plan.holds, ...holds])];
     cursor = next;
   } while (cursor && alive.now);
   return plan;
@@ -51,7 +48,7 @@ async function choose(verb, filters, alive) {
 
 /** No more and no less than is known. */
 function account(verb, total, { done, already, inDoubt }) {
-  const { did } = VERBS[verb];
+  const did = DID[verb];
   if (inDoubt && !done && !already) return `It is not known whether ${number(inDoubt)} of ${count(total, "run")} were ${did}.`;
   const known = already
     ? `${number(done + already)} of ${count(total, "run")} are now ${did}. ${number(already)} of them had been already, by someone else or by a request whose reply was lost.`
@@ -101,9 +98,11 @@ function Bulk({ verb, what, filters }) {
         ? html`
           <progress class="good" value=${progress.seen} max=${total} aria-label="Progress" />
           <${Refused} unable=${progress.seen - progress.done - progress.already} refused=${progress.refused} />`
-        : html`
-          <p class="soft">${filters.status === "running" ? STILL_RUNNING : VERBS[verb].means}</p>
-          ${plan.left && html`<${Remarks} verb=${verb} left=${plan.left} /><${Refused} ...${plan} />`}`
+        : batches &&
+          html`
+          ${total > 0 && html`<p class="soft">${plan.effect}</p>`}
+          ${plan.holds.length > 0 && html`<p class="note warn">${plan.holds.join(" ")}</p>`}
+          <${Remarks} verb=${verb} left=${plan.left} /><${Refused} ...${plan} />`
     }
     <${Problem} error=${problem && { message: problem }} />
     <div class="row buttons">

@@ -1,6 +1,6 @@
 // Events: a row with what came of one, and finding them by id or entity.
 import { get, withQuery } from "../api.js";
-import { brief, money, sentence } from "../format.js";
+import { brief, money, reveal, sentence, uncoloured } from "../format.js";
 import { go, useLive } from "../state.js";
 import { Ago, At, Badge, Empty, EXACT, Facts, Field, Header, html, Json, Loaded, RunLink, triggerLink } from "../ui.js";
 
@@ -12,7 +12,7 @@ export function EventRow({ event, name = event.entity ?? event.type, gist = brie
       <details open=${open}>
         <summary class="entry">
           <span class="state"><${Badge} ...${outcome ?? { status: "no run" }} /></span>
-          <strong class="name clip">${name}</strong>
+          <strong class="name clip">${reveal(name)}</strong>
           <span class="gist clip soft">${outcome?.left && html`<strong>${sentence(outcome.left)}. </strong>`}${gist}</span>
           <span class="extra soft small">${extra}</span>
           <span class="when soft small"><${Ago} time=${event.received_at} /></span>
@@ -36,7 +36,7 @@ export function EventRow({ event, name = event.entity ?? event.type, gist = brie
     </li>`;
 }
 
-export const said = (run) => brief(run.status === "succeeded" ? run.result : (run.error ?? run.note));
+export const said = (run) => brief(run.status === "succeeded" ? run.result : uncoloured(run.error ?? run.note ?? ""));
 
 const Ran = (run) => html`
   <p class="row">

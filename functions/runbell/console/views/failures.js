@@ -1,7 +1,7 @@
 // Unresolved runs by cause, and what is left to do about each, as the API counts them.
 import { useState } from "../vendor/hooks.js";
 import { get } from "../api.js";
-import { count, number, reveal, uncoloured } from "../format.js";
+import { count, legible, number, reveal } from "../format.js";
 import { refresh, useLive, useMe } from "../state.js";
 import { Ago, Badge, Empty, html, Loaded, RunLink, runsLink } from "../ui.js";
 import { addUp, BulkButton, describe, leftInWords } from "./bulk.js";
@@ -84,7 +84,7 @@ function Cause({ cause, filters: given, as_of, partial }) {
     <li>
       <strong class="figure">${number(cause.count)}${partial && "+"}<span class="unseen"> ${cause.count === 1 ? "run" : "runs"}</span></strong>
       <div class="stack tight">
-        <p class="mono">${reveal(uncoloured(error ?? "")) || "No error was recorded."}</p>
+        <p class="mono">${legible(error ?? "") || "No error was recorded."}</p>
         <p class="row soft small">
           <${Badge} ...${cause} />
           <span>${triggers.slice(0, 3).join(", ")}${triggers.length > 3 && ` and ${triggers.length - 3} more`}</span>

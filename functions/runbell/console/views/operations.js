@@ -1,6 +1,6 @@
 // What can be done to one run. The API says which operations it allows, and what each will do.
 import { useState } from "../vendor/hooks.js";
-import { get, jsonOf, path, post } from "../api.js";
+import { get, jsonOf, newKey, path, post } from "../api.js";
 import { ask, say, useAction } from "../dialogs.js";
 import { reveal, sentence } from "../format.js";
 import { go, refresh, useScope } from "../state.js";
@@ -27,7 +27,7 @@ const askTo = (verb, did, { id, mark }, effect) =>
   });
 
 function askToReplay({ id, mark }, can) {
-  const key = String(Math.random()); // To press again after a lost reply is then to get the same run.
+  const key = newKey();
   ask("Replay this run?", "Replay run", html`<${ReplayChoice} ...${can} />`, async ({ fresh }) => {
     go(path`#/runs/${(await post(path`/runs/${id}/replay`, { mark, fresh: Boolean(fresh) }, key)).id}`);
     return "Replayed. This is the new run.";

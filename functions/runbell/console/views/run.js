@@ -1,6 +1,6 @@
 // One run, with all that is known of it.
 import { get, path } from "../api.js";
-import { count, duration, money, number, reveal, sentence, took, uncoloured, words } from "../format.js";
+import { count, duration, legible, money, number, reveal, sentence, took, words } from "../format.js";
 import { useLive } from "../state.js";
 import {
   Ago,
@@ -67,7 +67,7 @@ function Summary({ run }) {
     <section class="panel stack" aria-label="Summary">
       <p class="row" role="status"><${Badge} ...${run} />${run.unresolved && html`<span class="soft small">${LEFT[run.left] ?? "Unresolved"}</span>`}</p>
       ${run.still_running && html`<p class="note warn">Its code is still running. It can begin no action, and its outcome will be discarded.</p>`}
-      ${run.error && run.status !== "succeeded" && html`<p class="note mono problem ${tone(run.status)}">${uncoloured(run.error)}</p>`}
+      ${run.error && run.status !== "succeeded" && html`<p class="note mono problem ${tone(run.status)}">${legible(run.error)}</p>`}
       ${run.note && html`<p>${sentence(reveal(run.note))}</p>`}
       ${run.waits_for?.cases && html`<${Progress} ...${run.waits_for.cases} />`}
       <${Omitted} of=${run} />
@@ -106,7 +106,7 @@ const Actions = ({ run }) => html`
       <div key=${action.key} class="stack tight">
         <div class="row apart">
           <p class="row">
-            <${Badge} status=${action.state} /><code>${action.key}</code>
+            <${Badge} status=${action.state} /><code>${reveal(action.key)}</code>
             <span class="soft small"><${Ago} time=${action.at} />${action.settled_by && `, settled by ${action.settled_by}`}</span>
           </p>
           ${action.state === "unknown" && html`<${Settle} run=${run.id} job=${action.job} name=${action.key} />`}
@@ -118,7 +118,7 @@ const Actions = ({ run }) => html`
 
 function Event({ run: { event, event_refs: refs } }) {
   if (!event) return html`<${Section} title="Event"><p class="soft">It has expired.</p><//>`;
-  const code = (text) => text && html`<code>${text}</code>`;
+  const code = (text) => text && html`<code>${reveal(text)}</code>`;
   return html`
     <${Section} title="Event" aside=${html`<a class="small" href=${runsLink({ event_id: event.id })}>Its runs</a>`}>
       <${Facts} of=${{
@@ -126,7 +126,7 @@ function Event({ run: { event, event_refs: refs } }) {
         Source: event.source,
         Time: html`<${At} time=${event.time} />`,
         Id: code(event.id),
-        Entity: event.entity,
+        Entity: event.entity && reveal(event.entity),
         Version: event.version,
         Origin: event.origin,
         Depth: event.depth || null,

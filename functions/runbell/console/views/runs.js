@@ -1,11 +1,11 @@
 // The list of runs, with its filters.
 import { useLayoutEffect, useRef, useState } from "../vendor/hooks.js";
 import { gather, get, path } from "../api.js";
-import { brief, money, sentence, took, uncoloured, words } from "../format.js";
+import { money, sentence, took, words } from "../format.js";
 import { go, useLive } from "../state.js";
 import { Ago, Badge, Empty, EXACT, Field, Header, here, html, Loaded, options, Pager, Tabs } from "../ui.js";
 import { BulkButton, describe, verbsFor } from "./bulk.js";
-import { EventBehind } from "./events.js";
+import { EventBehind, said } from "./events.js";
 import { Failures } from "./failures.js";
 
 export const STATUSES = ["queued", "running", "waiting", "succeeded", "skipped", "cancelled", "escalated", "dead"];
@@ -131,7 +131,7 @@ function gist(run) {
         ? "Replayed. "
         : "";
   if (run.still_running) return "Its code is still running.";
-  return fate + brief(run.status === "succeeded" ? run.result : uncoloured(run.error ?? run.note ?? ""));
+  return fate + said(run);
 }
 
 export const RunRow = ({ run, current }) => html`

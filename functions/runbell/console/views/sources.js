@@ -1,6 +1,6 @@
 // Sources, with what they took in and refused, and the monitors of jobs that run elsewhere.
 import { gather, get, path } from "../api.js";
-import { number } from "../format.js";
+import { legible, number } from "../format.js";
 import { useLive } from "../state.js";
 import { Ago, Badge, Empty, Facts, Header, html, Loaded, Pager, Section, triggerLink } from "../ui.js";
 import { EventRow } from "./events.js";
@@ -111,7 +111,7 @@ export function Evidence({ name, cursor }) {
 
 const Refusal = ({ at, kind, status, code, message, sender, size }) => html`
   <li>
-    <p>${message}</p>
+    <p>${legible(message)}</p>
     <p class="soft small">
       ${KINDS[kind] ? html`<span class="toned bad">${KINDS[kind]}</span>` : html`<code class="toned bad">${status} ${code}</code>`}
       ${" · "}<${Ago} time=${at} />${sender && ` · from ${sender}`}${size != null && ` · ${number(size)} bytes`}

@@ -1,5 +1,5 @@
 // What a person can do to a trigger, from its card or its page.
-import { call, jsonOf, path, post } from "../api.js";
+import { call, jsonOf, newKey, path, post } from "../api.js";
 import { ask, Done, open, say } from "../dialogs.js";
 import { json, reveal, sentence } from "../format.js";
 import { go, useScope } from "../state.js";
@@ -35,14 +35,14 @@ const EventFields = ({ trigger }) => html`
   <${Field} label="Event data" name="data" as="textarea" class="mono" rows="4" ...${EXACT} placeholder=${json(trigger.data ?? {})}
     hint=${trigger.data == null ? "JSON. Optional." : "JSON. Leave it empty for the schedule's own."} />`;
 
-const fire = (name, verb, { data, ...labels }) =>
-  post(path`/triggers/${name}/${verb}`, {
-    ...Object.fromEntries(Object.entries(labels).map(([field, value]) => [field, value.trim() || null])),
-    data: jsonOf(data, "The event's data", undefined),
-  });
+const eventOf = ({ data, ...labels }) => ({
+  ...Object.fromEntries(Object.entries(labels).map(([field, value]) => [field, value.trim() || null])),
+  data: jsonOf(data, "The event's data", undefined),
+});
 
 function askToRun(trigger) {
-  const [hold] = trigger.held_by;
+  const [hold] = trigger.held_by,
+    key = newKey();
   ask(
     `Run ${trigger.name} now?`,
     "Run now",
@@ -51,7 +51,8 @@ function askToRun(trigger) {
     ${hold && html`<p class="note warn">The ${hold.scope} is paused, so the run waits until it is resumed.</p>`}
     <${EventFields} trigger=${trigger} />`,
     async (fields) => {
-      go(path`#/runs/${(await fire(trigger.name, "run", fields)).id}`);
+      const { id } = await post(path`/triggers/${trigger.name}/run`, eventOf(fields), key);
+      go(path`#/runs/${id}`);
       return `Made a run of ${trigger.name}.`;
     },
   );
@@ -68,7 +69,7 @@ const askToTest = (trigger) =>
     <${Facts} of=${{ Types: code([trigger.types ?? []].flat().join(", ")), When: code(trigger.when) }} />
     <${EventFields} trigger=${trigger} />`,
     async (fields) => {
-      const { id, result } = await fire(trigger.name, "test", fields);
+      const { id, result } = await post(path`/triggers/${trigger.name}/test`, eventOf(fields));
       const title = result.matches ? `It would ${result.would}` : "It would not match";
       return () =>
         open(title, html`<p>${reveal(sentence(result.why))}</p><${Done}><${RunLink} id=${id}>See the dry run<//><//>`);

@@ -1,7 +1,10 @@
 """`run.ask`: a question is open until its first answer, its time, or its run's end."""
 
+import heapq
 import json
 from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 from runbell.aws.writes import ABSENT, Delete, Key, Put, Update, creating, key_of, present
@@ -95,11 +98,18 @@ def page(
         )
         return (each for each in (_as_of(each, now) for each in stored) if status in (None, each["status"]))
 
-    partition = _by_status(workspace, status) if status else keys.partition(workspace, "questions")
-    entries = engine.table.query(
-        partition, index="state" if status else "list", high=cursor, reverse=True, page=limit + 2
-    )
-    return paging.page(entries, load, limit, cursor)
+    def newest(partition: str, index: str) -> Iterator[Row]:
+        return engine.table.query(partition, index=index, high=cursor, reverse=True, page=limit + 2)
+
+    streams = [
+        newest(_by_status(workspace, status), "state")
+        if status
+        else newest(keys.partition(workspace, "questions"), "list")
+    ]
+    if status == "expired":  # One that has lapsed is stored as open until its run's timer closes it.
+        streams.append(newest(_by_status(workspace, "open"), "state"))
+    merged = heapq.merge(*streams, key=itemgetter("sk"), reverse=True)
+    return paging.page((next(same) for _, same in groupby(merged, itemgetter("sk"))), load, limit, cursor)
 
 
 def answer(engine: Engine, item: Question, value: Any, *, by: str) -> Question:

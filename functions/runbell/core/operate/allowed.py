@@ -1,9 +1,9 @@
-"""What an operator can do to one run as it now is, and what each would do, in words for them."""
+"""What an operator can do to a run as it now is, and what each operation would do, in words for them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-from runbell.core.operate import replaying
+from runbell.core.operate import bulk, listing, replaying
 from runbell.core.operate.views import Action, View, optional
 from runbell.core.runs import actions
 from runbell.core.runs.replays import Family
@@ -14,6 +14,11 @@ _ANEW = (
     "A new run on the same event starts over with today's code and limits, "
     "and repeats its steps, emits and proposals."
 )
+_GOES_ON = "A new run on the same event goes on from what the last one kept, with today's code and limits."
+_SKIPS = {
+    "dry_run": " This was a test, but a replay calls the job for real.",
+    "debounce": " A debounce gave the event to another run, so the job may get it twice.",
+}
 
 
 class Allowed(View):
@@ -34,8 +39,48 @@ def of(engine: Engine, run: records.Run, taken: Sequence[Action]) -> list[Allowe
     if run["status"] in states.ENDED:
         return [*found, *_once_ended(engine, run, is_unsettled=bool(found))]
     if run["status"] == "waiting" and "wake_at" in run and run["reason"] in states.WAKES:
-        found.append(Allowed(do="wake", effect=f"This ends {states.WAKES[run['reason']]} now."))
+        effect = f"This ends {states.WAKES[run['reason']]} now."
+        found.append(Allowed(do="wake", effect=effect + _held(engine, run)))
     return [*found, Allowed(do="cancel", effect=_cancelling(engine, run))]
+
+
+def in_bulk(verb: bulk.Verb, filters: listing.Filters, *, fresh: bool = False) -> str:
+    """What the operation does to each run that it takes."""
+    if verb == "dismiss":
+        return "Each is resolved without being run again, and so are the earlier runs of its event."
+    status = filters.implied().status
+    if verb == "replay":
+        return (_ANEW if fresh or status == "succeeded" else _GOES_ON) + _SKIPS.get(filters.reason or "", "")
+    if status == "running":
+        return (
+            "Their code is still running. Only commands and jobs on runners are stopped. The others go on "
+            "until they return or time out, but can begin no action, and their outcomes are discarded."
+        )
+    return "Each ends, with any cases that it waits for. One that begins or ends meanwhile is left alone."
+
+
+def holds(engine: Engine, runs: Sequence[records.Run]) -> list[str]:
+    """A sentence for each pause that would keep one of these runs, or its replay, from starting."""
+    if not runs:
+        return []
+    workspace = keys.workspace_of(runs[0])
+    called = names.of(engine, workspace)
+    own = (catalog.key(workspace, "trigger", name) for name in sorted({keys.name_of(run) for run in runs}))
+    triggers = list(engine.table.get_many(own).values())
+    jobs = sorted({catalog.key(workspace, "job", catalog.definition(each)["job"]) for each in triggers})
+    above = engine.table.get_many([catalog.workspace_key(workspace), *jobs]).values()
+
+    def said(item: records.Defined) -> str:
+        if (kind := keys.kind_of(item)) == "workspace":
+            return "The workspace is paused, so no run starts until it is resumed."
+        name = called.shown("job" if kind == "job" else "trigger", item["sk"])
+        return f"The {kind} {name} is paused, so its runs wait until it is resumed."
+
+    return [said(each) for each in (*above, *triggers) if "pause" in each]
+
+
+def _held(engine: Engine, run: records.Run) -> str:
+    return "".join(f" {each}" for each in holds(engine, [run]))
 
 
 def _cancelling(engine: Engine, run: records.Run) -> str:
@@ -56,15 +101,16 @@ def _cancelling(engine: Engine, run: records.Run) -> str:
 def _once_ended(engine: Engine, run: records.Run, *, is_unsettled: bool) -> Iterator[Allowed]:
     family = Family.of(engine, run)
     warning = " It will stop at the same action, unless that is settled first." if is_unsettled else ""
+    notes = _SKIPS.get(run.get("reason") or "", "") + _held(engine, run)
     if run["status"] == "succeeded":
         if not replaying.obstacle(engine, family, run, fresh=True):
-            yield Allowed(do="replay", effect=_ANEW)
+            yield Allowed(do="replay", effect=_ANEW + _so_far(family, run) + notes)
     elif not replaying.obstacle(engine, family, run, fresh=False):
-        effect = "A new run on the same event goes on from what this one kept, with today's code and limits."
-        yield Allowed(do="replay", effect=effect + _so_far(family, run) + warning)
-        yield Allowed(do="replay_fresh", effect=_ANEW + _so_far(family, run) + warning)
+        yield Allowed(do="replay", effect=_GOES_ON + _so_far(family, run) + warning + notes)
+        yield Allowed(do="replay_fresh", effect=_ANEW + _so_far(family, run) + warning + notes)
     elif not replaying.obstacle(engine, family, run, fresh=True):
-        yield Allowed(do="replay_fresh", effect=f"A replay has succeeded in place of this run. {_ANEW}")
+        effect = f"A replay has succeeded in place of this run. {_ANEW}"
+        yield Allowed(do="replay_fresh", effect=effect + notes)
     if "unresolved" in run:
         effect = "The run is resolved without being run again."
         if any("unresolved" in each for each in family.before(run)):
@@ -91,6 +137,7 @@ def settling(engine: Engine, action: records.Action, run: records.Run | None = N
     own = [each["sk"] for each in family.runs if each["sk"] in resumed]
     if own:
         said = "The run resumes." if run["sk"] in own else f"Run {own[0]} of the same event resumes."
+        said += _held(engine, run)
     elif going := family.unended():
         said = f"Run {going['sk']} has not ended, and gets the answer if it comes to this action."
     elif any(each["status"] == "succeeded" for each in family.since(run)):

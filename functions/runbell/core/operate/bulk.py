@@ -1,7 +1,7 @@
 """One operation on many runs or events, a bounded batch at a time.
 
-Runs go from newer to older, so those that a batch makes never join the batches that follow. Events go from
-older to newer, as they would have been matched.
+What makes runs goes from older to newer, so that the events of one concurrency key run in the order in which
+they came. The rest goes from newer to older, so that cancelling a run does not start one that is yet to go.
 """
 
 from collections.abc import Callable, Mapping
@@ -18,6 +18,8 @@ from runbell.core.store.records import Run
 
 BATCH = 200
 Verb = Literal["replay", "cancel", "dismiss"]
+_BY_NAME_ONLY = ("dry_run", "debounce")
+"""Skips that are replayed only if asked for: the event was a test's, or went to another run."""
 
 
 @dataclass(frozen=True)
@@ -64,9 +66,8 @@ class _Wanted(listing.Filters):
     replaying: bool = False
 
     def admit(self, run: Run) -> bool:
-        # A dry run calls no job, so it is replayed only when it is asked for by name.
-        dry = run.get("reason") == "dry_run" and self.reason is None
-        return super().admit(run) and not (dry and self.replaying)
+        is_owed_nothing = run.get("reason") in _BY_NAME_ONLY and self.reason is None
+        return super().admit(run) and not (is_owed_nothing and self.replaying)
 
     def takes(self, later: Run) -> bool:
         return self.admit(later) and (self.until is None or later["created_at"] <= self.until)
@@ -86,7 +87,8 @@ def plan(engine: Engine, workspace: str, verb: Verb, filters: listing.Filters, c
     wanted = _Wanted(
         **asdict(replace(filters, unresolved=True) if is_bad else filters), replaying=verb == "replay"
     )
-    found, following = listing.runs(engine, workspace, wanted, BATCH, cursor)
+    read = listing.oldest_runs if verb == "replay" else listing.runs
+    found, following = read(engine, workspace, wanted, BATCH, cursor)
     if verb == "cancel":
         return Plan(found, [], following, [])
     standings = todo.of_each(engine, found)
@@ -137,7 +139,12 @@ def _on_each(engine: Engine, verb: Verb, seen: list[tuple[Run, str]], *, by: str
             return {"id": run["sk"], "message": str(conflict)}
         return "done"
 
-    ends = engine.each(one, seen)
+    in_turn: list[tuple[Run, str]] = []
+    at_once: list[tuple[Run, str]] = []
+    for each in sorted(seen, key=lambda each: each[0]["event"]) if verb == "replay" else seen:
+        (in_turn if verb == "replay" and replaying.keeps_order(engine, each[0]) else at_once).append(each)
+    # Where order matters, each replay has its place before the next is made.
+    ends = [*map(one, in_turn), *engine.each(one, at_once)]
     refused = [each for each in ends if isinstance(each, dict)]
     return Outcome(len(ends), ends.count("done"), None, refused, ends.count("already"))
 

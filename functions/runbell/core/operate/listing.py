@@ -1,8 +1,9 @@
-"""Pages of runs, newest first. Each filter has keys or an index of its own, so no page reads the history."""
+"""Pages of runs. Each filter has keys or an index of its own, so no page reads the history."""
 
 import heapq
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Self
 
@@ -67,16 +68,35 @@ def runs(
     engine: Engine, workspace: str, filters: Filters, limit: int, cursor: str | None = None
 ) -> Page[Run]:
     filters = filters.implied()
-
-    def load(batch: list[Row]) -> list[Run]:
-        stored = found(engine, workspace, (each["sk"] for each in batch)).values()
-        kept = [run for run in stored if filters.admit(run)]
-        if filters.cause and filters.unresolved:  # As a cause is counted: each event once.
-            return [each.run for each in todo.of_each(engine, kept) if each.todo != "replaced"]
-        return kept
-
     page = 100 if filters.cause else 0  # Its runs may be few among many.
-    return paging.page(entries(engine, workspace, filters, cursor, max(limit + 2, page)), load, limit, None)
+    rows = entries(engine, workspace, filters, cursor, max(limit + 2, page))
+    return paging.page(rows, partial(_admitted, engine, workspace, filters), limit, None)
+
+
+def oldest_runs(
+    engine: Engine, workspace: str, filters: Filters, limit: int, cursor: str | None
+) -> Page[Run]:
+    """Oldest first. The cursor also names the newest run that there was at first, where the pages end."""
+    filters = filters.implied()
+    if cursor:
+        after, _, last = cursor.partition(",")
+    else:
+        after, last = "", next((each["sk"] for each in entries(engine, workspace, filters, None, 1)), "")
+    low = max(keys.between(filters.since, None, None)[0], after)
+    if low > last:
+        return [], None
+    candidates = _candidates(engine, workspace, filters, low, last, limit + 2, reverse=False)
+    rows = (each for each in candidates if low <= each["sk"] <= last and each["sk"] != after)
+    kept, following = paging.page(rows, partial(_admitted, engine, workspace, filters), limit, None)
+    return kept, following and f"{following},{last}"
+
+
+def _admitted(engine: Engine, workspace: str, filters: Filters, batch: list[Row]) -> list[Run]:
+    stored = found(engine, workspace, (each["sk"] for each in batch)).values()
+    kept = [run for run in stored if filters.admit(run)]
+    if filters.cause and filters.unresolved:  # As a cause is counted: each event once.
+        return [each.run for each in todo.of_each(engine, kept) if each.todo != "replaced"]
+    return kept
 
 
 def entries(engine: Engine, workspace: str, filters: Filters, cursor: str | None, page: int) -> Iterator[Row]:
@@ -88,10 +108,10 @@ def entries(engine: Engine, workspace: str, filters: Filters, cursor: str | None
 
 
 def _candidates(
-    engine: Engine, workspace: str, filters: Filters, low: str, high: str, page: int
+    engine: Engine, workspace: str, filters: Filters, low: str, high: str, page: int, *, reverse: bool = True
 ) -> Iterator[Row]:
-    def newest(partition: str, index: str | None) -> Iterator[Row]:
-        return engine.table.query(partition, index=index, low=low, high=high, reverse=True, page=page)
+    def stream(partition: str, index: str | None) -> Iterator[Row]:
+        return engine.table.query(partition, index=index, low=low, high=high, reverse=reverse, page=page)
 
     if filters.event_id is not None:
         ids = {
@@ -99,22 +119,24 @@ def _candidates(
             for event in events.find(engine, workspace, filters.event_id)
             for each in events.run_ids(engine, event)
         }
-        return (Row(sk=each) for each in sorted(ids, reverse=True))
+        return (Row(sk=each) for each in sorted(ids, reverse=reverse))
     if filters.status in ("queued", "running"):
-        return iter(sorted(run_items.in_hand(engine, workspace), key=lambda each: each["sk"], reverse=True))
+        return iter(
+            sorted(run_items.in_hand(engine, workspace), key=lambda each: each["sk"], reverse=reverse)
+        )
     labels, owners = _labels(filters), _triggers(engine, workspace, filters)
     if owners is not None and len(owners) > 1 and len(owners) * len(labels or [None]) > MAX_MERGED:
         owners = None
     if labels is None and owners is None:
-        streams = [newest(keys.partition(workspace, "runs"), "list")]
+        streams = [stream(keys.partition(workspace, "runs"), "list")]
     elif labels is None:
-        streams = [newest(run_items.runs_partition(workspace, name), None) for name in owners or ()]
+        streams = [stream(run_items.runs_partition(workspace, name), None) for name in owners or ()]
     elif owners is None:
-        streams = [newest(keys.state_partition(workspace, label), "state") for label in labels]
+        streams = [stream(keys.state_partition(workspace, label), "state") for label in labels]
     else:
         partitions = (keys.state_partition(workspace, label, name) for label in labels for name in owners)
-        streams = [newest(partition, "trigger_state") for partition in partitions]
-    return heapq.merge(*streams, key=lambda each: each["sk"], reverse=True)
+        streams = [stream(partition, "trigger_state") for partition in partitions]
+    return heapq.merge(*streams, key=lambda each: each["sk"], reverse=reverse)
 
 
 def _labels(filters: Filters) -> list[str] | None:

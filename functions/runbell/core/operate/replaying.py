@@ -63,6 +63,14 @@ def obstacle(engine: Engine, family: Family | None, run: Run, *, fresh: bool = F
     return None
 
 
+def keeps_order(engine: Engine, run: Run) -> bool:
+    """Whether its replay would take a place at a concurrency key."""
+    try:
+        return bool(_trigger(engine, run)[1]["ordering"])
+    except Conflict:
+        return False
+
+
 def _make(engine: Engine, family: Family, run: Run, event: Event, fields: Run) -> Run:
     """Raises `ConditionFailed` if the family has changed since it was read."""
     trigger, route = _trigger(engine, run)
