@@ -200,10 +200,10 @@ def test_the_events_of_one_key_are_replayed_in_the_order_in_which_they_came(app,
     h.drain()
 
     def replay_all():
-        reply = api.post("/runs/replay", {"status": "dead"})
-        h.drain()
-        assert api.post("/runs/replay", {"status": "dead", "cursor": reply["next"]})["next"] is None
-        h.drain()
+        cursor = ""
+        while cursor is not None:
+            cursor = api.post("/runs/replay", {"status": "dead", "cursor": cursor or None})["next"]
+            h.drain()
 
     replay_all()
     assert len(h.runs()) == 11, "those that died again were not taken again"
