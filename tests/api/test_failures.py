@@ -219,6 +219,8 @@ def test_the_events_of_one_key_are_replayed_in_the_order_in_which_they_came(app,
 def test_replaying_skips_does_not_give_the_job_a_burst_twice(app):
     api = Client(h := app(config("debounce: {period: 10s}"), BURST))
     send(h, 1, 2)
+    h.advance("1s")
+    assert "other events of its burst" in effects(api, h.runs()[0]["id"])["cancel"]
     h.advance("1m")
     assert api.post("/runs/replay", {"status": "skipped"})["matched"] == 0
     named = api.post("/runs/replay", {"status": "skipped", "reason": "debounce", "dry_run": True})

@@ -41,7 +41,8 @@ def of(engine: Engine, run: records.Run, taken: Sequence[Action]) -> list[Allowe
     if run["status"] == "waiting" and "wake_at" in run and run["reason"] in states.WAKES:
         effect = f"This ends {states.WAKES[run['reason']]} now."
         found.append(Allowed(do="wake", effect=effect + _held(engine, run)))
-    return [*found, Allowed(do="cancel", effect=_cancelling(engine, run))]
+    burst = " The other events of its burst go with it." if run.get("absorbed") else ""
+    return [*found, Allowed(do="cancel", effect=_cancelling(engine, run) + burst)]
 
 
 def in_bulk(verb: bulk.Verb, filters: listing.Filters, *, fresh: bool = False) -> str:
