@@ -21,6 +21,12 @@ def job(run):
         run.memory[f"of {run.secret('crm')}"] = 1
     return dict(run.memory.get("login", {})).get("token") == run.secret("crm")
 """
+AS_TEXT = """
+import json
+
+def job(run):
+    run.memory[run.event.data] = run.event.data == "a" and json.dumps([run.secret("crm")])
+"""
 
 
 @pytest.fixture
@@ -62,6 +68,15 @@ def test_a_connection_s_value_is_hidden_even_once_rotated_and_is_never_written_o
     assert "dummy" not in str(shown) and len(shown["hidden"]) == 3
     api("DELETE", f"{MEMORY}/-?{urlencode({'key': shown['hidden'][1]})}")
     assert list(api.get(MEMORY)["memory"]) == ["count", "login", "typed"]
+
+
+@pytest.mark.parametrize("secret", ['a "dummy" value', "a-dummy\nvalue", "a-dummy-valué"])
+def test_a_value_within_json_text_stays_hidden_through_later_writes_and_a_rotation(app, secret):
+    h = app(config(job="connections: [crm]"), AS_TEXT, secrets={"crm": secret})
+    send(h, "a"), h.drain()
+    h.set_secret("crm", "another-value")
+    send(h, "b"), h.drain()
+    assert Client(h).get(MEMORY) == {"memory": {"a": '["[redacted]"]', "b": False}, "hidden": ["a"]}
 
 
 def test_any_key_can_be_set_and_deleted_and_outlasts_a_rename(api, h, monkeypatch):

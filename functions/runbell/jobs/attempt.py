@@ -91,7 +91,7 @@ class Attempt(RunOperations):
             seen = json.loads(*self._shelf.get([self._state.memory]))
             self._memory = Memory(self._engine, self.facts.workspace, self.facts.job["name"], seen)
         if self._memory:
-            self._memory.note(**use, secrets=self._redact.held_in(use["changes"]))
+            self._memory.note(**use, secrets=self._redact.secrets)
         return self._memory
 
     def secrets(self) -> dict[str, str]:

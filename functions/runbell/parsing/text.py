@@ -3,6 +3,7 @@
 import io
 import json
 import re
+from urllib.parse import quote
 
 COLOURS = {
     **dict.fromkeys(("succeeded", "active", "delivered", "resolved", "ok", "OK", "up", "passed"), "green"),
@@ -15,6 +16,12 @@ COLOURS = {
 def decode(raw: bytes, errors: str = "strict", newline: str | None = None) -> str:
     """Reads UTF-8, UTF-16 or UTF-32, with or without a byte order mark. The options are `open`'s."""
     return io.TextIOWrapper(io.BytesIO(raw), json.detect_encoding(raw), errors, newline).read()
+
+
+def spellings(secret: str) -> set[str]:
+    """As it is, and as JSON, `repr` and a URL would spell it."""
+    quoted = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
+    return {secret, secret.strip(), quote(secret, safe=""), *(each[1:-1] for each in quoted)}
 
 
 def uncoloured(text: str) -> str:

@@ -5,7 +5,8 @@ import os
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
-from urllib.parse import quote
+
+from runbell.parsing.text import spellings
 
 HIDDEN = "[redacted]"
 TELLING = 8
@@ -23,7 +24,7 @@ class Redactor:
         self._forms: set[str] = set()
         self._telling: dict[str, str] = {}
         """The forms of those that are long enough, with their names."""
-        self._secrets: set[tuple[str, str]] = set()
+        self.secrets: set[tuple[str, str]] = set()
         """Their names and values."""
         for name, secret in (secrets or {}).items():
             self.add(name, secret)
@@ -32,16 +33,14 @@ class Redactor:
                 self.add(name, key)
 
     def add(self, name: str, secret: str) -> None:
-        """Also hides it as JSON, `repr` and a URL would spell it."""
-        spelled = json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret)
-        forms = {secret, secret.strip(), quote(secret, safe=""), *(each[1:-1] for each in spelled)}
+        forms = spellings(secret)
         # A program may print it within JSON that is within JSON, or with other ends to its lines.
         looser = {json.dumps(json.dumps(secret)[1:-1])[1:-1], *map(str.strip, secret.splitlines())}
         looser = {form for form in looser if len(form) >= TELLING}
         self._forms = self._forms | looser | {form for form in forms if len(form) >= 4}
         if len(secret.strip()) >= TELLING:
             self._telling |= dict.fromkeys(forms, name)
-            self._secrets.add((name, secret))
+            self.secrets.add((name, secret))
 
     def __call__(self, text: str, *, short_too: bool = True) -> str:
         for form in sorted(self._forms if short_too else self._telling, key=len, reverse=True):
@@ -64,7 +63,7 @@ class Redactor:
 
     def held_in(self, value: Any) -> list[tuple[str, str]]:
         """The name and value of each secret that this JSON value holds."""
-        known = sorted(self._secrets)
+        known = sorted(self.secrets)
         return [(name, secret) for name, secret in known if Redactor({name: secret}).finds(value) == name]
 
     def shown(self, value: Any) -> Any:

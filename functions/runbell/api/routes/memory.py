@@ -135,7 +135,7 @@ def _change(
         shown = _Shown(call, job)
         key = shown.key(name)
         text = text_for(shown, key)
-        shown.memory.note((), False, {key: text}, shown.redact.held_in([key, text]))
+        shown.memory.note((), False, {key: text}, shown.redact.secrets)
         if call.engine.table.attempt(*shown.memory.commit()):
             return shown.entry(key, text or shown.memory.seen[key])
         pause(tries)

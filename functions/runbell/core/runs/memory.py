@@ -1,13 +1,14 @@
 """A job's memory, as one attempt has it: read once, and committed with a step or the attempt's end."""
 
 from collections.abc import Collection, Mapping
+from itertools import chain
 from typing import Any
-from urllib.parse import quote
 
 from runbell.aws.writes import ConditionCheck, Key, Put, Write
 from runbell.core.store import blobs, keys, records
 from runbell.core.store.engine import Engine
 from runbell.parsing import bodies
+from runbell.parsing.text import spellings
 
 Secret = tuple[str, str]
 """A connection's name and value."""
@@ -37,7 +38,10 @@ class Memory:
         changes: Mapping[str, str | None],
         secrets: Collection[Secret] = (),
     ) -> None:
-        """What the job did with it. `listed` says that it looked at which keys there are."""
+        """What the job did with it. `listed` says that it looked at which keys there are.
+
+        Of `secrets`, those that the memory then holds are stored with it.
+        """
         self._read, self._listed, self._changes, self._secrets = read, listed, dict(changes), secrets
 
     def secrets(self) -> list[Secret]:
@@ -65,14 +69,20 @@ class Memory:
             return [ConditionCheck(self._key, expect=unchanged)]
         merged = {name: text for name, text in (stored | self._changes).items() if text is not None}
         written: records.Memory = {"values": blobs.pack_json(self._engine, self._key, merged)}
-        if held := sorted({*self._secrets, *(each for each in self.secrets() if _holds(merged, each[1]))}):
+        if held := _held_in(merged, {*self._secrets, *self.secrets()}):
             written["secrets"] = blobs.pack_json(self._engine, self._key, held)
         return [Put(self._key, written, expect=unchanged)]
 
 
-def _holds(values: Mapping[str, str], secret: str) -> bool:
-    forms = bodies.encode(secret.strip()).decode()[1:-1], secret.strip(), quote(secret, safe="")
-    return any(form in text for entry in values.items() for text in entry for form in forms)
+def _held_in(values: Mapping[str, str], secrets: Collection[Secret]) -> list[Secret]:
+    """A key is plain text. A value is JSON, which escapes each spelling once more."""
+    text = "\0".join(chain.from_iterable(values.items())) if secrets else ""
+
+    def is_held(secret: Secret) -> bool:
+        forms = spellings(secret[1])
+        return any(each in text or bodies.encode(each).decode()[1:-1] in text for each in forms)
+
+    return sorted(filter(is_held, secrets))
 
 
 def _key(workspace: str, job: str) -> Key:
