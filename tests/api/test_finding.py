@@ -3,6 +3,7 @@
 import pytest
 
 from runbell.aws.writes import ABSENT, Update, key_of
+from runbell.core.operate import fates
 from runbell.core.store import paging
 from tests.api.conftest import Client
 from tests.faults.promises import stored
@@ -60,6 +61,12 @@ def test_it_says_why_each_trigger_made_no_run_and_no_more_than_is_known(api, h):
     redeploy(h, "  big: {", "  large: {renamed_from: big, ")
     assert why(api, "r1").keys() == {"audit", "large", "gone", "edited"}
     assert api.get("/events?id=never-sent") == {"items": [], "next": None}
+
+
+def test_a_trigger_that_listens_is_explained_however_many_others_there_are(api, h, monkeypatch):
+    monkeypatch.setattr(fates, "_MOST_TRIGGERS", 1)
+    h.send("orders", "refund", {"order": 7, "total": 5}, "r1")
+    assert why(api, "r1").keys() == {"audit", "big"}
 
 
 def test_an_id_is_found_each_time_that_it_came_and_a_page_says_how_far_it_looked(api, h, monkeypatch):

@@ -70,9 +70,21 @@ class Listeners:
     def __init__(self, engine: Engine, workspace: str) -> None:
         self._engine, self._called = engine, names.of(engine, workspace)
         stored = engine.table.query(keys.partition(workspace, "trigger"), page=_MOST_TRIGGERS)
-        self._of: dict[str | None, list[records.Trigger]] = {}
-        for each in sorted(islice(stored, _MOST_TRIGGERS), key=lambda each: each["status"] == "archived"):
-            self._of.setdefault(catalog.definition(each)["source"], []).append(each)
+        self._workspace, self._first = workspace, list(islice(stored, _MOST_TRIGGERS))
+        self._known: dict[str, list[records.Trigger]] = {}
+
+    def _of(self, source: str) -> list[records.Trigger]:
+        """Past the first of a workspace's triggers, routes name those that listen now."""
+        if source not in self._known:
+            engine, workspace = self._engine, self._workspace
+            found = [each for each in self._first if catalog.definition(each)["source"] == source]
+            if len(self._first) == _MOST_TRIGGERS:
+                routes = sources.get(engine, workspace, source, age=0, archived=True).routes
+                later = (each["name"] for each in routes if each["name"] > self._first[-1]["sk"])
+                at = (catalog.key(workspace, "trigger", name) for name in islice(later, _MOST_TRIGGERS))
+                found += engine.table.get_many(at).values()
+            self._known[source] = sorted(found, key=lambda each: each["status"] == "archived")
+        return self._known[source]
 
     def without_a_run(self, event: records.Event, ids: Sequence[str], shown: Collection[str]) -> list[NoRun]:
         """`ids` are all the runs that the event was given, and `shown` those that are stored."""
@@ -85,7 +97,7 @@ class Listeners:
                 yield self._no_run(name, "pending", "it matched, and its run is about to be made")
             else:
                 yield self._no_run(name, "expired", "it had a run, whose record has expired")
-        own = () if keys.is_direct(event["sk"]) else self._of.get(keys.source_of(event["sk"]), ())
+        own = () if keys.is_direct(event["sk"]) else self._of(keys.source_of(event["sk"]))
         if unmatched := [each for each in own if each["sk"] not in matched]:
             document = events.document(self._engine, event)
             yield from (self._unmatched(each, event["sk"], document) for each in unmatched)
