@@ -1,5 +1,6 @@
 """Compiles triggers, from the file and from the API alike."""
 
+import json
 from copy import deepcopy
 from typing import Any, cast
 
@@ -12,6 +13,8 @@ from runbell.parsing import cron, intervals
 from runbell.parsing.times import HOUR, MINUTE, format_duration, from_datetime
 
 LONGEST_ON_RUNNER = 24 * HOUR
+_LARGEST = 400_000
+"""A trigger is one item, which holds 400 KB."""
 
 
 def compile_trigger(
@@ -64,6 +67,9 @@ def build_trigger(
         compiled["debounce"]["max_wait"] = 10 * trigger.debounce.period
     if job and any(_caps_cost(each["budget"]) for each in (compiled, job, workspace)):
         _check_price(job, place.at("job"))
+    if (size := len(json.dumps(compiled, separators=(",", ":")))) > _LARGEST:
+        cause = f"the trigger takes {size:,} bytes as it is stored, and the limit is {_LARGEST:,}"
+        place.error(cause, "move its `data` or `prompt` to a file of the app")
     return compiled
 
 

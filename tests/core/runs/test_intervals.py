@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runbell.aws import table
+from runbell.config.problems import ConfigError
 from runbell.core.clock import ticks
 from runbell.core.store import catalog
 from runbell.parsing import cron, intervals
@@ -87,3 +88,8 @@ def test_one_day_fires_when_a_daily_cron_does_as_clocks_change(zone, clock, day,
     assert intervals.next_after(DAY, f"2020-01-05T{clock}", zone, after) == cron.next_after(
         daily, zone, after
     )
+
+
+def test_data_and_a_prompt_that_together_would_not_fit_are_refused_before_the_deploy(app):
+    with pytest.raises(ConfigError, match="bytes as it is stored"):
+        app(config(f"cron: '@daily', data: {'é' * 30_000}, prompt: {'é' * 10_000}"))
