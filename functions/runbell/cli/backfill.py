@@ -18,7 +18,7 @@ def backfill(
     until: Annotated[str, Option(metavar="TIME", help="Up to such a time. Default: now.")] = "",
     dry_run: options.DryRun = False,
     forgotten: Annotated[
-        bool, Option("--forgotten", help="Also run those whose record has expired, which may have succeeded.")
+        bool, Option("--forgotten", help="Also run those that may have succeeded, but have no record.")
     ] = False,
 ) -> None:
     """Run a schedule's past occurrences that did not succeed."""

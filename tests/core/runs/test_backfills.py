@@ -1,9 +1,12 @@
 import pytest
 
 from runbell.aws import table
+from runbell.aws.writes import Delete, Put, key_of
 from runbell.core.clock import ticks
 from runbell.core.operate import backfilling
-from tests.support import config, end, expire, redeploy, start, states, told
+from runbell.core.store import keys, run_items
+from tests.faults.promises import stored
+from tests.support import config, counting, end, expire, redeploy, send, start, states, told
 
 HOURLY = "cron: '0 * * * *'"
 EVE = {"since": "2026-12-31T21:00:00Z", "until": "2026-12-31T23:00:00Z"}
@@ -128,6 +131,102 @@ def test_an_occurrence_whose_record_has_expired_is_run_only_if_asked(app):
     assert counts(refused) == (2, 0) and "may have succeeded" in refused["refused"][0]["message"]
     assert counts(backfill(h, span, forgotten=True)) == (2, 2)
     assert counts(backfill(h, span, forgotten=True)) == (0, 0)
+
+
+def test_a_raised_retention_does_not_bring_back_what_has_expired(app):
+    h = app(config("cron: '0 1 * * *'", top="retention: 1h"))
+    h.advance("3h")
+    expire(h)
+    redeploy(h, "retention: 1h", "retention: 30d")
+    assert counts(backfill(h, TODAY)) == (1, 0)
+
+
+def test_an_expired_skip_that_is_still_stored_does_not_hide_its_replay_s_success(app):
+    h = app(config("cron: '0 1 * * *'", top="retention: 1h"))
+    h.advance("2h", outage=True)
+    assert counts(backfill(h, TODAY)) == (1, 1)
+    h.advance("2h")
+    [success] = [run for run in stored(h, "run") if run["status"] == "succeeded"]
+    h.engine.table.write(Delete(key_of(success)))  # TTL deletes in no order.
+    assert counts(backfill(h, TODAY)) == (1, 0)
+
+
+def test_moving_a_schedule_does_not_make_its_past_run_twice(app):
+    h = app(config("cron: '0 1 * * *'"))
+    h.advance("150m")
+    redeploy(h, "0 1 * * *", "0 1,2,3 * * *")
+    h.advance("150m", outage=True)
+    reply = backfill(h, TODAY)
+    assert counts(reply) == (2, 1) and h.runs()[-1]["scheduled_for"][11:16] == "03:00"
+    assert "02:00:00Z is from before the schedule was changed" in reply["refused"][0]["message"]
+    assert counts(backfill(h, TODAY, forgotten=True)) == (1, 1)
+
+
+def test_a_schedule_that_had_never_fired_is_mended_and_backfilled(app):
+    h = app(config("cron: '0 13 * * *'"))
+    h.advance("90m", outage=True)
+    redeploy(h, "0 13 * * *", "0 1 * * *")
+    assert counts(backfill(h, TODAY)) == (1, 1)
+
+
+@pytest.mark.faults
+@pytest.mark.on_both_hosts
+def test_another_trigger_that_shares_the_job_s_key_does_not_wait_for_the_whole_of_it(app):
+    h = app(
+        config("cron: '0 21-23 * * *'", "concurrency: {key: \"'all'\"}") + "  u: {source: s, job: j}", SLOW
+    )
+    backfill(h, EVE), h.drain(), send(h, 1)
+    h.advance("80m")
+    assert times(h, "started_at") == ["00:00", "00:50", "01:15", "00:25"]
+
+
+SETTLED = """
+def lost():
+    raise TimeoutError
+
+def job(run):
+    if run.event.time[11:13] == "01":
+        run.once("k", lost)
+    elif run.event.time[11:13] == "21":
+        run.sleep("work", "5m")
+"""
+
+
+def test_a_settled_occurrence_and_a_backfill_do_not_wait_for_each_other(app):
+    h = app(config("cron: '0 1,21-23 * * *'", "concurrency: {key: \"'all'\"}"), SETTLED)
+    h.advance("65m")
+    assert states(h) == ["escalated:outcome_unknown"]
+    backfill(h, EVE), h.drain()
+    assert h.api("POST", "/v1/jobs/j/actions/k/settle", {"happened": True}).status == 200
+    h.advance("10m")
+    assert states(h) == ["succeeded"] * 4
+
+
+def _bury(h, time, count):
+    """As an earlier backfill's runs lie in the trigger's history."""
+    [run, *_] = stored(h, "run")
+    for start_ in range(0, count, 100):
+        ids = (f"{keys.floor(time + n):0<20}_t" for n in range(start_, start_ + 100))
+        copy = {name: run[name] for name in ("status", "event", "job", "rev", "created_at")}
+        copy |= {"backfill": True, "scheduled_for": 1}
+        h.engine.table.write(*(Put(run_items.run_key("default", id), copy) for id in ids))
+
+
+@pytest.mark.faults
+def test_an_earlier_backfill_s_runs_are_not_read_a_few_at_a_time(app):
+    h = app(config("cron: '0 1,2 * * *', expect_within: 30m"), BROKEN_AT_TWO)
+    h.advance("121m")
+    _bury(h, h.now - 30 * 60_000, 400), _bury(h, h.now, 400)
+    with counting(h) as calls:
+        assert counts(backfill(h, TODAY, dry_run=True)) == (1, 0)
+    assert calls["Query"] <= 2
+    h.advance("25m")
+    with counting(h) as quiet:
+        h.advance("3m")
+    with counting(h) as judging:
+        h.advance("3m")
+    assert told(h, "missing_result") == ["ALARM missing_result t"]
+    assert judging["Query"] < quiet["Query"] + 30
 
 
 def test_batches_go_on_across_a_rename(app, monkeypatch):

@@ -15,7 +15,7 @@ router = Router()
 class Backfill(Batch):
     since: Instant = Field(description="Occurrences at or after this time.")
     until: Instant = Field(description="Occurrences at or before this time.")
-    forgotten: bool = Field(False, description="Also run those whose record has expired.")
+    forgotten: bool = Field(False, description="Also run those that may have run, but have no record.")
 
 
 @router.post("/v1/triggers/<name>/backfill", tags=["triggers"])

@@ -55,7 +55,7 @@ const askForSpan = ({ name }) =>
       <${Field} label="Since" name="since" type="datetime-local" required hint="In ${OWN_ZONE}." />
       <${Field} label="Until" name="until" type="datetime-local" hint="Default: now." />
     </div>
-    <label class="check"><input type="checkbox" name="forgotten" />Also forgotten ones, whose record has expired and which may have succeeded</label>`,
+    <label class="check"><input type="checkbox" name="forgotten" />Also forgotten ones, which may have succeeded: their record has expired, or the schedule has changed since</label>`,
     async ({ since, until, forgotten }) => {
       const body = { since: new Date(since), until: until ? new Date(until) : new Date(), forgotten: Boolean(forgotten) };
       const counted = await backfill(name, { ...body, dry_run: true });

@@ -72,7 +72,10 @@ def save(
     watch.set = {**watch.set, "v": _WITH_EVERY_OR_DATA if trigger["every"] else MARKED}
     changes["v"] = _WITH_EVERY_OR_DATA if trigger["every"] or trigger["data"] is not None else MARKED
     unchanged = {field: (stored or {}).get(field) for field in ("edit", "fired_at")}
-    if before is None or any(before[field] != trigger[field] for field in _TIMING):
+    is_retimed = stored and any(catalog.definition(stored)[field] != trigger[field] for field in _TIMING)
+    if stored and is_retimed and "last_real" in stored:
+        changes["retimed_at"] = now
+    if before is None or is_retimed:
         if stored and _has_fired(engine, stored, now):
             return save(engine, workspace, trigger, _again(engine, at, stored), managed_by, by=by)
         unchanged["next_at"] = (stored or {}).get("next_at")

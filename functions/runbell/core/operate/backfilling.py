@@ -4,6 +4,7 @@ An occurrence that has had a run gets a replay of it, so it shares that run's ke
 replay at a time. Any other gets a new event, and a marker by which later requests find its run.
 """
 
+from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import islice
 
@@ -17,16 +18,16 @@ from runbell.core.runs.replays import Family
 from runbell.core.store import catalog, due, keys, run_items, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, Refused
-from runbell.core.store.records import Backfill, Run, Trigger
+from runbell.core.store.records import Backfill, Run, Trigger, Workspace
 from runbell.parsing.times import format_time
 
 BATCH = 100
 """They are made one after another, within a request's 29 s."""
 MOST = 10_000
-_FORGOTTEN = (
-    "the record of the occurrence at {} has expired, so it may have succeeded: "
-    "to run it anyway, say `forgotten` (`--forgotten` on the command line)"
-)
+_LARGEST_PAGE = 1000
+_EXPIRED = "the record of the occurrence at {} has expired, so it may have succeeded"
+_RETIMED = "the occurrence at {} is from before the schedule was changed, so it may have run at another time"
+_ANYWAY = "to run it anyway, say `forgotten` (`--forgotten` on the command line)"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,15 @@ class _Occurrence:
         runs = (run for family in self.families for run in family.runs)
         has_succeeded = any(run["status"] == "succeeded" or "resolved_by" in run for run in runs)
         return not has_succeeded and not any(family.unended() for family in self.families)
+
+    def doubt(self, trigger: Trigger, kept_from: int, now: int) -> str | None:
+        """Why its work may have been done, though no run says so."""
+        # TTL deletes in no order, so an expired run may have outlasted the replay that succeeded.
+        if any(not keys.expired(family.runs[-1], now) for family in self.families):
+            return None
+        if self.marker or self.families or trigger["created_at"] < self.instant <= kept_from:
+            return _EXPIRED
+        return _RETIMED if trigger["created_at"] < self.instant <= trigger.get("retimed_at", 0) else None
 
 
 def backfill(
@@ -67,15 +77,14 @@ def backfill(
     # One that is yet to fire is the schedule's own to run.
     until = min(span[1], engine.now(), item.get("next_at", due.NEVER) - 1)
     instants, following = _instants(trigger, span, until, cursor)
-    retention = catalog.workspace(engine, workspace)["retention"]
-    maker = _Maker(engine, workspace, trigger, retention, by)
+    whole: Workspace = catalog.get(engine, workspace, "workspace", workspace)
+    maker = _Maker(engine, workspace, trigger, catalog.definition(whole)["retention"], by)
     wanted = [each for each in _read(engine, item, instants) if each.needs_a_run]
-    done, refused = 0, []
+    done, refused, now = 0, [], engine.now()
     for each in wanted:
-        may_have_run = each.marker or item["created_at"] < each.instant <= engine.now() - retention
         try:
-            if may_have_run and not each.families and not forgotten:
-                raise Conflict(_FORGOTTEN.format(format_time(each.instant)))
+            if not forgotten and (doubt := each.doubt(item, catalog.kept_from(whole, now), now)):
+                raise Conflict(f"{doubt.format(format_time(each.instant))}: {_ANYWAY}")
             done += dry_run or maker.make(each)
         except Conflict as conflict:
             refused.append({"id": format_time(each.instant), "message": str(conflict)})
@@ -125,18 +134,22 @@ def _read(engine: Engine, trigger: Trigger, instants: list[int]) -> list[_Occurr
 
 
 def _fired(engine: Engine, trigger: Trigger, instants: list[int]) -> dict[int, Run]:
-    """The runs that the schedule itself made. They lie in order, and none was made before its time."""
+    """The runs that the schedule itself made. They lie in order, and none was made before its time.
+
+    Thousands of others may lie between two, such as an earlier backfill's, so it leaps to each next time.
+    """
     found: dict[int, Run] = {}
     partition = run_items.runs_partition(keys.workspace_of(trigger), trigger["sk"])
-    runs = (
-        engine.table.query(partition, low=keys.floor(instants[0]), page=len(instants) + 10)
-        if instants
-        else ()
-    )
-    for run in filter(run_items.is_occurrence, runs):
-        found[run["scheduled_for"]] = run
-        if run["scheduled_for"] >= instants[-1]:
+    low, size = "", len(instants) + 10
+    while instants:
+        page = engine.table.query(partition, low=max(low, keys.floor(instants[0])), page=size)
+        runs: list[Run] = list(islice(page, size))
+        own = {run["scheduled_for"]: run for run in runs if run_items.is_occurrence(run)}
+        found |= own
+        if len(runs) < size:
             break
+        instants = instants[bisect_right(instants, max(own, default=0)) :]
+        low, size = f"{runs[-1]['sk']} ", size if own else min(size * 10, _LARGEST_PAGE)
     return found
 
 

@@ -300,7 +300,9 @@ class Admission:
             kept = [] if limit.gate.kind == "key" else slots.keys_held(run)
             move.holds, move.waits_at = [*kept, *holding], limit
             move.changes["skips"] = skips or ABSENT
-            move.places = {limit.gate, *(each.gate for each in needed.keys)} - {*kept}
+            # Until its turn, a backfill's run stays out of the way of others that share its keys.
+            own = [] if backfills.is_gate(limit.gate) else needed.keys
+            move.places = {limit.gate, *(each.gate for each in own)} - {*kept}
         return self._move(facts, move)
 
     def _wait_for_rate(self, facts: Facts, needed: Limits, look: Look) -> Refusal:

@@ -55,4 +55,5 @@ def overlap(facts: Facts) -> Move | None:
         return None
     wait = min(max((facts.now - facts.run["created_at"]) // 10, 5 * SECOND), 5 * MINUTE)
     changes: Run = {"note": f"run {last['sk']} has not ended"}
-    return Move("waiting", "backfill", changes, wake_at=facts.now + wait)
+    own = [gate(keys.name_of(facts.run))]  # With a place at another key, it could hold up that very run.
+    return Move("waiting", "backfill", changes, places=own, wake_at=facts.now + wait)

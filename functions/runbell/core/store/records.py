@@ -263,6 +263,7 @@ class Trigger(Defined, total=False, closed=True):
     next_at: int  # The next occurrence.
     fired_at: int  # The last one, once there is no next.
     last_real: str  # The latest occurrence's run, skips aside.
+    retimed_at: int  # When its times last changed, if it had fired at the earlier ones.
     backfilled_at: int  # When a backfill last made runs, until an occurrence finds them all ended.
     strikes: set[str]  # The runs in a row that found a connection missing.
 
@@ -275,7 +276,7 @@ class Memory(Row, total=False, closed=True):
 
 
 class Backfill(Row, total=False, closed=True):
-    """An occurrence whose first run a backfill made. It outlasts that run."""
+    """An occurrence whose first run a backfill made. It has no TTL, as nothing else says that it ever ran."""
 
     run: str
 
