@@ -199,7 +199,8 @@ def replay_in_bulk(world, among=("dead", "escalated", "cancelled", "skipped")):
         model.replayed(new["id"], old, runs, proposals, fresh=False)
     for run in runs:
         owed = run["unresolved"] and run["status"] == status and model.may_replay(run, runs, fresh=False)
-        if owed and len(model.family(run, runs)) == 1:
+        needs_settling = run["reason"] == "outcome_unknown"  # Bulk replay leaves those to a person.
+        if owed and not needs_settling and len(model.family(run, runs)) == 1:
             assert model.family(run, made), f"bulk replay passed over {run['id']}"
 
 
