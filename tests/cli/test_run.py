@@ -85,6 +85,28 @@ def test_it_shows_what_the_job_did_and_says_what_is_real(runbell, write, tmp_pat
     assert "RUNBELL_SECRET_BANK in .env" in ran.err and "RUNBELL_SECRET_CRM" not in ran.err
 
 
+LEAKY = """
+import sys, time
+
+def job(run):
+    key = run.memory["token"] = run.secret("crm")
+    sys.stdout.write(f"in halves: {key[:6]}")
+    time.sleep(0.15)
+    print(key[6:], "and then my-")
+    if run.event.data:
+        raise OSError(key)
+"""
+
+
+@pytest.mark.faults
+@pytest.mark.parametrize(("line", "code"), [("run j", 0), ("run j true --pdb", 1)])
+def test_a_connection_s_value_is_not_shown(write, line, code):
+    write(LEAKY)
+    done = apart(line, code, typed="c\n", RUNBELL_SECRET_CRM="my-own-key")
+    shown = done.stdout + done.stderr
+    assert "in halves: [redacted] and then my-\n" in shown and "own-key" not in shown
+
+
 def test_a_schedule_s_job_gets_the_schedule_s_data(runbell, write):
     write(
         "def job(run):\n    return [run.event.type, run.event.data]", config("cron: '@daily', data: {n: 1}")

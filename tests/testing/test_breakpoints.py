@@ -120,6 +120,19 @@ def test_a_post_mortem_opens_where_the_job_raised(terminal):
         talk("continue", until="ended with KeyError: 'oops'")
 
 
+@pytest.mark.faults
+@pytest.mark.parametrize("words", ["run j", "run j --json", "test"])
+def test_what_a_job_prints_after_a_prompt_does_not_act_on_the_terminal(terminal, words):
+    stop = "breakpoint(); title = chr(27) + ']0;x'\n    print(title)\n    __import__('os').system(f'echo \"{title}\"')"
+    with terminal(["-m", "runbell", *words.split()], stop) as (talk, process):
+        talk("")
+        stepped = talk("next")
+        assert "606" in talk("p total * 101")
+        shown = stepped + talk("continue", until="the total is 6")
+        assert shown.count("\\x1b]0;x") == 2 and "\x1b]0" not in shown
+        assert process.wait(60) == 0
+
+
 def test_a_breakpoint_gets_the_streams_back_and_the_next_attempt_has_its_log_and_timeout(
     app, monkeypatch, capfd
 ):

@@ -15,8 +15,11 @@ from unittest.mock import patch
 from runbell.errors import Exit, TimedOut
 from runbell.parsing.text import printable
 from runbell.runtime import endings, raised, timeouts
+from runbell.runtime.redactor import Redactor
 
 _GLANCE = 0.05
+Output = Callable[[bool], AbstractContextManager[None]]
+"""Takes a job's streams, and is told whether to echo them in place of logging them."""
 
 
 @dataclass
@@ -25,29 +28,34 @@ class Wishes:
     """Jobs write to standard error, and not to their log."""
     post_mortem: bool = False
     """The debugger opens where a job raises."""
+    is_command: bool = False
+    """Runbell has the terminal to itself. Under pytest, the streams are pytest's to swap at a prompt."""
 
 
 wishes = Wishes()
 
 
 @contextmanager
-def watched(echo: bool, post_mortem: bool) -> Iterator[None]:
-    with patch.multiple(wishes, echo=echo, post_mortem=post_mortem):
+def watched(echo: bool = False, post_mortem: bool = False) -> Iterator[None]:
+    with patch.multiple(wishes, echo=echo, post_mortem=post_mortem, is_command=True):
         yield
 
 
 @contextmanager
-def echoing(fd: int) -> Iterator[None]:
-    """Copies a file to standard error as it grows. What a job prints must not act on the terminal."""
+def echoing(fd: int, redact: Redactor) -> Iterator[None]:
+    """Copies a file to standard error as it grows, less its secrets and what would act on a terminal."""
     decode, is_over = codecs.getincrementaldecoder("utf-8")("replace").decode, threading.Event()
 
     def follow(to: TextIO) -> None:
-        place, is_last = 0, False
+        place, rest, is_last = 0, "", False
         while not is_last:
             is_last = is_over.wait(_GLANCE)
             new = os.pread(fd, os.fstat(fd).st_size - place, place)
             place += len(new)
-            lines = decode(new, is_last).replace("\r\n", "\n").expandtabs(4).split("\n")
+            text = redact(rest + decode(new, is_last))
+            settled = text if is_last else redact.settled(text)
+            rest = text[len(settled) :]
+            lines = settled.replace("\r\n", "\n").expandtabs(4).split("\n")
             print(*map(printable, lines), sep="\n", end="", file=to, flush=True)
 
     with open(os.dup(2), "w", errors="backslashreplace") as stream:
@@ -72,29 +80,45 @@ class _Preceded:
 
 
 class Debugger:
-    """For one attempt. Once a person has stopped in it, it has their streams back, and no timeout."""
+    """For one attempt. Once a person has stopped in it, it has no timeout, and they see what it prints."""
 
-    def __init__(self) -> None:
-        self._output, self._has_stopped = ExitStack(), False
+    def __init__(self, output: Output, redact: Redactor) -> None:
+        self._output, self._redact = output, redact
+        self._taken, self._has_stopped, self._is_busy = ExitStack(), False, False
         self._error: BaseException | None = None
 
     @contextmanager
-    def standing_by(self, output: AbstractContextManager[None]) -> Iterator[None]:
-        """`output` takes the streams, until a person needs them."""
+    def standing_by(self) -> Iterator[None]:
+        """Takes the streams, until a person needs them."""
         is_off = os.environ.get("PYTHONBREAKPOINT") == "0"
         hook = sys.breakpointhook if is_off else _Preceded(self._stop, sys.breakpointhook)
         with (
-            self._output,
+            self._taken,
             patch.object(sys, "breakpointhook", hook),
             patch.object(pdb, "set_trace", _Preceded(self._stop, pdb.set_trace)),
+            patch.object(pdb.Pdb, "interaction", self._around(pdb.Pdb.interaction)),
         ):
-            self._output.enter_context(output)
+            self._taken.enter_context(self._output(wishes.echo))
             yield
 
+    def _around(self, interaction: Callable[..., None]) -> Callable[..., None]:
+        """Only the prompt has the terminal itself. When the job goes on, its output is echoed."""
+
+        def prompt(*args: Any) -> None:
+            if self._is_busy or not wishes.is_command:  # A prompt within a prompt, or a step into `_stop`.
+                return interaction(*args)
+            self._stop()
+            with patch.object(self, "_is_busy", True):
+                interaction(*args)
+            self._taken.enter_context(self._output(True))
+
+        return prompt
+
     def _stop(self) -> None:
-        timeouts.lift()
-        self._has_stopped = True
-        self._output.close()
+        with patch.object(self, "_is_busy", True):
+            timeouts.lift()
+            self._has_stopped = True
+            self._taken.close()
 
     def begin(self) -> None:
         """A debugger that is attached already may stop anywhere, without a word."""
@@ -118,5 +142,6 @@ class Debugger:
         """Once the job has ended, and its traceback has been written."""
         if self._error is not None:
             self._stop()
-            print(printable(f"Stopped where the job raised {raised.describe(self._error)}"), file=sys.stderr)
+            error = printable(self._redact(raised.describe(self._error)))
+            print(f"Stopped where the job raised {error}", file=sys.stderr)
             pdb.post_mortem(self._error.__traceback__)

@@ -36,7 +36,8 @@ def make(
     """`own` is what this job's earlier attempts did to the environment, and takes what this one does."""
     mark, forks = strays.new_mark(), multiprocessing.active_children()
     to_engine = link.Link(lambda request: _carried(link.answer(operations, _carried(request))))
-    with lending(own, {**env, strays.VARIABLE: mark}, log, debugger := debugging.Debugger()) as imported:
+    debugger = debugging.Debugger(partial(_output, log), log.redact)
+    with _lending(own, {**env, strays.VARIABLE: mark}, debugger) as imported:
         try:
             ending: Ending = _carried(orders.obey(_carried(order), to_engine, imported, debugger.on_error))
             debugger.look_back()
@@ -55,11 +56,11 @@ def _carried(message: Any) -> Any:
 
 
 @contextmanager
-def lending(
-    own: Changes, env: Mapping[str, str], log: Log, debugger: debugging.Debugger
+def _lending(
+    own: Changes, env: Mapping[str, str], debugger: debugging.Debugger
 ) -> Iterator[Callable[[], None]]:
     """Yields what to call once its modules are imported. What they did stays, as all jobs share them."""
-    with debugger.standing_by(_output(log)), _settings(), ExitStack() as undo:
+    with debugger.standing_by(), _settings(), ExitStack() as undo:
         undo.callback(_change, {name: os.environ.get(name) for name in env})
         _change(env)
 
@@ -95,12 +96,11 @@ def _change(changes: Mapping[str, str | None]) -> None:
 
 
 @contextmanager
-def _output(log: Log) -> Iterator[None]:
+def _output(log: Log, is_echoed: bool) -> Iterator[None]:
     _flush()
     with tempfile.TemporaryFile("a+b", buffering=0) as file:
-        is_echoed = debugging.wishes.echo
         with (
-            debugging.echoing(file.fileno()) if is_echoed else nullcontext(),
+            debugging.echoing(file.fileno(), log.redact) if is_echoed else nullcontext(),
             streams.writing_to(file.fileno()),
         ):
             try:

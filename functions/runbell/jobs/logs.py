@@ -45,7 +45,7 @@ codecs.register_error(__name__, _lenient)
 
 class Log:
     def __init__(self, redact: Redactor) -> None:
-        self._redact = redact
+        self.redact = redact
         self._decode = codecs.getincrementaldecoder("utf-8")(__name__).decode
         self._head = self._rest = ""
         self._dropped = 0
@@ -64,7 +64,7 @@ class Log:
         """For another thread, while the job writes on."""
         with self._lock:
             twin = copy.copy(self)
-        twin._rest = self._redact.settled(self._redact(twin._rest))
+        twin._rest = self.redact.settled(self.redact(twin._rest))
         return twin._whole()
 
     def text(self) -> str:
@@ -74,11 +74,11 @@ class Log:
 
     def _whole(self) -> str:
         self._cut(spare=0)
-        return self._redact(self._head) + _gap(self._dropped) + self._rest
+        return self.redact(self._head) + _gap(self._dropped) + self._rest
 
     def _cut(self, spare: int) -> None:
         """Secrets go first, so that no cut leaves half of one. One may have only begun in the `spare` end."""
-        rest = self._redact(self._rest)
+        rest = self.redact(self._rest)
         room = max(min(KEPT - len(self._head), len(rest) - spare), 0)
         self._head, self._rest = self._head + rest[:room], rest[room:][-KEPT:]
         self._dropped += len(rest) - room - len(self._rest)

@@ -10,6 +10,7 @@ from runbell.config.compiled import JobDefinition, WorkspaceDefinition
 from runbell.config.loader import Config, load
 from runbell.core.store import secrets
 from runbell.core.store.records import Run
+from runbell.jobs import debugging
 from runbell.testing import example_files, expecting, playing
 from runbell.testing.shapes import Example
 
@@ -34,7 +35,7 @@ def run_examples(config_path: str | PathLike[str], job: str | None = None) -> li
     """Raises `ConfigError` for a bad runbell.yaml. A bad example is a result that did not pass."""
     loaded = load(Path(config_path))
     chosen = _choose(loaded, job)
-    with playing.bench(config_path, loaded, chosen) as bench:
+    with playing.bench(config_path, loaded, chosen) as bench, debugging.watched():
         return [result for each in chosen for result in _run_job(bench, loaded.folder, *each)]
 
 

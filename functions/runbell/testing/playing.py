@@ -29,6 +29,7 @@ from runbell.core.store.errors import Refused
 from runbell.core.store.records import Run
 from runbell.jobs import debugging
 from runbell.parsing.times import parse_time
+from runbell.runtime.redactor import Redactor
 from runbell.testing import cloud, modules, shapes
 from runbell.testing.following import Follower, Stop, never
 from runbell.testing.harness import Harness
@@ -139,7 +140,9 @@ class Bench:
             remarks = [*stage.play_earlier(given.earlier)]
             follower = Follower(self._harness, engine, given.answers)
             run = follower.follow(stage.begin(given), stop)
-        memory = {n: json.loads(t) for n, t in Memory(engine, workspace["name"], job["name"]).seen.items()}
+        redact = Redactor(secrets.read(engine, workspace["name"], job["connections"]))
+        seen = Memory(engine, workspace["name"], job["name"]).seen
+        memory = {redact(name, short_too=False): redact.shown(json.loads(seen[name])) for name in seen}
         remarks, emitted = remarks + follower.remarks, _emitted(engine, workspace, run)
         return Played(RunInFull.read(engine, run), remarks, follower.unasked, memory, emitted)
 
