@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from runbell.cli import http
 from runbell.project import dotenv
 from tests.support import config
 
@@ -76,3 +77,18 @@ def test_send_signs_with_its_secret_and_is_not_aimed_by_it(runbell, stack, tmp_p
     assert "Accepted" in runbell("send s {}").out
     assert len(h.runs()) == 1
     assert "RUNBELL_URL" not in dotenv.read(tmp_path / "runbell.yaml")
+
+
+def test_send_takes_no_proxy_from_it(runbell, stack, tmp_path, monkeypatch):
+    def request(*words):
+        proxies.append(os.environ.get("HTTPS_PROXY"))
+        return real(*words)
+
+    text, proxies, real = config(source="provider: token, secret: hook"), [], http.request
+    stack(text, token=True, secrets={"hook": "local-secret"})
+    (tmp_path / "runbell.yaml").write_text(text)
+    (tmp_path / ".env").write_text("RUNBELL_SECRET_HOOK=local-secret\nHTTPS_PROXY=http://127.0.0.1:9\n")
+    monkeypatch.delenv("HTTPS_PROXY", raising=False)
+    monkeypatch.setattr(http, "request", request)
+    assert "Accepted" in runbell("send s {}").out
+    assert set(proxies) == {None}

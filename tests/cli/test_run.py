@@ -131,6 +131,25 @@ def test_an_example_s_actions_are_held_unless_they_are_named(runbell, write, tmp
     ]
 
 
+def test_examples_outlast_a_rename_and_get_no_token(runbell, write, tmp_path, monkeypatch):
+    app = """
+sources: {new: {renamed_from: old}}
+jobs: {j: {handler: "jobs:job", examples: examples}}
+triggers:
+  t: {source: new, job: j, renamed_from: was}
+  daily: {cron: "@daily", job: j, renamed_from: nightly}
+"""
+    write("import os\ndef job(run): return [run.trigger, run.event.source, os.getenv('RUNBELL_TOKEN')]", app)
+    (folder := tmp_path / "examples").mkdir()
+    (folder / "a.yaml").write_text("{trigger: was, event: {source: old}, expect: [t, new, null]}")
+    (folder / "b.yaml").write_text(
+        "{trigger: nightly, event: {source: nightly}, expect: [daily, daily, null]}"
+    )
+    monkeypatch.setenv("RUNBELL_TOKEN", "of-production")
+    assert "2 passed" in runbell("test").out
+    assert os.environ["RUNBELL_TOKEN"] == "of-production"
+
+
 @pytest.mark.parametrize(
     ("line", "code", "cause"),
     [

@@ -216,6 +216,49 @@ def test_what_is_too_large_for_one_reply_is_saved_whole(start, runbell):
     assert [again(run, f"{run['id']}.json").error for run in dead] == [run["error"] for run in dead]
 
 
+SHIP = """
+import os
+
+def label():
+    open("labelled", "w").close()
+
+def job(run):
+    receipt = run.once("pay", lambda: {"id": 7, "with": run.secret("key")})
+    os.stat(f"mended-{receipt['id']}")
+    return run.once("label/7", label)
+dun = part = job
+"""
+
+
+def test_a_saved_example_takes_no_action_that_the_replay_will(start, runbell, tmp_path):
+    def tried(old, new):
+        saved.write_text(text.replace(old, new))
+        [result] = run_examples("runbell.yaml", "j")
+        return result.diff, Path("labelled").exists()
+
+    h = start(code=SHIP)
+    h.send("s", "e", {})
+    h.drain()
+    runbell(f"runs {h.runs()[0]['id']} --save-example examples/a.yaml")
+    leave(h)
+    text = (saved := tmp_path / "examples/a.yaml").read_text()
+    assert "with: '[redacted]'" in text and "mended-7" in tried("", "")[0]
+    Path("mended-7").touch()
+    why, has_acted = tried("status: succeeded", "status: escalated")
+    assert 'add to `actions`: {key: "label/7", result: ...}' in why and not has_acted
+    assert tried("actions:\n", "actions:\n  - {key: label/7}\n") == ("", False)
+    assert tried("act: []", "act: [label/*]") == ("", True)
+
+
+def test_saving_reads_the_app_with_its_dotenv(start, runbell, tmp_path):
+    h = start()
+    h.send("s", "e", {})
+    h.drain()
+    (tmp_path / "runbell.yaml").write_text(YAML.replace("bucket: drops", "bucket: '${DROPS}'"))
+    (tmp_path / ".env").write_text("DROPS=drops")
+    assert "Move it into examples," in runbell(f"runs {h.runs()[0]['id']} --save-example a.yaml").out
+
+
 LEAKY = """
 def job(run):
     key = run.secret("key")
@@ -297,5 +340,8 @@ def test_an_agent_comes_to_its_failure_with_no_call_of_its_model(start, runbell,
         assert again(run, "examples/a.yaml").error == run["error"] == "no refund for 7"
         assert len(asked) == 2
         (tmp_path / "mended").touch()
+        assert "was stopped before it" in run_examples("runbell.yaml")[0].diff
+        saved = tmp_path / "examples/a.yaml"
+        saved.write_text(saved.read_text().replace("act: []", "act: ['*']"))
         assert [each.diff for each in run_examples("runbell.yaml")] == [""]
         assert (len(asked), (tmp_path / "done").read_text()) == (3, "looked ")

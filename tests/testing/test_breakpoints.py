@@ -123,7 +123,8 @@ def test_a_post_mortem_opens_where_the_job_raised(terminal):
 @pytest.mark.faults
 @pytest.mark.parametrize("words", ["run j", "run j --json", "test"])
 def test_what_a_job_prints_after_a_prompt_does_not_act_on_the_terminal(terminal, words):
-    stop = "breakpoint(); title = chr(27) + ']0;x'\n    print(title)\n    __import__('os').system(f'echo \"{title}\"')"
+    stop = "breakpoint(); title = chr(27) + ']0;x'\n    print(title)"
+    stop += "\n    __import__('os').system(f'echo \"{title}\"')"
     with terminal(["-m", "runbell", *words.split()], stop) as (talk, process):
         talk("")
         stepped = talk("next")

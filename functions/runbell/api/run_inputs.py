@@ -129,7 +129,8 @@ class _Reader:
             stored = table.get_many(key for _, key in batch)
             for at, action in ((at, stored[key]) for at, key in batch if stored[key]["state"] == "done"):
                 is_secret = "secret" in action
-                result = HIDDEN if is_secret else blobs.unpack_json(self._engine, action.get("result"))
+                kept = blobs.unpack_json(self._engine, action.get("shown" if is_secret else "result"))
+                result = HIDDEN if is_secret and kept is None else kept
                 fields = {"name": action["key"], "awaited": action.get("awaited")}
                 yield self._result(result, is_secret, position=at, kind="action", **fields)
 

@@ -159,18 +159,10 @@ def _play(
     may_act: list[str],
     pdb: bool,
 ) -> tuple["Played", list[str]]:
-    from unittest.mock import patch
-
     from runbell.testing.holding import actions_held
     from runbell.testing.playing import play
 
-    with (
-        patch.dict(os.environ),
-        chdir(config.parent),
-        redirect_stdout(sys.stderr),
-        actions_held(may_act) as held,
-    ):
-        os.environ.pop("RUNBELL_TOKEN", None)  # With it, the job itself could write to the stack.
+    with chdir(config.parent), redirect_stdout(sys.stderr), actions_held(may_act) as held:
         try:
             echo = not out.as_json
             played = play(

@@ -11,6 +11,7 @@ from runbell.cli.output import Output
 from runbell.cli.target import Target
 from runbell.config import loader
 from runbell.config.problems import ConfigError
+from runbell.project import dotenv
 from runbell.testing import example_files
 
 
@@ -54,7 +55,8 @@ def _create(file: Path, content: bytes) -> None:
 def _unseen(job: str, file: Path) -> str | None:
     """What to do if `runbell test` would not find the file."""
     try:
-        loaded = loader.load(options.config_path(None))
+        with dotenv.applied(path := options.config_path(None)):
+            loaded = loader.load(path)
     except (ConfigError, Failure):
         return f"`runbell test` finds it in the folder that the job {job} names as its `examples`."
     named = [each["jobs"][job]["examples"] for each in loaded.workspaces if job in each["jobs"]]

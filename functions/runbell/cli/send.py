@@ -44,7 +44,9 @@ def send(
         labels = given(type=type, id=id, content_type=content_type)
         has_dotenv = target.stack is None and options.find_config(config)  # A stack has secrets of its own.
         with local.in_app(out, config) if has_dotenv else nullcontext():
-            sent = _sign_and_post(target, workspace, definition, body, **labels)
+            secret = _secret(target, workspace, definition["secrets"])
+        # Without the file's variables, as its proxy or certificates would send the request elsewhere.
+        sent = _sign_and_post(target, workspace, definition, body, *secret, **labels)
     else:
         event = {"source": source, "type": type or "event", "data": parsed}
         sent = target.post("events", event | given(id=id, entity=entity))
@@ -113,12 +115,13 @@ def _secret(target: Target, workspace: str, names: list[str]) -> tuple[str, str]
     raise Failure(f"The secret {names[0]} is not set. Run: {target.command('secret', 'set', names[0])}")
 
 
-def _sign_and_post(target: Target, workspace: str, source: Item, body: bytes, **labels: str) -> Item:
+def _sign_and_post(
+    target: Target, workspace: str, source: Item, body: bytes, secret: str, place: str, **labels: str
+) -> Item:
     from runbell import providers
     from runbell.cli import http
 
     url = f"{target.url}/hooks/{path(workspace, source['name'])}"
-    secret, place = _secret(target, workspace, source["secrets"])
     try:
         signed = providers.sign(source, secret, url, body, now=options.now(), **labels)
         reply = http.request(signed.method, signed.url, signed.headers, signed.body)

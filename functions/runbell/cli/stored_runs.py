@@ -47,7 +47,8 @@ def read(target: Target, run_id: str) -> Stored:
         "steps": [*pieces.calls.values()],
         "actions": pieces.actions,
     }
-    example = Example.model_validate({name: value for name, value in fields.items() if value})
+    # It may take no action: production would not know of that, and a replay would take it again.
+    example = Example.model_validate({name: value for name, value in fields.items() if value} | {"act": []})
     return Stored(run, example, [*_notes(run, pieces, memory)])
 
 
@@ -143,7 +144,7 @@ def _notes(run: Item, pieces: _Pieces, memory: Item) -> Iterable[str]:
         yield f"The burst lacks {plural(gone, 'event')} that expired."
     for action in run["actions"]:
         if action["state"] in ("unknown", "running"):
-            yield f"The action {action['key']!r} may have happened, and `runbell test` takes it again."
+            yield f"The action {action['key']!r} may have happened, and the job is stopped before it."
     for event in pieces.events:
         match event:
             case {"type": "email.received", "data": {"attachments": [_, *_]}} if "attachments" not in event:

@@ -73,6 +73,7 @@ class Claims:
 
     def record(self, token: str, happened: bool, result: Any) -> None:
         name, at = self._begun.pop(token)
-        actions.record(self._engine, at, token, happened, result, secret=bool(self._redact.finds(result)))
+        shown = self._redact.shown(result) if happened and self._redact.finds(result) else None
+        actions.record(self._engine, at, token, happened, result, shown=shown)
         if name in self.unsure:
             self.unsure.remove(name)

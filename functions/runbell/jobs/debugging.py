@@ -106,7 +106,8 @@ class Debugger:
 
         def prompt(*args: Any) -> None:
             if self._is_busy or not wishes.is_command:  # A prompt within a prompt, or a step into `_stop`.
-                return interaction(*args)
+                interaction(*args)
+                return
             self._stop()
             with patch.object(self, "_is_busy", True):
                 interaction(*args)

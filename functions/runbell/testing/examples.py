@@ -1,5 +1,6 @@
 """`runbell test`: past events with known answers, run in the harness."""
 
+import json
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from runbell.core.store import secrets
 from runbell.core.store.records import Run
 from runbell.jobs import debugging
 from runbell.testing import example_files, expecting, playing
+from runbell.testing.holding import actions_held
 from runbell.testing.shapes import Example
 
 _LOG_LINES = 15
@@ -84,7 +86,15 @@ def _run(
     def is_expected(run: Run) -> bool:
         return outcome.get("status") == "waiting" and outcome.get("reason") in (None, run["reason"])
 
-    played = bench.play(workspace, job, example, is_expected)
+    with actions_held(example.act) as held:
+        played = bench.play(workspace, job, example, is_expected)
+    if held:  # Whatever it expects, as the run did not come to its own end.
+        key = json.dumps(held[0], ensure_ascii=False)
+        return [
+            f"The job came as far as the action {key}, and was stopped before it.",
+            f"To give it a result and call nothing, add to `actions`: {{key: {key}, result: ...}}",
+            f"To really take it at every test, add {key} to the list in `act`.",
+        ]
     run, lines = played.run, expecting.compare(example, played.run)
     lines += [f"The run did not ask {name!r}, which is in `answers`." for name in played.unasked]
     if lines:

@@ -90,7 +90,8 @@ def jobs(loaded: Config, name: str | None) -> Chosen:
 def bench(
     config_path: str | PathLike[str], loaded: Config, chosen: Chosen, real: Mapping[str, str] | None = None
 ) -> Iterator["Bench"]:
-    with Harness(config_path) as harness:
+    with Harness(config_path) as harness:  # Which puts the environment back.
+        os.environ.pop("RUNBELL_TOKEN", None)  # With it, a job could write to the stack that is aimed at.
         yield Bench(harness, loaded, chosen, real or {})
 
 
@@ -193,6 +194,7 @@ class _Stage:
                 yield ended
 
     def begin(self, given: shapes.Given) -> Run:
+        given = _renamed(self._workspace, given)
         engine, seeder, trigger = self._engine, self.seeder, _aim(self._workspace, self._job, given)
         if time := given.now or given.event.time:
             self._harness.now = max(self._harness.now, parse_time(time))
@@ -256,6 +258,22 @@ def model_key(job: JobDefinition, secret: str) -> str | None:
 
 def _triggers(workspace: WorkspaceDefinition, job: JobDefinition) -> dict[str, TriggerDefinition]:
     return {name: each for name, each in workspace["triggers"].items() if each["job"] == job["name"]}
+
+
+def _renamed(workspace: WorkspaceDefinition, given: shapes.Given) -> shapes.Given:
+    """A stack, or an example that was saved from it, may still use the names from before a rename."""
+    triggers, named = (
+        {each["renamed_from"]: name for name, each in part.items() if each["renamed_from"]}
+        for part in (workspace["triggers"], workspace["sources"])
+    )
+    if given.event.source not in workspace["sources"]:
+        named = triggers | named  # A schedule's event has its trigger as its source.
+    own, *others = (
+        each.model_copy(update={"source": named[each.source]}) if each.source in named else each
+        for each in (given.event, *given.burst)
+    )
+    trigger = triggers.get(given.trigger, given.trigger) if isinstance(given.trigger, str) else given.trigger
+    return given.model_copy(update={"event": own, "burst": others, "trigger": trigger})
 
 
 def _aim(workspace: WorkspaceDefinition, job: JobDefinition, given: shapes.Given) -> TriggerDefinition:

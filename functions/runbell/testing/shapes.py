@@ -231,6 +231,8 @@ class Example(Given):
     expect: Any = None
     expect_part: Any = None
     expect_text: Any = None
+    act: list[str] = ["*"]
+    """The keys, or globs of them, of the actions that `runbell test` may really take."""
 
     @property
     def expectations(self) -> set[str]:

@@ -116,9 +116,14 @@ def _outcome(engine: Engine, at: Key, happened: bool, result: Any) -> Action:
     return {"state": "done" if happened else "undone", "result": packed}
 
 
-def record(engine: Engine, at: Key, token: str, happened: bool, result: Any, *, secret: bool) -> None:
-    """Whatever has become of the lease: what happened has happened. Only jobs see a `secret` result."""
-    changes = _outcome(engine, at, happened, result) | {"secret": secret or ABSENT}
+def record(engine: Engine, at: Key, token: str, happened: bool, result: Any, *, shown: Any) -> None:
+    """Whatever has become of the lease: what happened has happened.
+
+    `shown` is None, unless the result holds a secret. It is then what people may see of it.
+    """
+    changes = _outcome(engine, at, happened, result)
+    if shown is not None:
+        changes |= {"secret": True, "shown": blobs.pack_json(engine, at, shown)}
     update = Update(at, changes, expect={"token": token, "state": "begun"})
     try:
         item = engine.table.write(update)

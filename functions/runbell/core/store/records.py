@@ -293,6 +293,7 @@ class Action(Row, total=False, closed=True):
     list: str
     result: Blob
     secret: bool  # The result holds a connection's value, so only jobs see it.
+    shown: Blob  # Such a result, less that value.
     awaited: bool  # A plain function returned an awaitable, so later callers await the result too.
     waiters: set[str]  # The runs that are escalated until it is settled.
     settled_by: str
