@@ -250,13 +250,15 @@ def test_a_saved_example_takes_no_action_that_the_replay_will(start, runbell, tm
     assert tried("act: []", "act: [label/*]") == ("", True)
 
 
-def test_saving_reads_the_app_with_its_dotenv(start, runbell, tmp_path):
+def test_saving_finds_the_folder_of_its_own_workspace_with_the_dotenv(start, runbell, tmp_path):
     h = start()
     h.send("s", "e", {})
     h.drain()
-    (tmp_path / "runbell.yaml").write_text(YAML.replace("bucket: drops", "bucket: '${DROPS}'"))
+    other = "---\nworkspace: us\njobs: {j: {handler: 'jobs:job', examples: us}}"
+    (tmp_path / "us").mkdir()
+    (tmp_path / "runbell.yaml").write_text(YAML.replace("bucket: drops", "bucket: '${DROPS}'") + other)
     (tmp_path / ".env").write_text("DROPS=drops")
-    assert "Move it into examples," in runbell(f"runs {h.runs()[0]['id']} --save-example a.yaml").out
+    assert "Move it into examples," in runbell(f"runs {h.runs()[0]['id']} --save-example us/a.yaml").out
 
 
 LEAKY = """

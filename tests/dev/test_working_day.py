@@ -25,7 +25,7 @@ sources:
   drops: {s3: {bucket: acme-drops, prefix: in/, suffix: .csv}}
 jobs:
   look: {handler: "jobs:look", connections: [crm]}
-  read: {handler: "jobs:read", role: "arn:aws:iam::000000000000:role/reader"}
+  read: {handler: "jobs:read", role: "arn:aws:iam::111122223333:role/reader"}
   dun: {handler: "jobs:dun", waits_on: [payments]}
   slow: {handler: "jobs:slow"}
   stamp: {handler: "jobs:stamp"}

@@ -29,7 +29,7 @@ def save_example(out: Output, target: Target, run_id: str | None, file: Path) ->
     except (OSError, ValueError) as error:
         raise Failure(f"Cannot save {file}: {getattr(error, 'strerror', None) or error}.") from None
     notes = ["It holds production data: read it, and take out what is private, before you commit it."]
-    notes += [*stored.notes, *filter(None, [_unseen(job, file)])]
+    notes += [*stored.notes, *filter(None, [_unseen(target.me["workspace"], job, file)])]
     expects = "the same result" if run["status"] == "succeeded" else "the run to succeed"
     out.result({"file": str(file), "run": run["id"], "job": job, "notes": notes})
     out.line(f"Saved {file}, which expects {expects}.")
@@ -52,14 +52,17 @@ def _create(file: Path, content: bytes) -> None:
             raise
 
 
-def _unseen(job: str, file: Path) -> str | None:
+def _unseen(workspace: str, job: str, file: Path) -> str | None:
     """What to do if `runbell test` would not find the file."""
     try:
         with dotenv.applied(path := options.config_path(None)):
             loaded = loader.load(path)
     except (ConfigError, Failure):
         return f"`runbell test` finds it in the folder that the job {job} names as its `examples`."
-    named = [each["jobs"][job]["examples"] for each in loaded.workspaces if job in each["jobs"]]
+    examples = {
+        each["name"]: each["jobs"][job]["examples"] for each in loaded.workspaces if job in each["jobs"]
+    }
+    named = [examples[workspace]] if workspace in examples else examples.values()
     folders, file = [(loaded.folder / each).resolve() for each in named if each], file.resolve()
     if any(map(file.is_relative_to, folders)):
         return None

@@ -21,6 +21,7 @@ from typing import Any
 
 import uvicorn
 from ministack.app import app as every_service
+from ministack.core import responses
 from ministack.services import dynamodb, sqs
 
 Json = dict[str, Any]
@@ -148,6 +149,8 @@ def main() -> None:
     sqs._expire_retained = lambda queue: None  # It reads every message at each receive, to find none.
     sqs._HANDLERS["ReceiveMessage"] = receive
     sqs._HANDLERS["SendMessageBatch"] = _waking(sqs._HANDLERS["SendMessageBatch"])
+    # A job's role names a real account, where ministack would look for the buckets in vain.
+    responses._account_from_sts_session = lambda key: None
     gc.set_threshold(50_000)  # The table is millions of small objects, none of them garbage.
     uvicorn.run(
         app,
