@@ -293,6 +293,9 @@ def test_an_interval_with_data_is_made_and_backfilled_after_a_count(shop, visit,
     press(dialog, "Count")
     expect(dialog).to_contain_text("3 occurrences")
     assert shop.every("/runs?trigger=sweep") == []
+    page.route("**/backfill", lambda route: (route.fetch(), route.abort()), times=1)
+    press(dialog, "Backfill")
+    expect(dialog.get_by_role("alert")).to_contain_text("may have been made")
     press(dialog, "Backfill")
     expect(dialog).to_contain_text("Made 3 of 3 runs")
     done = shop.until(lambda: len(runs := shop.every("/runs?trigger=sweep&status=succeeded")) == 3 and runs)

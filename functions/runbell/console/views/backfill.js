@@ -36,9 +36,11 @@ function confirm(name, body, { matched, refused }) {
     <${Refusals} refused=${refused} />`,
     async () => {
       const made = await backfill(name, body);
+      // What no longer matched has been given its run meanwhile, as by a request whose reply was lost.
+      const total = Math.max(matched, made.matched);
       return () =>
         open(
-          `Made ${number(made.done)} of ${count(made.matched, "run")}`,
+          `Made ${number(made.done + total - made.matched)} of ${count(total, "run")}`,
           html`<${Refusals} refused=${made.refused} /><${Done}><a href=${runsLink({ trigger: name })}>See the runs</a><//>`,
         );
     },
