@@ -289,7 +289,7 @@ def test_an_interval_with_data_is_made_and_backfilled_after_a_count(shop, visit,
     card.get_by_role("link", name="sweep").click()
     expect(page.get_by_role("link", name="See the job's memory")).to_have_attribute("href", "#/jobs/echo")
     press(page, "Backfill")
-    dialog.get_by_label("Since").fill(f"{now - timedelta(hours=5):%Y-%m-%dT%H:%M}")
+    dialog.get_by_label("Since", exact=True).fill(f"{now - timedelta(hours=5):%Y-%m-%dT%H:%M}")
     press(dialog, "Count")
     expect(dialog).to_contain_text("3 occurrences")
     assert shop.every("/runs?trigger=sweep") == []
