@@ -81,7 +81,7 @@ def test_each_command_prints_what_the_page_shows(tmp_path):
 
 def test_only_ids_times_and_spacing_may_differ_from_the_page():
     reader, shown, mine = Reader(), "0123456789abcdef0123", "f" * 20
-    assert reader.sees(f"RUN MADE\n{shown}_t 5s ago\n...", f"RUN    MADE\n{mine}_t  1m2s ago\nmore\n")
+    assert reader.sees(f"RUN MADE\n{shown}_t 5s ago\n...", f"RUN    MADE\n{mine}_t  1s20ms ago\nmore\n")
     assert reader.types(f"runbell runs {shown}_t") == f"runbell runs {mine}_t"
     assert reader.sees(f"{shown}_t dead", f"{mine}_t dead")
     for printed in (f"{'e' * 20}_t dead", f"{mine}_t succeeded", f"{mine}_t dead\nmore", ""):

@@ -17,7 +17,7 @@ _OWN = {
 _TIMES = {
     r"\d{4}-\d\d-\d\dT[\d:.]+Z": r"\S+Z",
     r"\d\d:\d\d:\d\d": r"[\d:]{8}",
-    r"\b(?:\d+[dhms])+\b": r"(?:\d+[dhms])+",
+    r"\b(?:\d+(?:ms|[dhms]))+\b": r"(?:\d+(?:ms|[dhms]))+",
 }
 _VARYING = _OWN | _TIMES
 
