@@ -21,6 +21,7 @@ from tests.faults.promises import stored
 from tests.formats import stored as released
 from tests.support import counting, earlier_release, expire, redeploy
 
+pytestmark = pytest.mark.faults
 COUNT = 8
 
 
@@ -57,7 +58,6 @@ def cost(h, path):
     return calls.total()
 
 
-@pytest.mark.faults
 def test_a_page_of_a_hundred_takes_at_most_twenty_calls(crowd):
     h = crowd(100)
     store(h, [*range(100)] * 3)
@@ -74,7 +74,6 @@ def test_a_page_of_a_hundred_takes_at_most_twenty_calls(crowd):
 @pytest.mark.parametrize(
     ("shape", "matches"), [(crowds.SEVERAL, ("tu", "v", "")), ({"trigger": None}, ("",))]
 )
-@pytest.mark.faults
 def test_sources_cost_no_more_for_what_their_triggers_leave(crowd, shape, matches):
     h = crowd(100, **shape)
     store(h, range(100), matches)
@@ -187,7 +186,6 @@ def _anything(h, chance):
 
 
 @pytest.mark.parametrize("seed", [1, 2])
-@pytest.mark.faults
 def test_whatever_happens_the_pages_say_what_queries_would(crowd, monkeypatch, seed):
     chance = random.Random(seed)
     monkeypatch.setattr(feeds, "FOLD", 10)
@@ -284,7 +282,6 @@ def test_a_run_that_had_ended_is_shown_as_it_now_is(crowd):
         check(h)
 
 
-@pytest.mark.faults
 def test_proposals_are_counted_however_they_are_spread(crowd):
     h = crowd()
     for numbers in ([0, 0], range(6), [1] * 60):
@@ -350,7 +347,6 @@ def test_a_renamed_trigger_and_source_keep_their_history(crowd):
 
 
 @pytest.mark.parametrize("version", [1, 2, 3])
-@pytest.mark.faults
 def test_a_released_table_answers_the_same_from_summaries(version, failures, monkeypatch):
     monkeypatch.setattr(feeds, "FEW", 0)
     table = released.read(released.HERE / f"v{version}.json.gz")

@@ -39,7 +39,7 @@ POOLED = range(3_000_000, 3_000_090)
 """Those from here on are of each kind in turn. Most of their jobs are on runners, and deploys move them."""
 MENDED = range(4_000_000, 4_000_004)
 """Those from here on have a schedule that is backfilled, and memory that is mended."""
-QUICK = [*SEEDS[:3], DURABLE[3], AGENTS[0], POOLED[1]]
+QUICK = [SEEDS[0], SEEDS[2], DURABLE[3], POOLED[1]]
 
 
 def _steps(world, table):

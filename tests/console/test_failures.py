@@ -211,7 +211,7 @@ def test_a_tab_keeps_to_the_workspace_that_it_shows(shop, desk, visit):
 def test_filters_take_what_is_on_screen_and_a_reader_is_told(shop, desk, visit):
     shop.api("POST", f"/triggers/{desk.name}/test")
     [run] = desk.runs()
-    page = visit(f"#/runs?trigger={desk.name}", token=shop.token("onlooker", "read")[0])
+    page = visit(f"#/runs?trigger={desk.name}", token=shop.token("bystander", "read")[0])
     expect(page.get_by_role("main")).to_contain_text("This sign-in is read-only.")
     page.get_by_text("More filters").click()
     page.get_by_label("Reason").fill(causes(page).locator(".badge").inner_text())

@@ -135,8 +135,10 @@ def test_more_filters_follow_the_address(shop, visit):
     page.get_by_label("Event id").fill(run["event_id"])
     page.get_by_label("Since").fill("2020-01-01T00:00")
     press(page, "Apply")
-    expect(page.get_by_role("listitem")).to_have_count(1)
-    expect(page.get_by_role("listitem")).to_contain_text("the one")
+    # The run's row, and below it the event's.
+    expect(page.get_by_role("listitem")).to_contain_text(["the one"] * 2)
+    expect(page.get_by_role("listitem")).to_have_count(2)
+    expect(page.get_by_role("list", name="Events").get_by_role("listitem")).to_have_count(1)
     expect(page.get_by_label("Event id")).to_have_value(run["event_id"])
     page.go_back()
     expect(page.get_by_label("Event id")).to_have_value("")

@@ -11,6 +11,7 @@ from tests.dev.client import eventually
 STEPS = ["webhook", "duplicate", "forgery", "schedule", "crash", "dead-letter", "silence"]
 
 
+@pytest.mark.faults
 def test_it_sees_every_step_and_leaves_no_process(capsys, monkeypatch):
     monkeypatch.setenv("AWS_PROFILE", "not-for-the-demo")
     workers, leave = [], Stack.__exit__

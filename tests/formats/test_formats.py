@@ -28,10 +28,11 @@ def holds(now, then):
     return now == then
 
 
-def since(first):
-    """Each format that has such a sample. Only today's is tried by `make test`."""
-    earlier = (pytest.param(n, marks=pytest.mark.faults) for n in range(first, FORMAT))
-    return pytest.mark.parametrize("version", [*earlier, FORMAT])
+def since(first, *, quick=False):
+    """Each format that has such a sample. If it is `quick`, today's is tried by `make test` too."""
+    versions = range(first, FORMAT + 1)
+    marks = {n: () if quick and n == FORMAT else pytest.mark.faults for n in versions}
+    return pytest.mark.parametrize("version", [pytest.param(n, marks=marks[n]) for n in versions])
 
 
 def changed_answers(h, table):
@@ -39,7 +40,7 @@ def changed_answers(h, table):
     return [path for path, then in table["answers"].items() if not holds(answers[path], then)]
 
 
-@since(1)
+@since(1, quick=True)
 def test_a_stored_table_opens_and_its_work_goes_on(version, failures):
     table = stored.read(stored.HERE / f"v{version}.json.gz")
     with Harness(stored.APP, now=table["now"], secrets=stored.SECRETS) as h:

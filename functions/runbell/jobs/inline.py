@@ -37,7 +37,7 @@ def make(
     mark, forks = strays.new_mark(), multiprocessing.active_children()
     to_engine = link.Link(lambda request: _carried(link.answer(operations, _carried(request))))
     debugger = debugging.Debugger(partial(_output, log), log.redact)
-    with _lending(own, {**env, strays.VARIABLE: mark}, debugger) as imported:
+    with lending(own, {**env, strays.VARIABLE: mark}, debugger) as imported:
         try:
             ending: Ending = _carried(orders.obey(_carried(order), to_engine, imported, debugger.on_error))
             debugger.look_back()
@@ -56,7 +56,7 @@ def _carried(message: Any) -> Any:
 
 
 @contextmanager
-def _lending(
+def lending(
     own: Changes, env: Mapping[str, str], debugger: debugging.Debugger
 ) -> Iterator[Callable[[], None]]:
     """Yields what to call once its modules are imported. What they did stays, as all jobs share them."""
