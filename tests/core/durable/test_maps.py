@@ -1,5 +1,6 @@
 from collections import Counter
 from decimal import Decimal
+from unittest.mock import patch
 
 import pytest
 
@@ -474,3 +475,21 @@ def test_a_schedule_works_through_more_customers_than_the_chains_cap_and_sums_up
         [["billed: 2970", "of: 55"]],
         [],
     )
+
+
+@pytest.mark.on_lambda("it hands the worker its messages one at a time")
+def test_a_map_that_is_cancelled_after_its_worker_failed_to_join_it_can_be_replayed(app, failures):
+    yaml = "sources: {s: {}, q: {queue: {}}}\njobs: {j: {handler: 'jobs:job'}}\n"
+    yaml += "triggers: {t: {source: s, job: j}}"
+    h = app(yaml, "def job(run):\n    return [each.reason for each in run.map('all', 'q', [1, 2])]")
+    h.send("s", "go")
+    with patch.object(joins, "_join", side_effect=OSError("cut off")):
+        h.deliver("runs"), h.deliver("runs")
+    assert failures
+    failures.clear()
+    first = h.runs()[0]["id"]
+    assert h.api("POST", f"/v1/runs/{first}/cancel").status == 200
+    h.drain()
+    h.api("POST", f"/v1/runs/{first}/replay")
+    h.advance("30s")
+    assert h.runs()[-1]["result"] == ["no_run"] * 2

@@ -80,9 +80,14 @@ def record(engine: Engine, item: Map, number: int, outcome: Case) -> None:
     added = {"ended": own} | ({"succeeded": own} if outcome["status"] == "succeeded" else {})
     tally = engine.table.write(Update(part_key(item, "tally", item["sk"], batch), add=added))
     if len(tally["ended"]) == len(numbers(item["total"], batch)):
-        item = engine.table.write(Update(key_of(item), add={"complete": {str(batch)}}, when=EXISTS))
-        if len(item["complete"]) == len(batches(item["total"])):
-            _join(engine, item)
+        complete(engine, item, batch)
+
+
+def complete(engine: Engine, item: Map, batch: int) -> None:
+    """For a batch whose cases have all been counted. Safe to repeat."""
+    item = engine.table.write(Update(key_of(item), add={"complete": {str(batch)}}, when=EXISTS))
+    if len(item["complete"]) == len(batches(item["total"])):
+        _join(engine, item)
 
 
 def _join(engine: Engine, item: Map) -> None:

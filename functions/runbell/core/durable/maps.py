@@ -220,7 +220,10 @@ def _close(engine: Engine, item: Map, batch: int) -> None:
         for n, each in ended.items()
         if str(n % joins.BATCH) in tally.get("ended", ()) and each["status"] != "cancelled"
     }
-    engine.each(close, (number for number in joins.numbers(item["total"], batch) if number not in counted))
+    if left := [number for number in joins.numbers(item["total"], batch) if number not in counted]:
+        engine.each(close, left)
+    else:  # The worker that counted the last may have died, and a closing map is not handed out again.
+        joins.complete(engine, item, batch)
 
 
 def _own_run(engine: Engine, item: Map, number: int, earlier: Case) -> Run | None:
