@@ -71,18 +71,15 @@ def list_sources(out: Output, target: Target, limit: options.Limit = 0) -> None:
 
 
 def _trouble(source: Item) -> str:
-    """An earlier release's API has only the first count."""
     counts = (
         ("rejections", "refusal", "refusals"),
         ("bad_items", "bad item", "bad items"),
         ("failed_passes", "failed pass", "failed passes"),
         ("never_arrived", "finding of missing items", "findings of missing items"),
     )
-    least = "at least " if source.get("at_least") else ""
-    said = [
-        f"{least}{n} {one if n == 1 else many}" for field, one, many in counts if (n := source.get(field))
-    ]
-    return ", ".join(["failing", *said] if source.get("failing") else said)
+    least = "at least " if source["at_least"] else ""
+    said = [f"{least}{n} {one if n == 1 else many}" for field, one, many in counts if (n := source[field])]
+    return ", ".join(["failing", *said] if source["failing"] else said)
 
 
 def _last_event(source: Item) -> str:

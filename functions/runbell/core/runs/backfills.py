@@ -6,7 +6,7 @@ An occurrence that falls due meanwhile takes that key too, ahead of them. `opera
 from runbell.core.runs import slots
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.moves import Move
-from runbell.core.store import keys, places, run_items, states
+from runbell.core.store import keys, places, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.keys import GateId
 from runbell.core.store.records import Run, Trigger
@@ -51,7 +51,7 @@ def overlap(facts: Facts) -> Move | None:
     if "backfill" not in facts.run or facts.started or "last_real" not in facts.trigger_item:
         return None
     last = run_items.find(facts.engine, facts.workspace, facts.trigger_item["last_real"])
-    if not last or "takes_turns" in last or (last["status"] in states.ENDED and "holds" not in last):
+    if not last or "takes_turns" in last or not run_items.is_unended(last):
         return None
     wait = min(max((facts.now - facts.run["created_at"]) // 10, 5 * SECOND), 5 * MINUTE)
     changes: Run = {"note": f"run {last['sk']} has not ended"}

@@ -8,7 +8,7 @@ from typing import Self
 
 from runbell.aws.writes import ABSENT, EXISTS, ConditionCheck, Key, Update, Write, key_of
 from runbell.core.intake import events
-from runbell.core.store import blobs, keys, run_items, states
+from runbell.core.store import blobs, keys, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Event, Run
 
@@ -78,9 +78,8 @@ class Family:
         ]
 
     def unended(self) -> Run | None:
-        """One that is cancelled as it runs has not ended until its code has stopped."""
         every = (*self.runs, *self.beside, *(self.leader.runs if self.leader else ()))
-        return next((each for each in every if each["status"] not in states.ENDED or "holds" in each), None)
+        return next(filter(run_items.is_unended, every), None)
 
     def since(self, run: Run) -> list[Run]:
         """The run as it was read here, then those that were made after it."""

@@ -9,7 +9,7 @@ from runbell.aws.writes import ABSENT, Key, Put, Update, key_of
 from runbell.config.compiled import Timing, TriggerDefinition
 from runbell.core.intake import events
 from runbell.core.runs import backfills, facts, moves
-from runbell.core.store import catalog, due, keys, names, run_items, states
+from runbell.core.store import catalog, due, keys, names, run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Event, Run, Trigger
 from runbell.parsing import bodies, cron, intervals
@@ -86,7 +86,7 @@ def on_due(engine: Engine, item: Trigger) -> None:
                 previous = [moves.move(engine, previous[0], missing(trigger))]
             except ConditionFailed:
                 return due.set_timer(engine, at, now)
-        if previous and (previous[0]["status"] not in states.ENDED or "holds" in previous[0]):
+        if previous and run_items.is_unended(previous[0]):
             note = f"run {item['last_real']} had not ended"
             occurrence(latest, {"reason": "overlap", "note": note, "related": item["last_real"]})
         else:

@@ -109,6 +109,11 @@ def is_under_way(run: Run) -> bool:
     return run["status"] == "running" or (run["status"] == "cancelled" and "holds" in run)
 
 
+def is_unended(run: Run) -> bool:
+    """One that is cancelled as it runs has not ended until its code has stopped."""
+    return run["status"] not in states.ENDED or "holds" in run
+
+
 def is_occurrence(run: Run) -> bool:
     return "scheduled_for" in run and not is_after_the_fact(run)
 
