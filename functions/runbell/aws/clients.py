@@ -3,8 +3,9 @@
 import threading
 from typing import Any
 
-import botocore.session
+from botocore import handlers
 from botocore.config import Config
+from botocore.session import Session
 
 _DEFAULTS = Config(
     retries={"mode": "standard", "total_max_attempts": 4},
@@ -17,11 +18,16 @@ _DEFAULTS = Config(
 )
 PATIENCE = 5
 """Seconds past an attempt's timeout for which its slow calls wait, so that its own timeout comes first."""
+ON_COLD_START = ("dynamodb", "sqs", "ssm")
+"""The services that a first webhook calls."""
 
 
 class Clients:
     def __init__(self, **options: str) -> None:
-        self.session = botocore.session.get_session()
+        # Nearly all of botocore's handlers are for other services, and each is slow to register and to copy.
+        self.session = Session(include_builtin_handlers=False)
+        self._register(for_cold_start=True)
+        self._has_every_handler = False
         self._options = options
         self._made: dict[Any, Any] = {}
         self._lock = threading.Lock()
@@ -34,6 +40,9 @@ class Clients:
     def make(self, service: str, at: dict[str, str] | None = None, **config: Any) -> Any:
         """A client of the caller's own. `at` may hold another `region_name` or `endpoint_url`."""
         with self._lock:  # Clients are safe to share between threads, but a session is not.
+            if service not in ON_COLD_START and not self._has_every_handler:
+                self._register(for_cold_start=False)
+                self._has_every_handler = True
             merged = _DEFAULTS.merge(Config(**config)) if config else _DEFAULTS
             return self.session.create_client(service, config=merged, **self._options | (at or {}))
 
@@ -43,6 +52,17 @@ class Clients:
             once = {"mode": "standard", "total_max_attempts": 1}
             self._made[key] = self.make(service, at, retries=once, read_timeout=timeout + PATIENCE, **config)
         return self._made[key]
+
+    def _register(self, for_cold_start: bool) -> None:
+        events = self.session.get_component("event_emitter")
+        places = {
+            handlers.REGISTER_FIRST: events.register_first,
+            handlers.REGISTER_LAST: events.register_last,
+        }
+        for event, handler, *place in handlers.BUILTIN_HANDLERS:
+            service = next((part for part in event.split(".")[1:] if part != "*"), None)
+            if (service is None or service in ON_COLD_START) == for_cold_start:
+                (places[place[0]] if place else events.register)(event, handler)
 
 
 def error_code(error: Exception) -> str:

@@ -1,4 +1,7 @@
-"""DynamoDB's wire format: values, and the four kinds of write."""
+"""DynamoDB's wire format: values, and the four kinds of write.
+
+Writes have no `==` and no repr, as each method that a dataclass generates is compiled in every cold start.
+"""
 
 import base64
 import re
@@ -103,8 +106,10 @@ class Expressions:
         return {part: each for part, each in found.items() if each}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Write:
+    """A request about one item, and the conditions that the item must meet."""
+
     key: Key
     _: KW_ONLY
     expect: Mapping[str, Any] = field(default_factory=dict)
@@ -146,16 +151,20 @@ class Delete(Write):
     pass
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Put(Write):
+    """Stores a whole item, in place of any that has its key."""
+
     item: Mapping[str, Any]
 
     def _body(self, terms: Expressions, stamp: Wire) -> Wire:
         return {"Item": encode_item({"v": MARKED, **self.item, **self.key._asdict(), "w": stamp["w"]})}
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Update(Write):
+    """Changes some attributes, and makes the item if there is none."""
+
     set: Mapping[str, Any] = field(default_factory=dict)
     """None removes the attribute."""
     _: KW_ONLY

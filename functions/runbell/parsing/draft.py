@@ -18,8 +18,10 @@ class Seal(NamedTuple):
     until: int
 
 
-@dataclass(slots=True)
+@dataclass
 class Draft:
+    """What `events.accept` takes."""
+
     type: str
     body: bytes
     """What is stored and what a job reads as `event.body`: the raw bytes, less any secret."""

@@ -1,7 +1,6 @@
 """JMESPath over events. jmespath loads on first use, so that a source with no expr never pays for it."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from itertools import pairwise
 from typing import Any
 
@@ -113,6 +112,8 @@ def _nodes(node: Any, depth: int = 0) -> Iterator[Any]:
 
 
 def _check_call(name: str, given: int) -> None:
+    from difflib import get_close_matches
+
     from jmespath.functions import Functions
 
     table: dict[str, Any] = Functions.FUNCTION_TABLE

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import runbell
+from runbell.aws.clients import ON_COLD_START
 from runbell.config.loader import Config, load
 from runbell.config.problems import ConfigError
 from runbell.parsing import bodies
@@ -23,8 +24,6 @@ from runbell.project.template import granted_actions
 PYTHON = "3.13"
 PLATFORM = "aarch64-manylinux_2_34"  # Amazon Linux 2023
 ENGINE_SERVICES = ("dynamodb", "sqs", "s3", "ssm")
-_ON_COLD_START = ("dynamodb", "sqs", "ssm")
-"""Not S3, for which botocore makes calls of its own."""
 _LOCAL_ONLY = ("cli", "dev", "project", "runner", "testing")
 _LISTED = 20
 
@@ -66,7 +65,8 @@ def build(name: str, target: Path, config_path: Path) -> None:
         _install(target, _locked(), "--constraints", "-", *_EVERYWHERE, *artifact.packages)
         slim.keep_services(data, ENGINE_SERVICES + artifact.services)
         slim.strip_models(data, ENGINE_SERVICES + artifact.services)
-        slim.keep_operations(data, _ON_COLD_START, granted_actions())
+        # Not S3's, for which botocore makes calls of its own.
+        slim.keep_operations(data, ON_COLD_START, granted_actions())
     if name == "Ingest":
         slim.write_amazon_roots(target)
     _copy_runbell(target / "runbell", console=name == "Admin")

@@ -17,8 +17,10 @@ from runbell.providers.signatures import bearer, mac, raw, require_header, requi
 DEFAULT_TYPE = "event"
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Provider:
+    """How one sender signs its requests, and where it puts an event's fields."""
+
     header: str = ""
     """The header that authenticates. Other names for it follow ` | `."""
     prefix: str = ""

@@ -21,7 +21,7 @@ class CloudEvents(Bearer):
         if request.method != "OPTIONS" or not re.fullmatch(r"[!-~]{1,255}", origin):
             return None
         reply = plain()
-        reply.headers |= {"allow": "POST", "webhook-allowed-origin": origin, "webhook-allowed-rate": "*"}
+        reply.headers.update({"allow": "POST", "webhook-allowed-origin": origin, "webhook-allowed-rate": "*"})
         return reply
 
     def verify(self, request: Request, secrets: list[str], now: int) -> None:

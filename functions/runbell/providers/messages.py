@@ -1,20 +1,22 @@
 """What goes into a provider, and what comes out."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from runbell.parsing import bodies
 from runbell.parsing.draft import Draft
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False)
 class Request:
+    """It has no repr, as its URL, headers and body may each hold a secret."""
+
     method: str
     url: str
     """The full public URL, with its raw query."""
-    headers: dict[str, str] = field(repr=False)
+    headers: dict[str, str]
     """Names are lower-cased."""
-    body: bytes = field(repr=False)
+    body: bytes
 
     @property
     def content_type(self) -> str:
@@ -48,15 +50,16 @@ class Mismatch(Rejected):
         super().__init__(401, "not_authentic", message)
 
 
-@dataclass(slots=True)
-class Reply:
+class Reply(NamedTuple):
     status: int
     headers: dict[str, str]
     body: str
 
 
-@dataclass(slots=True)
+@dataclass
 class Receipt:
+    """What a provider made of a request."""
+
     drafts: list[Draft] = field(default_factory=list)
     reply: Reply | None = None
     """Sent once the drafts are stored. None means the standard JSON answer."""

@@ -8,10 +8,10 @@ from __future__ import annotations
 import base64
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any, Final
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import (
@@ -59,8 +59,7 @@ _AS_DRAFTED: Final = (
 )  # fmt: skip
 
 
-@dataclass(frozen=True)
-class Accepted:
+class Accepted(NamedTuple):
     id: str
     status: str
     runs: Sequence[Key] = ()

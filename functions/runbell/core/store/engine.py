@@ -17,6 +17,7 @@ from runbell.parsing.times import SECOND
 
 T = TypeVar("T")
 R = TypeVar("R")
+_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN")
 
 
 def _wall_clock() -> int:
@@ -27,8 +28,10 @@ def _sleep(duration: int) -> None:
     time.sleep(duration / SECOND)
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Engine:
+    """It has no repr, as its cache holds secrets."""
+
     settings: Mapping[str, str]
     """The `RUNBELL_*` variables."""
     clients: Clients = field(default_factory=Clients)
@@ -103,7 +106,10 @@ def current() -> Engine:
     """The engine of this process, kept between invocations."""
     global _current
     if _current is None:
-        _current = Engine({name: value for name, value in os.environ.items() if name.startswith("RUNBELL_")})
+        settings = {name: value for name, value in os.environ.items() if name.startswith("RUNBELL_")}
+        # Given Lambda's keys, botocore does not set up its other sources of them, each with a TLS context.
+        keys = {name.lower(): os.environ[name] for name in _KEYS if name in os.environ}
+        _current = Engine(settings, Clients(**keys))
     return _current
 
 

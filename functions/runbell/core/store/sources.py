@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from runbell.aws.writes import Key, Put
 from runbell.core.store import catalog, keys, names, places
@@ -19,8 +18,7 @@ if TYPE_CHECKING:
 MAX_AGE = 5 * SECOND
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(NamedTuple):
     workspace: str
     name: str
     """Its identity. People know it as `shown`."""
