@@ -280,5 +280,5 @@ def test_the_manual_s_walk_from_an_alert_to_a_replay(stack, tmp_path):
     h.advance("2m")
     assert states(h) == ["dead:error", "succeeded"]
     assert [each["NewStateValue"] for each in h.alerts()] == ["ALARM", "OK"]
-    for line in re.search(r"## Run one job\n\n```sh\n(.*?)```", MANUAL, re.S)[1].splitlines():
+    for line in re.search(r"## Run one job\n.*?```sh\n(.*?)```", MANUAL, re.S)[1].splitlines():
         assert "succeeded" in apart(line).stdout
