@@ -370,3 +370,31 @@ def test_a_rename_that_is_said_a_deploy_late_is_refused_with_the_way_to_make_it(
 def test_a_half_made_rename_is_told_its_fix(app, swaps, problem):
     with pytest.raises(ConfigError, match=problem):
         redeploy(app(config()), *swaps)
+
+
+def test_a_source_that_runs_only_wait_on_is_not_dropped_for_another(app):
+    yaml = config(job="waits_on: [paid]").replace("sources:\n", "sources:\n  paid: {}\n")
+    h = app(yaml, "def job(run):\n    run.wait('w', 'paid', entity=1, timeout='1h')")
+    send(h, 1)
+    h.drain()
+    with pytest.raises(Conflict, match=r"have not ended.*`renamed_from: paid`"):
+        redeploy(h, "paid", "settled")
+    h.api("POST", "/v1/runs/cancel", {"status": "waiting"})
+    redeploy(h, "paid", "settled")
+
+
+@pytest.mark.parametrize(
+    ("swaps", "problem"),
+    [
+        (("  spare: {}", "  spare: {queue: {}}"), "the queue 'spare' already has a consumer"),
+        (("jobs:\n", "monitors: {b: {every: 1h, secret: k}}\njobs:\n"), "the monitor 'b' .* share its alert"),
+    ],
+)
+def test_a_deploy_cannot_make_what_the_api_would_have_refused(app, swaps, problem):
+    h = app(config().replace("sources:\n", "sources:\n  spare: {}\n"))
+    for name in "ab":
+        h.api("POST", "/v1/triggers", {"name": name, "source": "spare", "job": "j"})
+    with pytest.raises(Conflict, match=problem):
+        redeploy(h, *swaps)
+    h.api("DELETE", "/v1/triggers/b")
+    redeploy(h, *swaps)

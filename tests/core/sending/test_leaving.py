@@ -87,3 +87,17 @@ def test_an_escalation_to_what_is_no_address_fails_and_keeps_its_words(app, to):
     (run,) = h.runs()
     assert run["status"] == "dead"
     assert f"(over the limit): {to!r} is neither an email address nor slack:SECRET" in run["error"]
+
+
+@each_way
+def test_a_trigger_from_the_api_follows_its_job_s_owner_unless_it_names_one(app, old):
+    h = app(
+        config("types: none", top=f"owner: {old}"), "def job(run):\n    run.escalate('?')", secrets=SECRETS
+    )
+    for name, owner in (("follows", None), ("names", "ann@example.com")):
+        h.api("POST", "/v1/triggers", {"name": name, "source": "s", "job": "j", "owner": owner})
+    redeploy(h, old, "slack:new")
+    send(h, 1)
+    h.advance("1m")
+    owners = {each["subject"]: each["owner"] for each in h.alerts()}
+    assert (owners, h.messages(old)) == ({"follows": "slack:new", "names": "ann@example.com"}, [])

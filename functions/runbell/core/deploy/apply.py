@@ -1,6 +1,7 @@
 """Applies `runbell.yaml`: creates, changes and archives what the file owns. It is safe to repeat."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Final
@@ -81,7 +82,9 @@ def _apply(engine: Engine, plan: renames.Plan) -> None:
     if adding := sorted(workspace["sources"].keys() - plan.live("source").keys()):
         engine.table.write(Update(own, {"adding": [*plan.item.get("adding", ()), *adding]}))
     for identity, problem in safeguards.api_conflicts(plan):  # Only going back gets this far with any.
-        pauses.stop(engine, name, identity, catalog.definition(stored["trigger"][identity])["owner"], problem)
+        pauses.stop(
+            engine, name, identity, plan.following_its_job(stored["trigger"][identity])["owner"], problem
+        )
     names.write(engine, plan.item, plan.after)
     waits_on.start(engine, plan)
     engine.each(
@@ -95,7 +98,7 @@ def _apply(engine: Engine, plan: renames.Plan) -> None:
         workspace["triggers"].values(),
     )
     _route(engine, plan)
-    engine.each(partial(_reroute, engine, plan), plan.live("trigger").values())
+    engine.each(partial(_follow_job, engine, plan), plan.live("trigger").values())
     engine.each(lambda source: _save_source(engine, plan, source), workspace["sources"].values())
     engine.each(lambda each: triggers.archive(engine, each, by=_FILE), plan.dropped("trigger").values())
     passes.keep(engine, workspace)
@@ -136,14 +139,15 @@ def _route(engine: Engine, plan: renames.Plan) -> None:
     engine.each(change, filter(None, routes))
 
 
-def _reroute(engine: Engine, plan: renames.Plan, stored: Trigger) -> None:
-    """The route of a trigger that was made through the API has its job's key and pool, which may change."""
-    trigger, workspace = catalog.definition(stored), plan.wanted["name"]
-    if (
-        stored["managed_by"] == "api"
-        and trigger["source"]
-        and (job := plan.wanted["jobs"].get(trigger["job"]))
-    ):
+def _follow_job(engine: Engine, plan: renames.Plan, stored: Trigger) -> None:
+    """A trigger made through the API has its job's owner, and in its route the job's key and pool."""
+    if stored["managed_by"] != "api":
+        return
+    trigger, workspace = plan.following_its_job(stored), plan.wanted["name"]
+    if trigger["owner"] != catalog.definition(stored)["owner"]:
+        with suppress(Conflict):  # Whoever changed it meanwhile compiled it afresh.
+            triggers.save(engine, workspace, trigger, stored, "api", by=_FILE)
+    elif trigger["source"] and (job := plan.wanted["jobs"].get(trigger["job"])):
         before = plan.stored["job"].get(trigger["job"])
         versions = [job, *([catalog.definition(before)] if before else [])]
         if any(each["runner"] or places.ordering(trigger, each) for each in versions):

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from runbell.config.compiled import WorkspaceDefinition
+from runbell.config.compiled import TriggerDefinition, WorkspaceDefinition
 from runbell.core.store import catalog, keys, names, sources
 from runbell.core.store.engine import Engine
 from runbell.core.store.names import Names
-from runbell.core.store.records import Workspace
+from runbell.core.store.records import Trigger, Workspace
 
 KINDS: tuple[names.Kind, ...] = ("job", "trigger", "source")
 
@@ -39,6 +39,12 @@ class Plan:
     def dropped(self, kind: names.Kind) -> dict[str, Any]:
         gone = {id: each for id, each in self.live(kind).items() if id not in self.entries(kind)}
         return {id: each for id, each in gone.items() if each.get("managed_by") != "api"}
+
+    def following_its_job(self, stored: Trigger) -> TriggerDefinition:
+        """A trigger that was made through the API, with its job's new owner unless it names its own."""
+        trigger = catalog.definition(stored)
+        job = self.wanted["jobs"].get(trigger["job"])
+        return trigger | {"owner": job["owner"]} if job and not trigger["written"].get("owner") else trigger
 
 
 def plan(engine: Engine, workspace: WorkspaceDefinition, began: str) -> Plan:

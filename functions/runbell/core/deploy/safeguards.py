@@ -25,6 +25,13 @@ def problems(engine: Engine, plan: Plan) -> Iterator[str]:
     yield from _too_long(engine, plan)
     for monitor in plan.wanted["monitors"].keys() & plan.after.called["trigger"].keys():
         yield f"the monitor {monitor!r} has a trigger's first name, and would share its alert. Use another"
+    monitored = catalog.definition(plan.item)["monitors"] if "definition" in plan.item else ()
+    for name, item in plan.live("trigger").items():
+        if item["managed_by"] == "api" and name in plan.wanted["monitors"] and name not in monitored:
+            yield (
+                f"the monitor {name!r} has the name of a trigger that was made through the API, "
+                "and would share its alert. Use another"
+            )
     for kind in KINDS:
         live = plan.live(kind)
         added = [id for id in plan.entries(kind) if id not in live]
@@ -63,6 +70,10 @@ def api_conflicts(plan: Plan) -> Iterator[tuple[str, str]]:
     wanted = plan.wanted
     queues = {name for name, source in wanted["sources"].items() if source["kind"] == "queue"}
     consumed = {trigger["source"] for trigger in wanted["triggers"].values()} & queues
+    stored = plan.stored["source"]
+    becoming = {
+        name for name in queues & stored.keys() if catalog.definition(stored[name])["kind"] != "queue"
+    }
     jobs, senders = plan.dropped("job"), plan.dropped("source")
     item: Trigger
     for identity, item in plan.live("trigger").items():
@@ -79,8 +90,9 @@ def api_conflicts(plan: Plan) -> Iterator[tuple[str, str]]:
             name = plan.before.shown(kind, job if job in jobs else source)
             yield identity, f"{it}, and its {kind} {name!r} is dropped with no `renamed_from: {name}`"
         elif item["status"] == "active":
-            for key, address in addresses_outside(catalog.definition(item), wanted["people"])[:1]:
+            for key, address in addresses_outside(plan.following_its_job(item), wanted["people"])[:1]:
                 yield identity, f"{it}, and the file no longer names {address}, which is in its `{key}`"
+        consumed |= {source} & becoming
 
 
 def _state(
@@ -102,14 +114,19 @@ def _state(
         at = item.get("fired_at") or item.get("next_at", due.NEVER)  # One that is due fires as it is dropped.
         if at <= engine.now() and any(plan.wanted["triggers"][each]["at"] == at for each in added):
             return "has already fired at that time"
-    every = plan.stored["trigger"].items()
-    own = (
-        [identity]
-        if kind == "trigger"
-        else [id for id, each in every if catalog.definition(each)[kind] == identity]
-    )
+    own = _triggers_of(plan, kind, identity)
     is_busy = any(each in busy or _has_waiting_runs(engine, workspace, each) for each in own)
     return "has runs that have not ended" if is_busy else None
+
+
+def _triggers_of(plan: Plan, kind: names.Kind, identity: str) -> list[str]:
+    """A source's include those whose job `waits_on` it, as their runs would wait for its events in vain."""
+    if kind == "trigger":
+        return [identity]
+    jobs = plan.stored["job"].items() if kind == "source" else ()
+    waiting = {id for id, each in jobs if identity in catalog.definition(each)["waits_on"]}
+    every = {id: catalog.definition(each) for id, each in plan.stored["trigger"].items()}
+    return [id for id, each in every.items() if each[kind] == identity or each["job"] in waiting]
 
 
 def _is_cooling(engine: Engine, trigger: Trigger) -> bool:
