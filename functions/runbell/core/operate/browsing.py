@@ -1,7 +1,7 @@
 """Pages of events, cases and triggers, newest first. Like `listing`, each reads a bounded amount."""
 
 import heapq
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
 from operator import itemgetter
@@ -30,6 +30,12 @@ class Span:
         return max(limit // max(len(self.sources), 1), 10) + 2
 
 
+def newest_first(engine: Engine, streams: Iterable[Iterator[Event]]) -> Iterator[Event]:
+    """Merges streams that are each newest first. Their first reads go side by side."""
+    begun = engine.each(lambda stream: chain(list(islice(stream, 1)), stream), streams)
+    return iter(heapq.merge(*begun, key=itemgetter("sk"), reverse=True))
+
+
 def stored_events(engine: Engine, workspace: str, span: Span, limit: int) -> Page[Event]:
     (low, high), now = keys.between(span.since, span.until, span.cursor), engine.now()
     size = span.share(limit)
@@ -37,8 +43,7 @@ def stored_events(engine: Engine, workspace: str, span: Span, limit: int) -> Pag
         engine.table.query(events.stream(workspace, name), low=low, high=high, reverse=True, page=size)
         for name in span.sources
     ]
-    begun = engine.each(lambda stream: chain(list(islice(stream, 1)), stream), streams)  # Side by side.
-    newest = heapq.merge(*begun, key=itemgetter("sk"), reverse=True)
+    newest = newest_first(engine, streams)
     return paging.page(newest, lambda batch: (e for e in batch if not events.is_expired(e, now)), limit, high)
 
 
@@ -87,7 +92,11 @@ def _cases_by_run(
 ) -> Page[Item]:
     """Runs are indexed by status, so ten dead cases are found without reading a million that succeeded."""
     every = engine.table.query(keys.partition(workspace, "trigger"))
-    consumers = [each["sk"] for each in every if catalog.definition(each)["source"] == queue]
+    consumers = [
+        each["sk"]
+        for each in every
+        if queue in (catalog.definition(each)["source"], *each.get("former_sources", ()))
+    ]
     filters = _OfQueue(trigger=consumers[0] if len(consumers) == 1 else None, status=status, queue=queue)
     runs, following = listing.runs(engine, workspace, filters, limit, cursor)
     stored = engine.table.get_many(events.key(workspace, run["event"]) for run in runs)

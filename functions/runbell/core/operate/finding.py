@@ -1,12 +1,11 @@
 """Finds stored events by their id or their entity. Like any page, each reads a bounded amount."""
 
-import heapq
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, islice
+from itertools import groupby, islice
 from operator import itemgetter
 
 from runbell.core.intake import events
-from runbell.core.operate.browsing import Span
+from runbell.core.operate.browsing import Span, newest_first
 from runbell.core.store import catalog, due, keys, paging
 from runbell.core.store.engine import Engine
 from runbell.core.store.paging import Page
@@ -36,8 +35,7 @@ def page(
         stored = (each if "type" in each else whole.get(events.key(workspace, each["sk"])) for each in batch)
         return filter(is_wanted, filter(None, stored))
 
-    begun = engine.each(lambda stream: chain(list(islice(stream, 1)), stream), streams)  # Side by side.
-    merged = heapq.merge(*begun, key=itemgetter("sk"), reverse=True)
+    merged = newest_first(engine, streams)
     once = (next(same) for reference, same in groupby(merged, itemgetter("sk")) if reference >= search.low)
     return paging.page(once, lambda batch: load(list(filter(search.covers, batch))), limit, search.high)
 

@@ -1,9 +1,7 @@
 """The latest events of many sources, from their summaries."""
 
-import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
-from operator import itemgetter
+from itertools import islice
 
 from runbell.core.intake import events
 from runbell.core.operate import browsing
@@ -99,8 +97,7 @@ class _Streams:
             stored = (self._read[each["sk"]] for each in batch if each["sk"] in self._read)
             return (each for each in stored if not events.is_expired(each, now))
 
-        begun = engine.each(lambda each: chain(list(islice(each, 1)), each), map(stream, span.sources))
-        found = paging.page(heapq.merge(*begun, key=itemgetter("sk"), reverse=True), load, limit, high)
+        found = paging.page(browsing.newest_first(engine, map(stream, span.sources)), load, limit, high)
         self._summaries.store()
         return found
 
