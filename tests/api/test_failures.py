@@ -47,6 +47,10 @@ def test_a_cause_is_listed_replayed_and_dismissed_alone(api, h):
     assert [(run["error"][-1], run["cause"]) for run in listed] == [("3", busy["id"]), ("1", busy["id"])]
     assert bad["id"] == "dead-fc142cb5ad73", "an id outlasts releases, as people keep links and scripts"
     assert api.post("/runs/replay", {"cause": busy["id"]})["done"] == 2
+    offered = [
+        api.get(f"/runs?{each}").get("in_bulk") for each in (f"cause={bad['id']}", "status=queued", "")
+    ]
+    assert offered == [["replay", "dismiss"], ["cancel"], None]
     assert list(left(api).values()) == [{"replaying": 2}, {"replay": 1}]
     assert api.post("/runs/dismiss", {"cause": bad["id"]})["done"] == 1
     assert list(causes(api)) == [busy["error"]]

@@ -132,6 +132,28 @@ def test_a_case_has_its_cost_and_what_is_left_to_do(api, h):
     assert case() == ("dismissed", None, 500_000)
 
 
+def test_an_action_that_has_been_settled_is_no_longer_left_to_do(start):
+    api = start()
+
+    def left():
+        [event], [case] = api.get("/events")["items"], api.get("/queues/cases/cases")["items"]
+        assert event["outcome"] == case["outcome"]
+        return event["outcome"]["left"]
+
+    api.h.send("cases", "x", {"once": "k"}), api.h.drain()
+    assert left() == "settle its action"
+    replay = api.post(f"/runs/{api.h.runs()[0]['id']}/replay", None, 201)["id"]
+    api.post("/jobs/work/actions/k/settle", {"happened": True})
+    api.post(f"/runs/{replay}/cancel")
+    assert left() == "replay or dismiss it"
+
+
+def test_a_dead_case_is_listed_after_its_trigger_has_left_the_queue(api, h):
+    h.send("rows", "row", {"fail": "rows"}), h.drain()
+    redeploy(h, "  rows: {source: rows,", "  rows: {source: hook, job: work}\n  heir: {source: rows,")
+    assert [each["status"] for each in api.all("/queues/rows/cases?status=dead")] == ["dead"]
+
+
 def test_a_flood_of_refusals_is_at_least_so_many_and_a_failed_pass_is_no_refusal(api, h):
     def counts():
         fields = ("rejections", "at_least", "failed_passes", "failing")

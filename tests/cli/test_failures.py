@@ -36,6 +36,14 @@ def test_causes_add_up_over_pages_and_each_is_acted_on_alone(stack, runbell, mon
     assert re.search(r"3 failures in 1 group(?s:.*)3 to replay again\n +triggers +u \(3\)", said)
 
 
+def test_what_a_slow_batch_did_not_reach_is_sent_again(stack, runbell, monkeypatch):
+    monkeypatch.setattr(bulk, "_PATIENCE", 0)
+    h = stack(config("retry: {attempts: 1}, concurrency: {key: type}"), FAILS, token=True)
+    send(h, *"ab")
+    h.drain()
+    assert "Replayed 2 runs.\n" in runbell("replay --status dead").out
+
+
 @pytest.mark.parametrize("status", [504, 500])
 def test_a_lost_reply_doubles_nothing_and_is_not_miscounted(stack, serve, runbell, monkeypatch, status):
     monkeypatch.setattr(bulk, "BATCH", 2)

@@ -19,6 +19,7 @@ class Tally:
     next: str | None = None
     chosen: int = 0
     left: dict[str, int] = field(default_factory=dict)
+    left_words: dict[str, str] = field(default_factory=dict)
     as_of: str | None = None
     effect: str = ""
     holds: list[str] = field(default_factory=list)
@@ -43,19 +44,20 @@ def on_runs(
     while True:
         plan = target.call("POST", route, query | options | {"dry_run": True}, repeatable=True)
         tally.as_of = tally.as_of or query.get("as_of") or plan["as_of"]
-        step: Item = {"done": 0}
-        if plan["chosen"] and not dry_run:
-            tally.in_doubt = len(plan["chosen"])
-            step = target.call("POST", route, {"chosen": plan["chosen"], **options}, repeatable=True)
-            tally.in_doubt = 0
+        tally.refused = [*tally.refused, *plan.get("refused", ())][:REFUSALS]
+        chosen = None if dry_run else plan["chosen"]
+        while chosen:
+            tally.in_doubt = len(chosen)
+            step = target.call("POST", route, {"chosen": chosen, **options}, repeatable=True)
+            tally.in_doubt, chosen = 0, step.get("rest")
+            tally.done += step["done"]
+            tally.already += step.get("already", 0)
+            tally.refused = [*tally.refused, *step.get("refused", ())][:REFUSALS]
         tally.matched += plan["matched"]
         tally.chosen += len(plan["chosen"])
-        tally.done += step["done"]
-        tally.already += step.get("already", 0)
-        tally.refused = [*tally.refused, *plan.get("refused", ()), *step.get("refused", ())][:REFUSALS]
         tally.left = {name: tally.left.get(name, 0) + count for name, count in plan["left"].items()}
         tally.effect, tally.holds = plan["effect"], [*dict.fromkeys([*tally.holds, *plan.get("holds", ())])]
-        tally.next = plan["next"]
+        tally.left_words, tally.next = plan["left_words"], plan["next"]
         yield
         if not tally.next:
             return

@@ -14,13 +14,6 @@ from runbell.cli.target import Target, path
 
 By = Literal["error", "status", "trigger", "job"]
 MOST = 10_000
-_LEFT = {
-    "replay": "to replay",
-    "replay_again": "to replay again",
-    "settle": "to settle",
-    "replaying": "being replayed",
-    "dismiss": "to dismiss, as the replay was",
-}
 
 
 @dataclass
@@ -31,6 +24,7 @@ class Summary:
     replaced: int = 0
     next: str | None = None
     as_of: str | None = None
+    left_words: dict[str, str] = field(default_factory=dict)
     _groups: dict[object, Item] = field(default_factory=dict)
 
     @property
@@ -55,6 +49,7 @@ def sum_up(target: Target, by: By, query: Item, limit: int, cursor: str | None =
                 summary.read += cause["count"]
                 summary.add(cause["id"], cause)
             summary.replaced += page["replaced"]
+            summary.left_words = page["left_words"]
             summary.next, summary.as_of = page["next"], summary.as_of or page["as_of"]
             yield summary
             if limit and summary.read >= limit:
@@ -86,8 +81,8 @@ def check_names(target: Target, filters: options.RunFilters) -> None:
         raise NotFound(f"there is no job {filters.job!r}")
 
 
-def left_in_words(left: Item) -> str:
-    return ", ".join(f"{left[name]} {said}" for name, said in _LEFT.items() if left.get(name))
+def left_in_words(left: Item, words: dict[str, str]) -> str:
+    return ", ".join(f"{left[name]} {said}" for name, said in words.items() if left.get(name))
 
 
 def settling(target: Target, actions: Iterable[Item]) -> list[str]:
@@ -130,7 +125,8 @@ def show(out: Output, target: Target, filters: options.RunFilters, by: By, limit
         counts: Counter[str] = Counter(group["triggers"])
         triggers = shorten([f"{name} ({count})" for name, count in counts.most_common()])
         made = f"first {when(group['first_at'])}, last {when(group['last_at'])}"
-        said = {"status": state(group), "left": left_in_words(group.get("left", {})), "triggers": triggers}
+        left = left_in_words(group.get("left", {}), summary.left_words)
+        said = {"status": state(group), "left": left, "triggers": triggers}
         out.fields(said | {"made": made, "cause": group.get("id"), "sample": group["sample"]}, 7)
     if groups:
         unsettled = [each for group in groups for each in group.get("unsettled", ())]

@@ -159,9 +159,9 @@ def remarks(verb: str, tally: bulk.Tally) -> Iterator[str]:
     if tally.already:
         yield f"{tally.already} more had just been {PAST[verb]}, {_BY_ANOTHER}."
     others = tally.left | {"replay": 0, "replay_again": 0}
-    if verb == "replay" and (passed := failures.left_in_words(others)):
+    if verb == "replay" and (passed := failures.left_in_words(others, tally.left_words)):
         yield f"Passed over: {passed}."
-    if verb == "dismiss" and (taken := failures.left_in_words(others | {"dismiss": 0})):
+    if verb == "dismiss" and (taken := failures.left_in_words(others | {"dismiss": 0}, tally.left_words)):
         yield f"That includes {taken}."
     yield from tally.holds
 

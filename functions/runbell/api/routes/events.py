@@ -117,14 +117,15 @@ def list_events(call: Call, query: Query[EventQuery]) -> EventPage:
     listeners = fates.Listeners(engine, workspace) if is_search and found else None
     ids = {event["sk"]: events.run_ids(engine, event) for event in found}
     runs = listing.found(engine, workspace, (each for own in ids.values() for each in own))
+    stored = {event: [runs[each] for each in own if each in runs] for event, own in ids.items()}
+    outcomes = fates.Outcome.of_each(engine, stored)
 
     def view(event: records.Event) -> EventWithRuns:
-        own = [runs[each] for each in ids[event["sk"]] if each in runs]
         return EventWithRuns.of(
             engine,
             event,
-            runs=[Run.of(engine, each) for each in own],
-            outcome=fates.Outcome.of(own),
+            runs=[Run.of(engine, each) for each in stored[event["sk"]]],
+            outcome=outcomes.get(event["sk"]),
             no_run=listeners and listeners.without_a_run(event, ids[event["sk"]], runs),
         )
 

@@ -23,6 +23,7 @@ from runbell.core.store.states import Reason, Status
 
 router = Router()
 Cause = Annotated[str, Field(pattern=causes.PATTERN)]
+_LEFT_WORDS = "For each count in `left`, the words to show after it."
 
 
 class RunFilters(Input):
@@ -107,14 +108,21 @@ class Bulk(View):
 
 
 class RunBulk(Bulk):
+    rest: list[str] | None = optional("Those of `chosen` for which there was no time: send them again.")
     chosen: list[str] | None = optional("Of a dry run: the runs that it would take, each as it now is.")
     left: failures.Left | None = optional("Of a dry run: what is left to do of the unresolved runs it read.")
+    left_words: dict[str, str] | None = optional(f"Of a dry run. {_LEFT_WORDS}")
     as_of: Time | None = optional("Of a dry run: when it began.")
     effect: str | None = optional("Of a dry run: what would be done to each run, in words.")
     holds: list[str] | None = optional("Of a replay's dry run: the pauses that it would wait for, in words.")
 
 
+class Runs(Page[Run]):
+    in_bulk: list[bulk.Verb] | None = optional("With a `status` or `cause`: what can be done to them all.")
+
+
 class Failures(Page[failures.FailureCause]):
+    left_words: dict[str, str] = Field(description=_LEFT_WORDS)
     complete: bool = Field(description="If not, each count is of this page's runs alone: add up the pages.")
     replaced: int = Field(description="Runs left out, as a later run of their event is unresolved.")
     as_of: Time = Field(description="Give it to a bulk operation, to leave alone what has failed since.")
@@ -143,8 +151,9 @@ def _run(call: Call, id: str) -> records.Run:
 def _in_bulk(call: Call, verb: bulk.Verb, body: RunBatch, **options: bool) -> RunBulk:
     engine, began = call.engine, call.engine.now()
     if body.chosen is not None:
-        done = bulk.on_chosen(engine, call.workspace, verb, body.marks(), by=call.by, **options)
-        return RunBulk.of(call, done)
+        seen = body.marks()
+        done = bulk.on_chosen(engine, call.workspace, verb, seen, by=call.by, **options)
+        return RunBulk.of(call, done, rest=[f"{id}@{seen[id]}" for id in done.unreached] or None)
     filters = body.filters(call.names)
     plan = bulk.plan(engine, call.workspace, verb, filters, pages.position(call, body.cursor))
     if not body.dry_run:
@@ -152,6 +161,7 @@ def _in_bulk(call: Call, verb: bulk.Verb, body: RunBatch, **options: bool) -> Ru
     counted = bulk.Outcome(len(plan.runs) + len(plan.refused), 0, plan.following, plan.refused)
     chosen = [f"{run['sk']}@{marks.of(run)}" for run in plan.runs]
     said = {"left": failures.Left.of(plan.unresolved), "effect": allowed.in_bulk(verb, filters, **options)}
+    said["left_words"] = failures.LEFT_WORDS
     holds = allowed.holds(engine, plan.runs) if verb == "replay" else None
     return RunBulk.of(call, counted, chosen=chosen, as_of=began, holds=holds or None, **said)
 
@@ -167,17 +177,18 @@ def list_failures(call: Call, query: Query[RunQuery]) -> Failures:
     filters = replace(query.filters(call.names), unresolved=True).implied()
     found, replaced, following = failures.page(call.engine, call.workspace, filters, query.limit, start)
     said = {"complete": not (start or following), "replaced": replaced, "as_of": began}
-    return Failures.build(said, items=found, next=pages.cursor(call, following))
+    return Failures.build(
+        said, items=found, left_words=failures.LEFT_WORDS, next=pages.cursor(call, following)
+    )
 
 
 @router.get("/v1/runs")
-def list_runs(call: Call, query: Query[RunQuery]) -> Page[Run]:
+def list_runs(call: Call, query: Query[RunQuery]) -> Runs:
     """List runs."""
-    start = pages.position(call, query.cursor)
-    found, following = listing.runs(
-        call.engine, call.workspace, query.filters(call.names), query.limit, start
-    )
-    return pages.page(call, found, following, partial(Run.of, call.engine))
+    start, filters = pages.position(call, query.cursor), query.filters(call.names)
+    found, following = listing.runs(call.engine, call.workspace, filters, query.limit, start)
+    page = pages.page(call, found, following, partial(Run.of, call.engine))
+    return Runs.build(vars(page), in_bulk=(found and bulk.verbs(filters)) or None)
 
 
 @router.get("/v1/runs/<id>")

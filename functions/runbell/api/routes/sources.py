@@ -75,6 +75,11 @@ def list_cases(call: Call, name: str, query: Query[CaseQuery]) -> Page[Case]:
     queue = call.source(name)
     if queue.definition["kind"] != "queue":
         raise NotFound(f"the source {name!r} is not a queue")
+    start = pages.position(call, query.cursor)
+    found, following = browsing.cases(
+        call.engine, call.workspace, queue.name, query.status, query.limit, start
+    )
+    outcomes = fates.Outcome.of_each(call.engine, {case["sk"]: case["runs"] for case in found})
 
     def view(case: Item) -> Case:
         event, run = (
@@ -86,14 +91,10 @@ def list_cases(call: Call, name: str, query: Query[CaseQuery]) -> Page[Case]:
             status=run.status if run else None,
             event=event,
             run=run,
-            outcome=fates.Outcome.of(case["runs"]),
+            outcome=outcomes.get(case["sk"]),
             cost_microusd=sum(each.get("cost_microusd", 0) for each in case["runs"]),
         )
 
-    start = pages.position(call, query.cursor)
-    found, following = browsing.cases(
-        call.engine, call.workspace, queue.name, query.status, query.limit, start
-    )
     return pages.page(call, found, following, view)
 
 

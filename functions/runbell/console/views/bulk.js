@@ -7,39 +7,27 @@ import { refresh, useScope } from "../state.js";
 import { html, Icon, Problem, RunLink } from "../ui.js";
 
 const DID = { replay: "replayed", dismiss: "dismissed", cancel: "cancelled" };
-const LEFT = {
-  replay: "to replay",
-  replay_again: "to replay again",
-  settle: "to settle",
-  replaying: "being replayed",
-  dismiss: "to dismiss, as the replay was",
-};
 const REFUSALS = 5;
 
 export const addUp = (one, other) =>
   Object.fromEntries(Object.keys({ ...one, ...other }).map((name) => [name, (one[name] ?? 0) + (other[name] ?? 0)]));
 
 /** The API's counts of what is left to do, in words. */
-export const leftInWords = (left, names = Object.keys(LEFT)) =>
-  names.filter((name) => left[name]).map((name) => `${number(left[name])} ${LEFT[name]}`).join(", ");
-
-export function verbsFor(status) {
-  if (["queued", "running", "waiting"].includes(status)) return ["cancel"];
-  return ["dead", "escalated"].includes(status) ? ["replay", "dismiss"] : ["replay"];
-}
+export const leftInWords = (left, said, names = Object.keys(said)) =>
+  names.filter((name) => left[name]).map((name) => `${number(left[name])} ${said[name]}`).join(", ");
 
 /** A dry run to its end. `batches` name each run as it was counted. */
 async function choose(verb, filters, alive) {
   const plan = { batches: [], total: 0, unable: 0, refused: [], left: {}, holds: [] };
   let cursor = null;
   do {
-    const { chosen, matched, refused = [], left, effect, holds = [], next } = await post(`/runs/${verb}`, { ...filters, cursor, dry_run: true });
+    const { chosen, matched, refused = [], left, left_words, effect, holds = [], next } = await post(`/runs/${verb}`, { ...filters, cursor, dry_run: true });
     if (chosen.length) plan.batches.push(chosen);
     plan.total += chosen.length;
     plan.unable += matched - chosen.length;
     plan.refused.push(...refused);
     plan.left = addUp(plan.left, left);
-    plan.effect = effect;
+    Object.assign(plan, { left_words, effect });
     plan.holds = [...new Set([...plan.holds, ...holds])];
     cursor = next;
   } while (cursor && alive.now);
@@ -70,8 +58,9 @@ function Bulk({ verb, what, filters }) {
     setProgress(sum);
     try {
       while (alive.now && sum.sent < batches.length) {
-        const { matched, done, already = 0, refused = [] } = await post(`/runs/${verb}`, { chosen: batches[sum.sent] });
-        const added = addUp(sum, { sent: 1, seen: matched, done, already });
+        const { matched, done, already = 0, refused = [], rest } = await post(`/runs/${verb}`, { chosen: batches[sum.sent] });
+        if (rest) batches[sum.sent] = rest;
+        const added = addUp(sum, { sent: rest ? 0 : 1, seen: matched, done, already });
         setProgress((sum = { ...added, inDoubt: 0, refused: [...sum.refused, ...refused] }));
       }
     } catch (failure) {
@@ -102,7 +91,7 @@ function Bulk({ verb, what, filters }) {
           html`
           ${total > 0 && html`<p class="soft">${plan.effect}</p>`}
           ${plan.holds.length > 0 && html`<p class="note warn">${plan.holds.join(" ")}</p>`}
-          <${Remarks} verb=${verb} left=${plan.left} /><${Refused} ...${plan} />`
+          <${Remarks} verb=${verb} ...${plan} /><${Refused} ...${plan} />`
     }
     <${Problem} error=${problem && { message: problem }} />
     <div class="row buttons">
@@ -116,8 +105,8 @@ function Bulk({ verb, what, filters }) {
     </div>`;
 }
 
-function Remarks({ verb, left }) {
-  const others = leftInWords(left, verb === "replay" ? ["settle", "replaying", "dismiss"] : ["settle", "replaying"]);
+function Remarks({ verb, left, left_words }) {
+  const others = leftInWords(left, left_words, verb === "replay" ? ["settle", "replaying", "dismiss"] : ["settle", "replaying"]);
   return others && html`<p class="note warn">${verb === "replay" ? "It passes over" : "That includes"} ${others}.</p>`;
 }
 

@@ -15,13 +15,13 @@ async function readPages(filters, pages) {
   const causes = new Map(),
     whole = { replaced: 0, next: null };
   do {
-    const { items, replaced, next, as_of } = await get("/failures", { ...filters, limit: 100, cursor: whole.next });
+    const { items, replaced, next, as_of, left_words } = await get("/failures", { ...filters, limit: 100, cursor: whole.next });
     for (const part of items) {
       const known = causes.get(part.id);
       const sums = known && { count: known.count + part.count, left: addUp(known.left, part.left), triggers: addUp(known.triggers, part.triggers) };
       causes.set(part.id, { ...(known ?? part), ...sums });
     }
-    Object.assign(whole, { replaced: whole.replaced + replaced, next, as_of: whole.as_of ?? as_of });
+    Object.assign(whole, { replaced: whole.replaced + replaced, next, left_words, as_of: whole.as_of ?? as_of });
   } while (whole.next && --pages);
   const items = [...causes.values()].sort((a, b) => b.count - a.count);
   return { ...whole, items, left: items.map(({ left }) => left).reduce(addUp, {}) };
@@ -41,7 +41,7 @@ export function Failures({ filters }) {
     depth.pages += MORE_PAGES;
     refresh();
   }
-  return html`<${Loaded} live=${live}>${({ items, left, replaced, next, as_of }) => {
+  return html`<${Loaded} live=${live}>${({ items, left, left_words, replaced, next, as_of }) => {
     const total = items.reduce((sum, each) => sum + each.count, 0);
     if (!total && !next)
       return replaced
@@ -59,7 +59,7 @@ export function Failures({ filters }) {
           </div>
         </div>
         <ul class="causes">
-          ${items.slice(0, shown).map((each) => html`<${Cause} key=${each.id} cause=${each} filters=${filters} as_of=${as_of} partial=${next} />`)}
+          ${items.slice(0, shown).map((each) => html`<${Cause} key=${each.id} cause=${each} left_words=${left_words} filters=${filters} as_of=${as_of} partial=${next} />`)}
         </ul>
         ${items.length > shown && html`<p><button onClick=${() => setShown(items.length)}>Show ${count(items.length - shown, "rarer cause")}</button></p>`}
         ${
@@ -74,7 +74,7 @@ export function Failures({ filters }) {
   }}<//>`;
 }
 
-function Cause({ cause, filters: given, as_of, partial }) {
+function Cause({ cause, left_words, filters: given, as_of, partial }) {
   const { left } = cause,
     triggers = Object.keys(cause.triggers),
     filters = { ...given, cause: cause.id };
@@ -91,7 +91,7 @@ function Cause({ cause, filters: given, as_of, partial }) {
           <${RunLink} id=${cause.sample}>Latest, <${Ago} time=${cause.last_at} /><//>
           ${(cause.count > 1 || partial) && html`<a href=${runsLink(filters)}>List them</a>`}
         </p>
-        ${left.replay < cause.count && html`<p class="small toned ${left.replaying === cause.count ? "busy" : "warn"}">${leftInWords(left)}</p>`}
+        ${left.replay < cause.count && html`<p class="small toned ${left.replaying === cause.count ? "busy" : "warn"}">${leftInWords(left, left_words)}</p>`}
         ${cause.unsettled.map(
           ({ run, job, key }) => html`
           <div key=${run + key} class="row apart unsettled">

@@ -4,7 +4,7 @@ import { gather, get, path } from "../api.js";
 import { money, sentence, took, words } from "../format.js";
 import { go, useLive } from "../state.js";
 import { Ago, Badge, Empty, EXACT, Field, Header, here, html, Loaded, options, Pager, Tabs } from "../ui.js";
-import { BulkButton, describe, verbsFor } from "./bulk.js";
+import { BulkButton, describe } from "./bulk.js";
 import { EventBehind, said } from "./events.js";
 import { Failures } from "./failures.js";
 
@@ -97,13 +97,13 @@ function Filters({ filters, statuses }) {
 export function RunList({ filters, cursor }) {
   const live = useLive(JSON.stringify([filters, cursor]), () => get("/runs", { ...filters, cursor }));
   const filtered = Object.keys(filters).length > 0;
-  return html`<${Loaded} live=${live}>${({ items, next }) => html`
+  return html`<${Loaded} live=${live}>${({ items, next, in_bulk }) => html`
     ${
       filters.status &&
-      items.length > 0 &&
+      in_bulk &&
       html`
       <div class="row">
-        ${verbsFor(filters.status).map(
+        ${in_bulk.map(
           (verb) => html`
           <${BulkButton} verb=${verb} filters=${{ ...filters, ...(!cursor && { until: items[0].created_at }) }} what=${describe(filters)}>${sentence(verb)} all that match<//>`,
         )}

@@ -11,7 +11,7 @@ from itertools import islice
 from runbell.aws.writes import ABSENT, Key, Put, Update, key_of
 from runbell.config.compiled import TriggerDefinition
 from runbell.core.intake import events
-from runbell.core.operate import operations, replaying
+from runbell.core.operate import bulk, operations, replaying
 from runbell.core.operate.bulk import Outcome
 from runbell.core.runs import backfills, schedules
 from runbell.core.runs.replays import Family
@@ -22,7 +22,6 @@ from runbell.core.store.records import Backfill, Run, Trigger, Workspace
 from runbell.parsing.times import format_time
 
 BATCH = 100
-"""They are made one after another, within a request's 29 s."""
 MOST = 10_000
 _LARGEST_PAGE = 1000
 _EXPIRED = "the record of the occurrence at {} has expired, so it may have succeeded"
@@ -80,14 +79,17 @@ def backfill(
     whole: Workspace = catalog.get(engine, workspace, "workspace", workspace)
     maker = _Maker(engine, workspace, trigger, catalog.definition(whole)["retention"], by)
     wanted = [each for each in _read(engine, item, instants) if each.needs_a_run]
-    done, refused, now = 0, [], engine.now()
-    for each in wanted:
+    done, reached, refused, now = 0, 0, [], engine.now()
+    for each in bulk.in_time(engine, wanted):
+        reached += 1
         try:
             if not forgotten and (doubt := each.doubt(item, catalog.kept_from(whole, now), now)):
                 raise Conflict(f"{doubt.format(format_time(each.instant))}: {_ANYWAY}")
             done += dry_run or maker.make(each)
         except Conflict as conflict:
             refused.append({"id": format_time(each.instant), "message": str(conflict)})
+    if reached < len(wanted):
+        following = str(wanted[reached].instant)
     return Outcome(done + len(refused), 0 if dry_run else done, following, refused)
 
 

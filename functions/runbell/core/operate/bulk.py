@@ -4,10 +4,10 @@ What makes runs goes from older to newer, so that the events of one concurrency 
 they came. The rest goes from newer to older, so that cancelling a run does not start one that is yet to go.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
-from typing import Literal
+from typing import Literal, TypeVar
 
 from runbell.aws.writes import key_of
 from runbell.core.operate import browsing, listing, marks, operations, replaying, todo
@@ -15,8 +15,13 @@ from runbell.core.store import catalog, run_items, sources, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, Refused
 from runbell.core.store.records import Run
+from runbell.parsing.times import SECOND
+
+T = TypeVar("T")
 
 BATCH = 200
+_PATIENCE = 15 * SECOND
+"""For how long a request makes runs in turn. The gateway gives the whole of it 29 s."""
 Verb = Literal["replay", "cancel", "dismiss"]
 _BY_NAME_ONLY = ("dry_run", "debounce")
 """Skips that are replayed only if asked for: the event was a test's, or went to another run."""
@@ -29,6 +34,8 @@ class Outcome:
     following: str | None
     refused: list[dict[str, str]] = field(default_factory=list)
     already: int = 0
+    unreached: list[str] = field(default_factory=list)
+    """The ids of the runs for which there was no time. They are not among those `matched`."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ class _Operation:
     """Asked of a run that has changed since it was chosen."""
 
 
-_OPERATIONS = {
+_OPERATIONS: dict[Verb, _Operation] = {
     "replay": _Operation(
         partial(replaying.replay, in_bulk=True),
         states.ENDED,
@@ -71,6 +78,21 @@ class _Wanted(listing.Filters):
 
     def takes(self, later: Run) -> bool:
         return self.admit(later) and (self.until is None or later["created_at"] <= self.until)
+
+
+def in_time(engine: Engine, items: Iterable[T]) -> Iterator[T]:
+    """The first, and as many more as there is time to work on in turn."""
+    deadline = engine.now() + _PATIENCE
+    for item in items:
+        yield item
+        if engine.now() >= deadline:
+            return
+
+
+def verbs(filters: listing.Filters) -> list[Verb]:
+    """The operations that apply to the runs of these filters."""
+    status = filters.implied().status
+    return [verb for verb, operation in _OPERATIONS.items() if status in operation.statuses]
 
 
 def plan(engine: Engine, workspace: str, verb: Verb, filters: listing.Filters, cursor: str | None) -> Plan:
@@ -105,7 +127,14 @@ def plan(engine: Engine, workspace: str, verb: Verb, filters: listing.Filters, c
 
 def carry_out(engine: Engine, verb: Verb, planned: Plan, *, by: str, **options: bool) -> Outcome:
     tried = _on_each(engine, verb, [(run, marks.of(run)) for run in planned.runs], by=by, **options)
-    return _with_refused(tried, planned.refused, planned.following)
+    if not tried.unreached:
+        return _with_refused(tried, planned.refused, planned.following)
+    # The next call passes over the later runs that this one has replayed.
+    first = min(tried.unreached)
+    newest = max([*tried.unreached, *(each["id"] for each in planned.refused)])
+    refused = [each for each in planned.refused if each["id"] < first]
+    following = listing.going_on_at(first, newest, planned.following)
+    return _with_refused(tried, refused, following)
 
 
 def on_chosen(
@@ -119,9 +148,8 @@ def on_chosen(
 
 
 def _with_refused(tried: Outcome, refused: list[dict[str, str]], following: str | None) -> Outcome:
-    return Outcome(
-        tried.matched + len(refused), tried.done, following, refused + tried.refused, tried.already
-    )
+    matched = tried.matched + len(refused)
+    return replace(tried, matched=matched, following=following, refused=refused + tried.refused)
 
 
 def _on_each(engine: Engine, verb: Verb, seen: list[tuple[Run, str]], *, by: str, **options: bool) -> Outcome:
@@ -144,9 +172,11 @@ def _on_each(engine: Engine, verb: Verb, seen: list[tuple[Run, str]], *, by: str
     for each in sorted(seen, key=lambda each: each[0]["event"]) if verb == "replay" else seen:
         (in_turn if verb == "replay" and replaying.keeps_order(engine, each[0]) else at_once).append(each)
     # Where order matters, each replay has its place before the next is made.
-    ends = [*map(one, in_turn), *engine.each(one, at_once)]
+    ends = list(map(one, in_time(engine, in_turn)))
+    unreached = [run["sk"] for run, _ in in_turn[len(ends) :]]
+    ends += engine.each(one, at_once)
     refused = [each for each in ends if isinstance(each, dict)]
-    return Outcome(len(ends), ends.count("done"), None, refused, ends.count("already"))
+    return Outcome(len(ends), ends.count("done"), None, refused, ends.count("already"), unreached)
 
 
 def replay_events(
@@ -160,6 +190,9 @@ def replay_events(
     route = sources.route_of(trigger, catalog.job(engine, workspace, trigger["job"]))
     replay = partial(replaying.replay_event, engine, route=route, by=by, dry_run=dry_run)
     # Where order matters, each run has its place before the next is made.
-    runs = list(filter(None, map(replay, found) if route["ordering"] else engine.each(replay, found)))
+    made = list(map(replay, in_time(engine, found))) if route["ordering"] else engine.each(replay, found)
+    if len(made) < len(found):
+        following = found[len(made) - 1]["sk"]
+    runs = list(filter(None, made))
     run_items.send_hints(engine, [] if dry_run else runs)
     return Outcome(len(runs), 0 if dry_run else len(runs), following)

@@ -33,6 +33,9 @@ class Left(View):
         return cls.model_validate(Counter(each.todo for each in standings))
 
 
+LEFT_WORDS = {name: words.counted for name, words in todo.WORDS.items() if name in Left.model_fields}
+
+
 class Unsettled(View):
     run: str
     job: str

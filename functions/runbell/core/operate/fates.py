@@ -1,13 +1,13 @@
 """What came of an event: the run that says most about it, and why a trigger made none."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Literal, Self
 
 from pydantic import Field
 
 from runbell.core.intake import events
-from runbell.core.operate import misses
+from runbell.core.operate import misses, todo
 from runbell.core.operate.views import View
 from runbell.core.store import catalog, keys, names, records, sources, states
 from runbell.core.store.engine import Engine
@@ -28,16 +28,23 @@ class Outcome(View):
     left: str | None = Field(description="What is left for a person to do, in words.")
 
     @classmethod
-    def of(cls, runs: Sequence[records.Run]) -> Self | None:
-        """`runs` are the event's, oldest first."""
-        standing: dict[str, records.Run] = {}
-        for run in sorted(runs, key=lambda run: (run["status"] not in states.ENDED, "unresolved" in run)):
-            standing[keys.name_of(run)] = run
-        if not standing:
-            return None
-        run = min(standing.values(), key=_calm)
-        status = "dismissed" if "dismissed_by" in run else run["status"]
-        return cls.build({"reason": None, **run}, run=run["sk"], status=status, left=_left(run))
+    def of_each(cls, engine: Engine, runs: Mapping[str, Sequence[records.Run]]) -> dict[str, Self]:
+        """`runs` has each event's, oldest first. An event that has none has no outcome."""
+        telling = {event: _most_telling(own) for event, own in runs.items() if own}
+        standings = todo.of_each(engine, [run for run in telling.values() if "unresolved" in run])
+        tasks = {each.run["sk"]: todo.WORDS[each.todo].task for each in standings}
+
+        def outcome(run: records.Run) -> Self:
+            status = "dismissed" if "dismissed_by" in run else run["status"]
+            left = "answer its question" if run.get("reason") == "answer" else tasks.get(run["sk"])
+            return cls.build({"reason": None, **run}, run=run["sk"], status=status, left=left)
+
+        return {event: outcome(run) for event, run in telling.items()}
+
+
+def _most_telling(runs: Sequence[records.Run]) -> records.Run:
+    ranked = sorted(runs, key=lambda run: (run["status"] not in states.ENDED, "unresolved" in run))
+    return min({keys.name_of(run): run for run in ranked}.values(), key=_calm)
 
 
 def _calm(run: records.Run) -> tuple[bool, ...]:
@@ -48,14 +55,6 @@ def _calm(run: records.Run) -> tuple[bool, ...]:
         run["status"] == "skipped",
         run["status"] == "succeeded",
     )
-
-
-def _left(run: records.Run) -> str | None:
-    if run.get("reason") == "answer":
-        return "answer its question"
-    if "unresolved" not in run:
-        return None
-    return "settle its action" if "unknown" in run else "replay or dismiss it"
 
 
 class NoRun(View):

@@ -91,6 +91,11 @@ def oldest_runs(
     return kept, following and f"{following},{last}"
 
 
+def going_on_at(first: str, newest: str, following: str | None) -> str:
+    """The cursor for the rest of a page of `oldest_runs`, from the run `first` on."""
+    return f"{first[:-1]},{following.partition(',')[2] if following else newest}"
+
+
 def _admitted(engine: Engine, workspace: str, filters: Filters, batch: list[Row]) -> list[Run]:
     stored = found(engine, workspace, (each["sk"] for each in batch)).values()
     kept = [run for run in stored if filters.admit(run)]

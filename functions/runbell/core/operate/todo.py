@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from runbell.core.runs import actions
 from runbell.core.runs.replays import Family, is_alone
@@ -14,6 +14,23 @@ Todo = Literal["replay", "replay_again", "settle", "replaying", "dismiss", "repl
 """`dismiss` is for a run whose replay was dismissed. A later run stands for the event of one `replaced`."""
 
 REPLAYABLE: tuple[Todo, ...] = ("replay", "replay_again")
+
+
+class Words(NamedTuple):
+    counted: str
+    """To follow a number of events."""
+    task: str | None
+    """What a person is to do about one."""
+
+
+WORDS: dict[Todo, Words] = {
+    "replay": Words("to replay", "replay or dismiss it"),
+    "replay_again": Words("to replay again", "replay or dismiss it"),
+    "settle": Words("to settle", "settle its action"),
+    "replaying": Words("being replayed", None),
+    "dismiss": Words("to dismiss, as the replay was", "dismiss it"),
+    "replaced": Words("replaced by a later run", None),
+}
 
 
 @dataclass(frozen=True)
