@@ -110,6 +110,21 @@ def test_a_replay_takes_what_was_shown_once_though_its_reply_is_lost(shop, desk,
     assert len(desk.runs()) == 6
 
 
+def test_what_a_slow_batch_did_not_reach_is_sent_again(desk, visit):
+    def only_the_first(route):
+        first, *rest = route.request.post_data_json["chosen"]
+        route.fulfill(json=route.fetch(post_data={"chosen": [first]}).json() | {"rest": rest})
+
+    desk.fail("no", "no")
+    page = visit(f"#/alerts/dead_run/{desk.name}")
+    press(page, "Replay all")
+    expect(page.get_by_role("dialog")).to_contain_text("This will replay 2 runs")
+    page.route("**/runs/replay", only_the_first, times=1)
+    press(page, "Replay 2 runs")
+    expect(page.get_by_role("dialog")).to_contain_text("Replayed 2 of 2 runs.")
+    desk.until(4, "status=dead")
+
+
 def test_one_run_is_replayed_once_from_two_browsers(desk, visit):
     [id] = desk.fail("\x1b[1;31mred\x1b[0m alert")
     page, colleague = (visit(f"#/runs/{id}") for _ in range(2))

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import config, redeploy, send
 
+pytestmark = pytest.mark.faults
+
 KEYED = "concurrency: {key: type}, retry: {attempts: 1}"
 FAILS = "def job(run):\n    raise ValueError"
 
