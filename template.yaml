@@ -314,12 +314,6 @@ Resources:
       ApiId: !Ref Api
       RouteKey: ANY /pings/{proxy+}
       Target: !Sub integrations/${IngestIntegration}
-  PingRoute:
-    Type: AWS::ApiGatewayV2::Route
-    Properties:
-      ApiId: !Ref Api
-      RouteKey: ANY /ping/{proxy+}
-      Target: !Sub integrations/${IngestIntegration}
 
   AdminIntegration:
     Type: AWS::ApiGatewayV2::Integration

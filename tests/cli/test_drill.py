@@ -144,17 +144,6 @@ def test_what_may_not_be_read_back_is_unchecked(start, runbell):
     assert set(amiss(runbell(DRILL))) == {(step, "unchecked") for step in ("alarm", "alert", "people")}
 
 
-def test_a_gateway_that_keeps_ping_for_itself_is_a_warning(start, runbell):
-    h = start()
-    request = h.request
-    h.request = lambda method, path, *rest: (
-        SimpleNamespace(status=200, text="Healthy Connection")
-        if path.startswith("/ping/")
-        else request(method, path, *rest)
-    )
-    assert set(amiss(runbell(DRILL))) == {("ping", "warning")}
-
-
 def test_an_interrupted_drill_clears_up(start, runbell):
     h = start()
     before, seen = traces(h), publishes(h)

@@ -210,7 +210,7 @@ def test_what_is_approved_is_what_was_shown(shop, visit):
 
 def test_sources_show_refusals_and_monitors_their_state(shop, visit):
     assert urllib3.request("POST", f"{shop.stack.url}/hooks/shop/partner", json={}).status == 401
-    assert urllib3.request("GET", f"{shop.stack.url}/ping/shop/backup/not-a-real-backup/3").status == 200
+    assert urllib3.request("GET", f"{shop.stack.url}/pings/shop/backup/not-a-real-backup/3").status == 200
     page = visit("#/sources")
     expect(page.get_by_role("article", name="backup")).to_contain_text("down")
     page.get_by_role("article", name="partner").get_by_role("link", name="request").click()

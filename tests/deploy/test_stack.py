@@ -80,7 +80,7 @@ def test_the_clock_the_console_and_pings_work(stack):
     stack.invoke("Tick")
     stack.api("POST", "/v1/process")
     assert stack.api("GET", "/v1/triggers/nightly")["next_run_at"]
-    for path in ("/health", "/console", f"/ping/default/backup/{SECRET}"):
+    for path in ("/health", "/console", f"/pings/default/backup/{SECRET}"):
         assert stack.request("GET", path).status == 200
 
 

@@ -10,7 +10,7 @@ from runbell.dev.screen import Screen
     ("method", "path", "function"),
     [
         ("PUT", "/hooks/default/github", "ingest"),
-        ("GET", "/ping/default/backup/secret/0", "ingest"),
+        ("GET", "/pings/default/backup/secret/0", "ingest"),
         ("DELETE", "/v1/triggers/x", "admin"),
         ("GET", "/console", "admin"),
         ("GET", "/console/app.js", "admin"),
@@ -43,13 +43,13 @@ def test_only_declared_text_is_not_base64(content_type, body, wrapped):
 
 
 def test_headers_cookies_and_query_arrive_as_format_2_gives_them():
-    _, event = http_event("GET", "/ping/a/b%20c?x=1&x=%2B&y=", {"X-Sig": "s", "Cookie": "a=1; b=2"}, b"")
+    _, event = http_event("GET", "/pings/a/b%20c?x=1&x=%2B&y=", {"X-Sig": "s", "Cookie": "a=1; b=2"}, b"")
     assert (event["headers"], event["cookies"]) == ({"x-sig": "s"}, ["a=1", "b=2"])
     assert (event["rawQueryString"], event["queryStringParameters"]) == (
         "x=1&x=%2B&y=",
         {"x": "1,+", "y": ""},
     )
-    assert (event["rawPath"], event["pathParameters"]) == ("/ping/a/b%20c", {"proxy": "a/b c"})
+    assert (event["rawPath"], event["pathParameters"]) == ("/pings/a/b%20c", {"proxy": "a/b c"})
     assert "body" not in event
 
 

@@ -76,7 +76,7 @@ def seal(h):
 @flow(config(top="monitors:\n  m: {every: 1h, grace: 1m, secret: k}"))
 def pings(h):
     for path, status in [("wrong", 401), ("right-secret/start?rid=a", 200), ("right-secret?rid=b", 200)]:
-        assert any(h.request("GET", f"/ping/default/m/{path}").status == status for _ in range(3))
+        assert any(h.request("GET", f"/pings/default/m/{path}").status == status for _ in range(3))
     h.advance("1m")
     yield {}
     assert set(told(h, "missing_result")) == {"ALARM missing_result m"}

@@ -65,7 +65,7 @@ def live(h):
     h.api("POST", "/v1/triggers/held/pause", {"reason": "stored"})
     h.advance("70m")
     hook(h, "first", "a"), hook(h, "second", "a")
-    h.post("/hooks/default/hook", "{}"), h.post("/ping/default/backup/hook-secret")
+    h.post("/hooks/default/hook", "{}"), h.post("/pings/default/backup/hook-secret")
     for what in ("ok", "fail", "pay", "lose", "propose", "postpone", "large"):
         h.send("work", "now", {"do": what, "key": what})
     for type in ("rated", "rated", "burst", "burst", "held"):

@@ -35,7 +35,7 @@ def handler(event: Payload, context: Any) -> Payload:
 
 
 def _route(engine: Engine, event: Payload) -> Reply:
-    if event["rawPath"].startswith(("/pings/", "/ping/")):
+    if event["rawPath"].startswith("/pings/"):
         from runbell.core.checks import pings
 
         method, query = event["requestContext"]["http"]["method"], event.get("rawQueryString") or ""

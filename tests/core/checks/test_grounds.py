@@ -42,7 +42,7 @@ ENDS = {
     "approvals": lambda h: act(h, listed(h)[-1], "reject"),
     "silences": lambda h: h.send("s0", "e"),
     "rejections": lambda h: h.post("/hooks/default/s0", "{}", {"authorization": f"Bearer {SECRET}"}),
-    "monitors": lambda h: h.post(f"/ping/default/m0/{SECRET}"),
+    "monitors": lambda h: h.post(f"/pings/default/m0/{SECRET}"),
     "schedules without a result": lambda h: h.api("POST", "/v1/triggers/t0/run"),
 }
 

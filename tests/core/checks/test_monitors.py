@@ -101,9 +101,9 @@ def test_refusals_count_for_nothing_and_never_show_the_secret(monitor, caplog):
     h.advance("1h")
     cases = [
         ("GET", URL + "x", 401),
-        ("GET", "/ping/default/backup/%FF", 401),
-        ("GET", "/ping/default/backup", 404),
-        ("GET", "/ping/default/s3cret/backup", 404),
+        ("GET", "/pings/default/backup/%FF", 401),
+        ("GET", "/pings/default/backup", 404),
+        ("GET", "/pings/default/s3cret/backup", 404),
         ("GET", URL.replace("default", "other"), 404),
         ("GET", URL + "/done", 404),
         ("DELETE", URL, 405),

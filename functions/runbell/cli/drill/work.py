@@ -83,13 +83,6 @@ def ping(on: Ground) -> Iterator[Finding]:
         yield problem(f"A ping was answered, but its monitor is {monitor['status']}.")
         return
     yield ok("A ping to /pings/ was recorded.")
-    try:
-        http.request("GET", f"{on.target.url}/ping/{path}", {}, None, repeatable=True)
-    except Failure as failure:
-        yield warning(f"Pings to /ping/ do not arrive, so use /pings/. {failure}")
-        return
-    if next(on.target.items("monitors"))["last_ping_at"] == monitor["last_ping_at"]:
-        yield warning("A ping to /ping/ was answered but not recorded, so use /pings/.")
 
 
 def timer(on: Ground) -> Iterator[Finding]:

@@ -21,7 +21,7 @@ from runbell.providers.signatures import matches
 if TYPE_CHECKING:
     from runbell.core.store.records import Watch
 
-_PATH = re.compile(rf"/pings?/({NAME})/({NAME})/([^/]+)(?:/(start|fail|-?[0-9]{{1,10}}))?/?")
+_PATH = re.compile(rf"/pings/({NAME})/({NAME})/([^/]+)(?:/(start|fail|-?[0-9]{{1,10}}))?/?")
 _METHODS = ("GET", "POST", "HEAD")
 
 
