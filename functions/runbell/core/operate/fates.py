@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
@@ -28,13 +28,13 @@ class Outcome(View):
     left: str | None = Field(description="What is left for a person to do, in words.")
 
     @classmethod
-    def of_each(cls, engine: Engine, runs: Mapping[str, Sequence[records.Run]]) -> dict[str, Self]:
+    def of_each(cls, engine: Engine, runs: Mapping[str, Sequence[records.Run]]) -> dict[str, "Outcome"]:
         """`runs` has each event's, oldest first. An event that has none has no outcome."""
         telling = {event: _most_telling(own) for event, own in runs.items() if own}
         standings = todo.of_each(engine, [run for run in telling.values() if "unresolved" in run])
         tasks = {each.run["sk"]: todo.WORDS[each.todo].task for each in standings}
 
-        def outcome(run: records.Run) -> Self:
+        def outcome(run: records.Run) -> Outcome:
             status = "dismissed" if "dismissed_by" in run else run["status"]
             left = "answer its question" if run.get("reason") == "answer" else tasks.get(run["sk"])
             return cls.build({"reason": None, **run}, run=run["sk"], status=status, left=left)
