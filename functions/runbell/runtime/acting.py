@@ -14,8 +14,8 @@ from runbell.runtime.protocol import Claim, Ending, RunOperations
 
 MAX_KEY = 512
 _GLANCE = 0.01
-under_way: ContextVar[str | None] = ContextVar("under_way", default=None)
-"""The key of the action whose function this code is in."""
+_inside: ContextVar[str | None] = ContextVar("inside", default=None)
+"""The key of the action whose function this code is in, or "". A new thread inherits neither."""
 
 
 class Acting:
@@ -27,6 +27,15 @@ class Acting:
         self._pending: set[str] = set()
         """The keys whose async functions have yet to end."""
         self._unconfirmed: str | None = None
+        self._open: list[str] = []
+        """The actions that the job's own thread and its tasks are in."""
+        _inside.set("")
+
+    @property
+    def within(self) -> str | None:
+        """The action that the caller is in. A thread cannot tell, and is taken to serve an open one."""
+        name = _inside.get()
+        return next(iter(self._open), None) if name is None else name or None
 
     def call(self, name: str, repeatable: bool, fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if not isinstance(name, str) or not 0 < len(name) <= MAX_KEY:
@@ -93,7 +102,9 @@ class Acting:
 
     @contextmanager
     def _guard(self, name: str, repeatable: bool, token: str) -> Iterator[None]:
-        before = under_way.set(name)
+        opened = [] if _inside.get() is None else self._open
+        opened.append(name)
+        before = _inside.set(name)
         try:
             yield
         except SystemExit as error:
@@ -109,7 +120,8 @@ class Acting:
             except Exit as leaving:
                 raise leaving from error
         finally:
-            under_way.reset(before)
+            _inside.reset(before)
+            opened.remove(name)
 
     def _happened(self, name: str, token: str, result: Any) -> Any:
         """Every caller gets the result as it was stored, the first one too."""

@@ -2,7 +2,7 @@
 
 import base64
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from decimal import ROUND_HALF_UP, Decimal, InvalidOperation
 from functools import cached_property, partial
@@ -36,7 +36,7 @@ class Context(Run):
         self.acting = Acting(engine, self._leave)
         self._exit: Ending | None = None
         """How the job asked to leave. It stands even if the job catches the exception that carries it out."""
-        self._steps = Steps(engine, self._leave, self.redact)
+        self._steps = Steps(engine, self._leave, self.redact, self.acting)
 
     def _leave(self, ending: Ending) -> NoReturn:
         self._exit = self._exit or ending
@@ -171,14 +171,9 @@ class Context(Run):
     def spend(self, *, tokens: int = 0, cost_usd: float | str | Decimal = 0, external_calls: int = 0) -> None:
         self.engine.spend(to_amounts(cost_usd, tokens=tokens, external_calls=external_calls))
 
-    def reserve(
-        self, *, tokens: int = 0, cost_usd: float | str | Decimal = 0
-    ) -> AbstractContextManager[None]:
-        return self.holding(to_amounts(cost_usd, tokens=tokens))
-
     @contextmanager
-    def holding(self, amounts: Amounts) -> Iterator[None]:
-        reservation = self.engine.reserve(amounts, False)
+    def reserve(self, *, tokens: int = 0, cost_usd: float | str | Decimal = 0) -> Iterator[None]:
+        reservation = self.engine.reserve(to_amounts(cost_usd, tokens=tokens), False)
         try:
             yield
         finally:

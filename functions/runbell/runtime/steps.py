@@ -10,7 +10,8 @@ from typing import Any, NoReturn
 
 from runbell.errors import Exit, Fail
 from runbell.parsing.transcripts import Entry
-from runbell.runtime import acting, endings, loop, results
+from runbell.runtime import endings, loop, results
+from runbell.runtime.acting import Acting, ready
 from runbell.runtime.memory import Memory
 from runbell.runtime.protocol import Call, Ending, Reply, RunOperations
 from runbell.runtime.redactor import Redactor
@@ -37,8 +38,10 @@ def _called(fn: Callable[..., Any], args: Any, kwargs: Any) -> Any:
 
 
 class Steps:
-    def __init__(self, engine: RunOperations, leave: Callable[[Ending], NoReturn], redact: Redactor) -> None:
-        self._engine, self._leave, self._redact = engine, leave, redact
+    def __init__(
+        self, engine: RunOperations, leave: Callable[[Ending], NoReturn], redact: Redactor, acting: Acting
+    ) -> None:
+        self._engine, self._leave, self._redact, self._acting = engine, leave, redact, acting
         self._unstarted: set[str] = set()
         self._used: set[Path] = set()
         self._lock = threading.Lock()
@@ -97,7 +100,7 @@ class Steps:
             raise Fail(self._crossing)
         if again:
             return
-        if action := acting.under_way.get():
+        if action := self._acting.within:
             raise Fail(
                 f"{name!r} is inside the action {action!r}, which must not be left halfway: call run.once "
                 "inside the step instead, or use run.map to give each piece of work a run of its own"
@@ -144,7 +147,7 @@ class Steps:
             return self._await(name, lambda: fn(*args, **kwargs), again=False)
         with self.calling(name) as call:
             if "result" in (reply := self.heed(self._engine.begin_step(call))):
-                return acting.ready(reply["result"]) if reply["awaited"] else reply["result"]
+                return ready(reply["result"]) if reply["awaited"] else reply["result"]
             with self._dropping(call):
                 if not inspect.isawaitable(result := _called(fn, args, kwargs)):
                     return self._keep(call, result, awaited=False)

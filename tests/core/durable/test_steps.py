@@ -121,6 +121,8 @@ def test_each_misuse_is_a_fail_that_names_the_fix(app):
         (side_by_side, "run.map"),
         (lambda run: run.once("k", run.step, "a", int), "run.map"),
         (lambda run: run.idempotent("i", run.sleep, "a", 1), "run.map"),
+        (lambda run: run.once("t", in_thread, run.sleep, "a", 1), "inside the action 't'"),
+        (lambda run: run.once("u", in_thread, run.step, "a", int), "inside the action 'u'"),
         (lambda run: (run.memory.get("n"), run.step("a", int)), "in a step"),
         (lambda run: run.step("a", lambda: (run.memory.get("n"), run.sleep("z", 1))), "in a step"),
         (held_memory, "in a step"),
@@ -380,6 +382,21 @@ def test_a_call_from_another_thread_is_fine_while_none_is_under_way_and_a_step_m
     h = begin(app, job, 1)
     h.advance("1s")
     assert (results(h), emitted(h)) == (["1"], ["from a thread"])
+
+
+@pytest.mark.faults
+def test_a_step_may_be_made_beside_an_action_of_another_thread_or_task(app):
+    async def job(run):
+        inside, done = threading.Event(), threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(run.once, "thread", lambda: (inside.set(), done.wait(10)))
+            inside.wait(10)
+            first = in_thread(run.step, "a", str, 1)
+            done.set()
+        acting, stepping = run.once("task", asyncio.sleep, 0), run.step("b", asyncio.sleep, 0, "2")
+        return [first, *await asyncio.gather(acting, stepping), in_thread(run.step, "c", str, 3)]
+
+    assert results(begin(app, job, 1)) == [["1", None, "2", "3"]]
 
 
 @pytest.mark.faults
