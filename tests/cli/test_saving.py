@@ -291,6 +291,30 @@ def test_no_connections_value_is_saved_however_it_is_spelled(start, runbell):
 
 
 @pytest.mark.faults
+def test_the_last_success_is_what_the_last_attempt_saw_and_is_no_backfills(start, runbell):
+    code = """
+def job(run):
+    if run.event.data == "naps":
+        run.sleep("nap", "5m")
+        raise KeyError(str(run.last_success_at))
+"""
+    h = start(code=CODE + code)
+
+    def post(route, **body):
+        reply = h.api("POST", f"/v1/triggers/hourly/{route}", body).json()
+        h.advance("1m")
+        return reply
+
+    bad = post("run", data="naps")["id"]
+    post("run")
+    assert post("backfill", since="2026-12-31T22:30:00Z", until="2026-12-31T23:30:00Z")["done"] == 1
+    h.advance("3m")
+    runbell(f"runs {bad} --save-example a.yaml")
+    [error] = filter(None, (each["error"] for each in h.runs()))
+    assert error == "KeyError: '2027-01-01 00:01:00+00:00'"
+    assert example_files.read(Path("a.yaml")).last_success_at == "2027-01-01T00:01:00Z"
+
+
 def test_what_is_gone_is_named(start, runbell):
     h = start(YAML.replace('"@hourly"', '"@yearly"'))
     h.mail("inbox", mail(b"x"))

@@ -34,13 +34,14 @@ def read(target: Target, run_id: str) -> Stored:
     memory = read_memory(target, run["job"])
     has_succeeded = run["status"] == "succeeded"
     ended = ": ".join(filter(None, (run["status"], (run["error"] or "").partition("\n")[0][:200])))
+    now = run["history"][-1]["started_at"] if run["history"] else run["created_at"]
     fields = {
         "description": f"Saved from a run whose status was {ended}",
         "expect": {"result": run["result"]} if has_succeeded else {"status": "succeeded"},
         "trigger": _trigger(target, run),
         "run_id": run["id"],
-        "now": run["history"][-1]["started_at"] if run["history"] else run["created_at"],
-        "last_success_at": _last_success(target, run),
+        "now": now,
+        "last_success_at": _last_success(target, run, now),
         "memory": memory["memory"],
         "event": pieces.events[0],
         "burst": pieces.events[1:],
@@ -59,12 +60,12 @@ def _trigger(target: Target, run: Item) -> str | Item:
     return _given({name: trigger[name] for name in ("name", "prompt", "timeout")})
 
 
-def _last_success(target: Target, run: Item) -> str | None:
-    until = run["started_at"] or run["created_at"]
+def _last_success(target: Target, run: Item, until: str) -> str | None:
+    """As `run.last_success_at` was at that time. It counts no replay and no backfill."""
     pages = target.pages("runs", 0, trigger=run["trigger"], status="succeeded", until=until)
     earlier = (each for page in islice(pages, _SUCCESSES_READ) for each in page["items"])
-    counted = (e for e in earlier if e["id"] != run["id"] and not e["replay_of"] and e["ended_at"] <= until)
-    return next((each["started_at"] for each in counted), None)
+    counted = (each for each in earlier if not (each["replay_of"] or each.get("backfill")))
+    return next((e["started_at"] for e in counted if e["id"] != run["id"] and e["ended_at"] <= until), None)
 
 
 class _Pieces:
