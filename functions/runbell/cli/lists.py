@@ -129,7 +129,7 @@ def jobs(out: Output, target: Target, limit: options.Limit = 0) -> None:
 
 
 def _runs(job: Item) -> str:
-    pool = job.get("runner") and f"on the pool {job['runner']}"  # An earlier release's API lacks it.
+    pool = job["runner"] and f"on the pool {job['runner']}"
     return ", ".join(filter(None, (job["target"], pool, paused(job["pause"]))))
 
 
@@ -180,7 +180,7 @@ def monitors(out: Output, target: Target, limit: options.Limit = 0) -> None:
         last_success=time_or("last_success_at", "never"),
         due="expected_at",
         schedule=lambda row: f"{row['cron']} ({row['timezone']})" if row["cron"] else f"every {row['every']}",
-        refused=lambda row: when(row.get("last_refused_at")),  # An earlier release's API lacks it.
+        refused="last_refused_at",
     )
 
 

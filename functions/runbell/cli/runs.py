@@ -70,7 +70,7 @@ def _show(out: Output, target: Target, run: Item, logs: bool) -> None:
     fields["error"] = run["error"] and uncoloured(run["error"])
     fields |= {"note": _STILL_RUNNING} if run.get("still_running") else {}
     head |= {"cause": run["cause"]}
-    if step := run.get("waits_for"):  # An earlier release's API lacks it.
+    if step := run["waits_for"]:
         head |= {"waits": fields.pop("note"), **steps.awaited(step)}
         del fields["wake_at"]
     out.fields(head | fields | tail)
