@@ -28,3 +28,10 @@ def test_a_change_to_a_module_that_the_job_imports_is_a_difference(app, tmp_path
         h.deploy()
         found.append(runner.report("serving", ())["differs"])
     assert found == [[], ["j"]]
+
+
+def test_a_change_to_a_limit_or_an_owner_is_no_difference(app):
+    h = app(pooled(), "def job(run): pass")
+    runner = by_hand(h)
+    redeploy(h, "handler:", "concurrency: {limit: 2}, owner: ada@example.com, handler:")
+    assert runner.report("serving", ())["differs"] == []

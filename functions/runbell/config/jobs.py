@@ -51,6 +51,8 @@ def compile_job(
     }
     # A key counts only if it is set, so a job that uses none of these keeps its version.
     counted = compiled | {key: value for key, value in later.items() if value and value != "json"}
+    if job.runner:  # A runner compares versions, and its copy need not follow a change to these.
+        counted |= dict.fromkeys(("concurrency", "owner", "examples"))
     version = hashlib.sha256(json.dumps(counted, sort_keys=True).encode())
     for source in (*_sources(job, app, place), *_imported(job, app)):
         version.update(hashlib.sha256(source).digest())
