@@ -13,6 +13,8 @@ VARIABLE = "RUNBELL_PROCESS_FOLDER"
 _PREFIX = "runbell-scratch-"
 _YOUNG = 60
 """Seconds for which a folder may be without its lock, as it is made first."""
+_LONGEST = 256
+"""Characters of a path within the folder. A far longer one is too much for the system, and for `rmtree`."""
 
 
 def path(mark: str) -> str:
@@ -49,6 +51,9 @@ def remove(folder: str) -> None:
         with suppress(OSError):
             if stat.S_ISDIR(os.lstat(each := locked.pop()).st_mode):
                 os.chmod(each, 0o700)
+                if len(each) > len(folder) + _LONGEST:
+                    os.rename(each, nearer := os.path.join(folder, os.urandom(12).hex()))
+                    each = nearer
                 locked += [entry.path for entry in os.scandir(each) if entry.is_dir(follow_symlinks=False)]
     with suppress(RecursionError):
         shutil.rmtree(folder, ignore_errors=True)
