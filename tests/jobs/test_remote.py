@@ -58,6 +58,15 @@ def test_the_function_gets_the_run_in_its_own_region(remote):
     }
 
 
+def test_the_log_says_why_a_reply_with_another_key_was_not_heeded(remote):
+    h, _ = remote(Raw(200, {"fail": "no", "why": 1}), Raw(200, {"why": 1}), data=[1, 2])
+    logs = [h.api("GET", f"/v1/runs/{run['id']}").json()["history"][0]["log"] for run in h.runs()]
+    assert logs == [
+        "The reply has the key 'why', so all of it is the result, and its `fail` has no effect.\n",
+        "",
+    ]
+
+
 def test_usage_adds_up_over_a_retry_that_the_function_timed(remote):
     usage = {"tokens": 10, "cost_usd": 0.1, "external_calls": 1}
     later = {"retry": "not ready", "retry_after": "1h", "usage": usage}

@@ -33,7 +33,7 @@ def call(attempt: Attempt, log: Log) -> Ending:
         reply = {"errorMessage": raw[:1000].decode(errors="replace")}
     if failed:
         _raised(log, reply if isinstance(reply, dict) else {"errorMessage": reply})
-    return endings.of_result(replies.follow(replies.read(reply, "the function"), attempt))
+    return endings.of_result(replies.follow(replies.read(reply, "the function", log.write), attempt))
 
 
 def _invoke(attempt: Attempt, payload: bytes) -> tuple[bool, bytes]:

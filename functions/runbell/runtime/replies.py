@@ -1,5 +1,6 @@
 """What a `lambda` job or a `json` command is given, and how its reply ends the attempt."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -46,9 +47,16 @@ class Report:
     error: Fail | Retry | None = None
 
 
-def read(reply: Any, who: str) -> Report:
+def read(reply: Any, who: str, log: Callable[[str], None]) -> Report:
     """`who` is `the function` or `the command`. A report that is wrong still gives the usage that it can."""
-    if not (isinstance(reply, dict) and reply and reply.keys() <= _REPORT):
+    if not (isinstance(reply, dict) and (known := reply.keys() & _REPORT)):
+        return Report(reply)
+    if others := reply.keys() - _REPORT:  # A result may have any keys, but this may be a report with a slip.
+        unheeded = min(known - {"result"} or known)
+        log(
+            f"The reply has the key {min(others)[:80]!r}, so all of it is the result, "
+            f"and its `{unheeded}` has no effect.\n"
+        )
         return Report(reply)
     report, usage, after = Report(reply.get("result")), reply.get("usage") or {}, reply.get("retry_after")
     try:

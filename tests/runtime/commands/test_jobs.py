@@ -105,6 +105,21 @@ def test_its_status_and_its_reply_end_the_attempt(host, script, state, outcome):
 
 
 @slow
+def test_the_log_says_why_a_reply_with_another_key_was_not_heeded(host):
+    run = host.deploy(reply('{"retry": true, "retryAfter": 5}')).run()
+    assert (run["state"], run["result"]) == ("succeeded", {"retry": True, "retryAfter": 5})
+    assert "'retryAfter', so all of it is the result, and its `retry` has no effect" in run["log"]
+
+
+@slow
+def test_a_scratch_folder_is_removed_however_deep_it_is(host):
+    deep = "import os\nfor _ in range(3000): os.mkdir('in'); os.chdir('in'); os.chmod('..', 0o500)"
+    script = f'echo "$RUNBELL_SCRATCH" > scratch; cd "$RUNBELL_SCRATCH"; {sys.executable} -Sc "{deep}"'
+    assert host.deploy(script).run()["state"] == "succeeded"
+    assert not Path(host.read("scratch").strip()).parent.exists()
+
+
+@slow
 def test_a_retry_comes_when_it_asked_with_a_new_scratch_folder_and_usage_adds_up(host):
     host.deploy("""
         ls -A "$RUNBELL_SCRATCH"; touch "$RUNBELL_SCRATCH/left"; test -e "$RUNBELL_REPLY" && echo stale

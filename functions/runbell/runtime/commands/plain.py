@@ -13,7 +13,6 @@ from runbell.runtime.endings import Leaving
 
 MAX_REPLY = 6 * 1024 * 1024
 """As much as a function can answer."""
-_WHO = "the command"
 
 
 def call(run: Context) -> Any:
@@ -49,4 +48,4 @@ def _report(path: Path) -> replies.Report:
         raise BodyError(error.strerror) from None
     if len(raw) > MAX_REPLY:
         raise BodyError("it is larger than 6 MB")
-    return replies.read(replies.parse(raw), _WHO)
+    return replies.read(replies.parse(raw), "the command", streams.write)
