@@ -19,6 +19,7 @@ from runbell.parsing.times import SECOND, format_duration
 from runbell.runtime import raised
 from runbell.runtime.agents.calls import Calls
 from runbell.runtime.context import Context
+from runbell.runtime.endings import leaves
 
 _TO_CONNECT = 30 * SECOND
 _TO_ANSWER = 0.4
@@ -53,7 +54,7 @@ async def connect(
                     result = await call(name, arguments)
             except Exception as error:
                 what = f"{shown} did not answer a call of {name} {_why(error, patience, refusal)}"
-                raise _meaning(_first(error), refusal, what) from None
+                raise _meaning(next(leaves(error)), refusal, what) from None
             return _fit_for_any_model(result.return_value if isinstance(result, ToolReturn) else result)
 
         return await calls.make(of_server(name), start)
@@ -107,11 +108,7 @@ def _fit_for_any_model(result: Any) -> Any:
     return f"[a file of {len(result.data):,} bytes, of the type {result.media_type}, which is not shown]"
 
 
-def _first(error: BaseException) -> BaseException:
-    return _first(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
 def _why(error: BaseException, patience: int, status: int) -> str:
-    if isinstance(error := _first(error), TimeoutError):
+    if isinstance(error := next(leaves(error)), TimeoutError):
         return f"within {format_duration(patience)}"
     return f"(HTTP {status})" if status else f"({raised.describe(error)[:300]})"
