@@ -12,13 +12,13 @@ from runbell.core.intake import events
 from runbell.core.runs import budgets, journal, meters, moves, slots
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
-from runbell.core.runs.journal import Contents, Journal, JournalState
 from runbell.core.runs.memory import Memory
 from runbell.core.store import blobs, catalog, keys, records, run_items, secrets
 from runbell.core.store.durable_records import Step
 from runbell.core.store.leases import LeaseLost
 from runbell.errors import BudgetExceeded, Fail
 from runbell.jobs.claims import Claims, ClaimsState
+from runbell.jobs.journal import Contents, Journal, JournalState
 from runbell.jobs.outgoing import Outgoing, OutgoingState
 from runbell.jobs.shelf import Shelf
 from runbell.jobs.steps import Steps, StepsState, answering

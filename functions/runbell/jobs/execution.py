@@ -2,14 +2,14 @@
 
 from runbell.core.runs.attempts import Outcome
 from runbell.core.runs.facts import Facts
-from runbell.core.runs.journal import Contents
 from runbell.core.runs.shifts import Shift
-from runbell.core.store import run_items, telemetry
+from runbell.core.store import run_items
 from runbell.core.store.engine import Engine
 from runbell.core.store.hints import RunHint
 from runbell.errors import TimedOut
 from runbell.jobs import commands, hosts, showing
 from runbell.jobs.attempt import Attempt, State
+from runbell.jobs.journal import Contents
 from runbell.jobs.logs import Log
 from runbell.jobs.shelf import Shelf
 from runbell.runtime import endings, timeouts
@@ -33,8 +33,6 @@ def _attempt(facts: Facts) -> Outcome:
         ending = endings.of_run(error, log.write)
     outcome = attempt.outcome(ending)
     outcome.log = log.text()
-    if outcome.log:
-        telemetry.log("job_log", run=facts.run["sk"], attempt=facts.run["attempts"], log=outcome.log)
     return outcome
 
 

@@ -15,12 +15,12 @@ from runbell.aws.writes import ABSENT, key_of
 from runbell.core.intake import emits
 from runbell.core.runs import loops, replays
 from runbell.core.runs.facts import Facts
-from runbell.core.runs.journal import Journal
 from runbell.core.runs.kept import Kept
 from runbell.core.store import blobs, keys, sources
 from runbell.core.store.errors import NotFound
 from runbell.core.store.records import Effect, Run
 from runbell.errors import Fail
+from runbell.jobs.journal import Journal
 from runbell.jobs.shelf import Shelf
 from runbell.parsing.draft import MAX_BODY
 from runbell.runtime.redactor import Redactor

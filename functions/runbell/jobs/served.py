@@ -16,7 +16,6 @@ from pydantic import Field, TypeAdapter
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import ABSENT, Update, key_of
 from runbell.core.runs import attempts, claims, facts, meters, pools
-from runbell.core.runs.journal import Contents
 from runbell.core.store import blobs, keys, run_items, telemetry
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict, Refused
@@ -25,6 +24,7 @@ from runbell.core.store.runner_records import Claim
 from runbell.errors import Fail
 from runbell.jobs import logs, parcels
 from runbell.jobs.attempt import Attempt, State
+from runbell.jobs.journal import Contents
 from runbell.jobs.parcels import Parcel
 from runbell.jobs.shelf import ClaimShelf
 from runbell.parsing import bodies
@@ -197,8 +197,6 @@ class Served:
         log = self.redact(_valid(str, report.get("log"), "log"))[: logs.LONGEST]
         if len(bodies.encode(ending.get("result"))) > _LARGEST_RESULT:
             raise Refused("ending: its result is larger than a job's may be")
-        if log:
-            telemetry.log("job_log", run=self.stored["sk"], attempt=self.stored["attempts"], log=log)
         if self._is_in_doubt():
             return attempts.give_up(engine, self.stored, _IN_DOUBT, log)
         return self._end(self.attempt.outcome(ending), log)

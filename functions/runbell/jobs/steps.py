@@ -9,7 +9,6 @@ from typing import Any
 
 from runbell.aws.writes import ABSENT
 from runbell.core.runs.facts import Facts
-from runbell.core.runs.journal import Journal
 from runbell.core.runs.kept import Kept
 from runbell.core.runs.memory import Memory, Overtaken
 from runbell.core.store import blobs, keys, run_items
@@ -18,6 +17,7 @@ from runbell.core.store.leases import LeaseLost
 from runbell.core.store.states import CallKind
 from runbell.core.store.telemetry import log_failure
 from runbell.errors import Fail
+from runbell.jobs.journal import Journal
 from runbell.jobs.outgoing import Outgoing
 from runbell.parsing import bodies
 from runbell.parsing.times import SECOND

@@ -69,6 +69,8 @@ class Outcome:
 
 def finish(engine: Engine, run: Run, outcome: Outcome, *, goes_on: bool = False) -> Run | None:
     """`run` is as it was claimed. If it has moved since, the lease is lost, and this decides nothing."""
+    if outcome.log:
+        log("job_log", run=run["sk"], attempt=run["attempts"], log=outcome.log)
     for tries in range(50):
         try:
             return moves.move(engine, run, replace(_plan(engine, run, outcome), goes_on=goes_on))
