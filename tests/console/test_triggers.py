@@ -127,7 +127,7 @@ def test_an_edit_changes_only_what_was_touched_and_never_a_colleagues_change(sho
         at="2099-01-01T09:00:30+02:00",
         data={"id": 2**63 + 1, "amount": 10.0, "none": None},
         prompt="  Two\r\nlines\n",
-        retry={"attempts": 2, "max": "1m"},
+        retry={"attempts": 2.0, "max": "1m"},
         budget={"daily": {"cost_usd": "$1.50", "runs": 9}},
         rate=[{"runs": 1, "per": "1m"}],
     )["written"]
@@ -151,6 +151,14 @@ def test_an_edit_changes_only_what_was_touched_and_never_a_colleagues_change(sho
     assert json.dumps(shop.api("GET", "/triggers/new")["written"], sort_keys=True) == json.dumps(
         written, sort_keys=True
     )
+
+    page.get_by_role("link", name="Edit").click()
+    expect(page.get_by_label("Attempts")).to_have_value("4")
+    page.get_by_label("Data").fill(page.get_by_label("Data").input_value().replace("null", "-0.0"))
+    press(page, "Save changes")
+    expect(page.get_by_role("heading", level=1)).to_have_text("new")
+    stored = json.dumps(shop.api("GET", "/triggers/new")["written"]["data"], sort_keys=True)
+    assert stored == '{"amount": 10.0, "id": 9223372036854775809, "none": -0.0}'
 
     page.goto(f"{shop.stack.url}/console#/triggers/leap-day")
     expect(page.get_by_text("It belongs to runbell.yaml")).to_be_visible()

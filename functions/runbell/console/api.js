@@ -36,12 +36,13 @@ export function withQuery(place, query = {}) {
   return given.length ? `${place}?${new URLSearchParams(given)}` : place;
 }
 
-/** An id of 19 digits keeps them all, where a JavaScript number would round it. */
+/** A JavaScript number would round an id of 19 digits, and make a whole number of `1.0`. */
+const wouldChange = (value, source) =>
+  Math.abs(value) > Number.MAX_SAFE_INTEGER || (Number.isInteger(value) && source !== String(value));
+
 const parse = (text) =>
   JSON.parse(text, (_, value, context) =>
-    typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && context
-      ? JSON.rawJSON(context.source)
-      : value,
+    typeof value === "number" && context && wouldChange(value, context.source) ? JSON.rawJSON(context.source) : value,
   );
 
 /** What a person typed into a field. */

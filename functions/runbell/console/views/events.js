@@ -72,7 +72,7 @@ export function Found({ cursor, ...wanted }) {
 /** Under a list of runs that is filtered by an event's id. */
 export const EventBehind = ({ id }) => id && html`<h2 class="part">The event</h2><${Found} id=${id} />`;
 
-export function FindEvent({ id, entity }) {
+function FindEvent({ id, entity }) {
   function find(event) {
     event.preventDefault();
     go(withQuery("#/events", Object.fromEntries([...new FormData(event.target)].map(([name, text]) => [name, text.trim()]))));

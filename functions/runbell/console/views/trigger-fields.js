@@ -8,7 +8,10 @@ const isObject = (value) => value?.constructor === Object;
 const pretty = (value) => JSON.stringify(value, null, 2);
 const TEXT = { show: String, read: (text) => text.trim() };
 const PROSE = { show: String, read: (text) => text };
-const NUMBER = { show: String, read: (text) => (Number.isFinite(Number(text)) ? Number(text) : text.trim()) };
+const NUMBER = {
+  show: (value) => (typeof value === "string" ? value : String(JSON.parse(pretty(value)))),
+  read: (text) => (Number.isFinite(Number(text)) ? Number(text) : text.trim()),
+};
 const DATA = { show: pretty, read: (text) => jsonOf(text, "Data") };
 const LIST = {
   show: (value) => [value].flat().join(", "),

@@ -138,7 +138,7 @@ function Outcomes({ runs }) {
 const MEASURES = { cost_microusd: money, tokens: (n) => count(n, "token"), runs: (n) => count(n, "run") };
 
 /** Today's cost always, and a meter for each cap. */
-export function Spend({ usage, whose = "Used" }) {
+function Spend({ usage, whose = "Used" }) {
   const rows = [
     ["today", usage.daily],
     ["this hour", usage.hourly],
