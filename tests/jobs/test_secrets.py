@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from runbell.core.store import secrets
 from tests.core.delivery.support import listed, register
-from tests.support import config, emitted, full, send, states
+from tests.support import config, emitted, full, jobs, send, states
 
 pytestmark = pytest.mark.on_both_hosts
 
@@ -63,3 +64,23 @@ def test_memory_is_kept_whole_and_a_result_is_shown_without_the_value(holding):
     send(h, "is a-long-secret"), h.drain()
     send(h, "is a-long-secret", type="recall"), h.drain()
     assert [run["result"] for run in h.runs()] == ["is [redacted]", True]
+
+
+def test_a_secret_that_is_deleted_during_an_attempt_is_named_and_the_run_is_retried(app):
+    h = app(
+        config(job="connections: [key]"),
+        "def job(run):\n    delete()\n    run.secret('key')",
+        secrets={"key": "k"},
+    )
+
+    def delete():
+        h.engine.clients("ssm").delete_parameter(Name=secrets.parameter(h.engine, "default", "key"))
+        del h.engine.cache["secret", "default", "key"]
+
+    jobs().delete = delete
+    send(h, 1)
+    h.drain()
+    assert (states(h), "the secret 'key' is no longer set" in h.runs()[0]["error"]) == (
+        ["waiting:retry"],
+        True,
+    )

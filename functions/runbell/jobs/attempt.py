@@ -230,7 +230,8 @@ class Attempt(RunOperations):
         declared, job = self.facts.job["connections"], self.facts.shown("job")
         if name not in declared:
             raise Fail(f"the job {job} may not read the secret {name!r}: add it to its connections")
-        value = secrets.read(self._engine, self.facts.workspace, declared)[name]
+        if (value := secrets.read(self._engine, self.facts.workspace, declared).get(name)) is None:
+            raise LookupError(f"the secret {name!r} is no longer set")  # Its retry then waits for it.
         self._redact.add(name, value)
         return value
 
