@@ -117,3 +117,16 @@ def test_a_dry_run_says_what_a_replay_repeats_and_waits_for(stack, runbell):
     runbell("pause --trigger t")
     assert "repeats its steps" in runbell("replay --status dead --fresh --dry-run").out
     assert "The trigger t is paused" in runbell("replay --status dead").out
+
+
+def test_a_backfill_that_is_cut_off_says_what_is_in_doubt(stack, serve, runbell, monkeypatch):
+    h = stack(config(), "def job(run): pass", token=True)
+    runbell("triggers create sync --job j --every 90m --start 2026-12-31T20:00")
+
+    def answer(request):
+        reply = h.request(request.method, request.full_path, request.get_data(), dict(request.headers))
+        return Response(reply.text, reply.status) if request.json.get("dry_run") else Response("", 500)
+
+    monkeypatch.setenv("RUNBELL_URL", serve(answer))
+    said = runbell("triggers backfill sync --since 1d", code=3).err
+    assert "Stopped with 0 made, and up to 3 more may have been. To go on, run the same command." in said

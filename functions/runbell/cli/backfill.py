@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Option
 
-from runbell.cli import operations, options
+from runbell.cli import bulk, options
 from runbell.cli.errors import Failure
 from runbell.cli.output import Output, plural
 from runbell.cli.target import Target, path
@@ -22,8 +22,8 @@ def backfill(
     ] = False,
 ) -> None:
     """Run a schedule's past occurrences that did not succeed."""
-    body = {"dry_run": dry_run, "forgotten": forgotten, **options.span(since, until or "0s")}
-    total = operations.in_bulk(out, target, path("triggers", name, "backfill"), "made", **body)
+    body = {"forgotten": forgotten, **options.span(since, until or "0s")}
+    total = bulk.make_runs(out, target, path("triggers", name, "backfill"), dry_run, **body)
     if not total["matched"]:
         out.result(total, "No occurrence between those times needs a run.")
     elif dry_run:

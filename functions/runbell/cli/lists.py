@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from runbell.cli import finding, operations, options
+from runbell.cli import bulk, finding, options
 from runbell.cli.errors import NotFound, UsageError
 from runbell.cli.output import Item, Output, dollars, paused, plural, shorten, state, time_or, when
 from runbell.cli.target import Target, given, path
@@ -51,8 +51,8 @@ def replay_events(
     """Make runs of stored events that have none on a trigger."""
     if not (source := source or target.get(path("triggers", trigger))["source"]):
         raise UsageError(f"The trigger {trigger} has a schedule, not a source.")
-    body = {"source": source, "trigger": trigger, "dry_run": dry_run, **options.span(since, until)}
-    total = operations.in_bulk(out, target, "events/replay", "made", **body)
+    body = {"source": source, "trigger": trigger, **options.span(since, until)}
+    total = bulk.make_runs(out, target, "events/replay", dry_run, **body)
     would = f"Would make {plural(total['matched'], 'run')}. Nothing was changed."
     out.result(total, would if dry_run else f"Made {plural(total['done'], 'run')}.")
 

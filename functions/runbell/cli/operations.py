@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Annotated, TypedDict
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -12,57 +12,8 @@ from runbell.cli.errors import Failure, UsageError
 from runbell.cli.output import Item, Output, paused, plural
 from runbell.cli.target import Target, given, path
 
-_BY_ANOTHER = "by someone else or by a request whose reply was lost"
 PAST = {"replay": "replayed", "cancel": "cancelled", "dismiss": "dismissed"}
 All = Annotated[bool, Option("--all", help="The whole workspace.")]
-
-
-class Totals(TypedDict):
-    matched: int
-    done: int
-    already: int
-    """Those of `done` that a request found done."""
-    next: str | None
-    refused: list[dict[str, str]]
-
-
-def batches(target: Target, route: str, body: Item) -> Iterator[Totals]:
-    """The totals so far, after each batch. The API passes over what is done, so it is safe to start again."""
-    total = Totals(matched=0, done=0, already=0, next=None, refused=[])
-    while True:
-        # A request that is sent again does not count what it did the first time, so count beforehand.
-        plan = target.call("POST", route, body | {"dry_run": True}, repeatable=True)
-        step = plan if body["dry_run"] else target.call("POST", route, body, repeatable=True)
-        already = max(plan["matched"] - step["matched"], 0)
-        total = Totals(
-            matched=total["matched"] + step["matched"] + already,
-            done=total["done"] + step["done"] + already,
-            already=total["already"] + already,
-            next=step["next"],
-            refused=[*total["refused"], *step.get("refused", ())][: bulk.REFUSALS],
-        )
-        yield total
-        if not step["next"]:
-            return
-        body = body | {"cursor": step["next"]}
-
-
-def in_bulk(out: Output, target: Target, route: str, did: str, **body: object) -> Totals:
-    """Follows `next` to the end."""
-    done = 0
-    with out.progress() as progress:
-        try:
-            for total in batches(target, route, body):
-                done = total["done"]
-                if total["next"]:
-                    progress(f"{total['matched']} matched, {done} {did}...")
-        except (Failure, KeyboardInterrupt):
-            if done:
-                out.note(f"Stopped with at least {done} {did}. Run the same command to go on.")
-            raise
-    if total["already"]:
-        out.note(f"{total['already']} had just been {did}, {_BY_ANOTHER}.")
-    return total
 
 
 def replay(
@@ -103,7 +54,9 @@ def _operate(
         usual = "waiting" if verb == "cancel" else "dead"
         raise UsageError(f"Give a run's id, --cause, or filters with --status, such as --status {usual}.")
     else:
-        _report(out, target, filters, _on_many(out, target, verb, query, dry_run, body), verb, dry_run)
+        tally = bulk.Tally()
+        bulk.follow(out, bulk.on_runs(target, verb, query, tally, dry_run, **body), tally, PAST[verb])
+        _report(out, target, filters, tally, verb, dry_run)
 
 
 def _on_one(out: Output, target: Target, id: str, verb: str, body: Item) -> None:
@@ -112,23 +65,6 @@ def _on_one(out: Output, target: Target, id: str, verb: str, body: Item) -> None
     out.result(run, f"{PAST[verb].capitalize()} {id}{new}.")
     if run.get("still_running"):
         out.line("Its code is still running. It can begin no action, and its outcome is discarded.")
-
-
-def _on_many(out: Output, target: Target, verb: str, query: Item, dry_run: bool, body: Item) -> bulk.Tally:
-    tally, did = bulk.Tally(), PAST[verb]
-    with out.progress() as progress:
-        try:
-            for _ in bulk.on_runs(target, verb, query, tally, dry_run, **body):
-                if tally.next:
-                    progress(f"{tally.matched} matched, {tally.done} {did}...")
-        except (Failure, KeyboardInterrupt):
-            if tally.done or tally.in_doubt:
-                doubt = f", and up to {tally.in_doubt} more may have been" if tally.in_doubt else ""
-                # Without it, the replays that have died meanwhile would be replayed in their turn.
-                again = f"To go on, run the same command with --as-of {tally.as_of}"
-                out.note(f"Stopped with {tally.done + tally.already} {did}{doubt}. {again}")
-            raise
-    return tally
 
 
 def _report(
@@ -157,7 +93,7 @@ def _report(
 
 def remarks(verb: str, tally: bulk.Tally) -> Iterator[str]:
     if tally.already:
-        yield f"{tally.already} more had just been {PAST[verb]}, {_BY_ANOTHER}."
+        yield f"{tally.already} more had just been {PAST[verb]}, {bulk.BY_ANOTHER}."
     others = tally.left | {"replay": 0, "replay_again": 0}
     if verb == "replay" and (passed := failures.left_in_words(others, tally.left_words)):
         yield f"Passed over: {passed}."
