@@ -315,6 +315,7 @@ def job(run):
     assert example_files.read(Path("a.yaml")).last_success_at == "2027-01-01T00:01:00Z"
 
 
+@pytest.mark.faults
 def test_what_is_gone_is_named(start, runbell):
     h = start(YAML.replace('"@hourly"', '"@yearly"'))
     h.mail("inbox", mail(b"x"))
