@@ -5,7 +5,9 @@ from unittest.mock import patch
 import pytest
 
 from runbell import Fail, Outcome
-from runbell.core.durable import joins
+from runbell.core.durable import joins, waiting
+from runbell.core.durable import maps as core
+from runbell.core.store import run_items
 from runbell.runtime import waits
 from tests.core.durable.support import SECRET, begin, do, latest, results, ship, timeline, unexplained
 from tests.support import emitted, expire, full, hints, redeploy, send, states, told
@@ -493,3 +495,17 @@ def test_a_map_that_is_cancelled_after_its_worker_failed_to_join_it_can_be_repla
     h.api("POST", f"/v1/runs/{first}/replay")
     h.advance("30s")
     assert h.runs()[-1]["result"] == ["no_run"] * 2
+
+
+@pytest.mark.on_lambda("it plays the slower worker itself")
+def test_a_worker_that_must_put_a_batch_off_leaves_alone_a_map_that_another_has_handed_out(app):
+    h = begin(app, maps(), case=naps)
+    send(h, [5, 5])
+    h.deliver("runs")
+    step = waiting.awaited(h.engine, run_items.get(h.engine, "default", latest(h)["id"]))
+    stale = core.of(h.engine, step)
+    h.drain()
+    with patch.object(core, "_hand_out", side_effect=core._NotYet):
+        core.on_due(h.engine, stale)
+    h.advance("6m")
+    assert (stale["handed"], results(h)) == (0, [[5, 5]])

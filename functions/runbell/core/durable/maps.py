@@ -31,7 +31,7 @@ _NO_RUN: Case = {"status": "skipped", "reason": "no_run", "error": "no trigger o
 
 
 class _NotYet(Exception):
-    pass
+    """A case of the round before cannot be replayed until its code has stopped."""
 
 
 def key(step: Step) -> Key:
@@ -101,18 +101,17 @@ def cut_short(engine: Engine, step: Step, status: StepStatus) -> None:
 def on_due(engine: Engine, item: Map) -> None:
     at, is_closing = key_of(item), "closing" in item
     cursor, batch = ("closed", item["closed"]) if is_closing else ("handed", item["handed"])
+    unchanged = {cursor: batch, "closing": item.get("closing")}  # Another may have seen to the last batch.
     try:
         if "ended" not in item:
             (_close if is_closing else _hand_out)(engine, item, batch)
     except _NotYet:
-        engine.table.attempt(Update(at, due.at(due.WORK, at, engine.now() + due.RECHECK), when=EXISTS))
+        engine.table.attempt(Update(at, due.at(due.WORK, at, engine.now() + due.RECHECK), expect=unchanged))
         return
     is_last = "ended" in item or batch == joins.batches(item["total"])[-1]
     again = due.CLEAR if is_last else due.at(due.WORK, at, engine.now() + due.RECHECK)
     try:
-        engine.table.write(
-            Update(at, {cursor: batch + 1, **again}, expect={cursor: batch, "closing": item.get("closing")})
-        )
+        engine.table.write(Update(at, {cursor: batch + 1, **again}, expect=unchanged))
     except ConditionFailed as failure:
         if not is_closing and "closing" in failure.old:  # It may have been closed before these were made.
             _close(engine, failure.old, batch)
