@@ -14,9 +14,10 @@ import pytest
 
 from runbell import Fail, Retry
 from runbell.jobs import steps
+from runbell.parsing.times import DAY
 from tests.core.delivery.support import listed, register
 from tests.core.durable.support import SECRET, begin, do, latest, results, ship, timeline, unexplained
-from tests.support import counting, emitted, full, send, states
+from tests.support import counting, emitted, expire, full, send, states
 
 pytestmark = pytest.mark.on_both_hosts
 
@@ -320,6 +321,24 @@ def test_a_step_after_half_the_timeout_is_handed_to_a_new_attempt_that_uses_none
     h.drain()
     assert (results(h), "".join(calls)) == ([1], "abcde")
     assert [each["outcome"] for each in full(h)["history"]] == ["handed_over", "handed_over", "succeeded"]
+
+
+@pytest.mark.on_lambda("a pool's run waits in line between attempts, which holds its event")
+def test_a_run_that_only_hands_over_outlasts_the_retention_of_its_event(app):
+    def job(run):
+        def slow(name):
+            h.now += 31_000
+
+        return [run.step(name, slow, name) or run.event.data for name in "ab"]
+
+    h = begin(app, job, top="retention: 1h", trigger="timeout: 1m")
+    send(h, 1)
+    h.deliver("runs")
+    assert states(h) == ["queued"]
+    h.now += 4 * DAY  # As it would after 700 handovers of the longest timeout.
+    expire(h)
+    h.drain()
+    assert results(h) == [[1, 1]]
 
 
 @pytest.mark.faults

@@ -163,12 +163,19 @@ def _changes(engine: Engine, run: Run, to: Move) -> Run:
         }
     elif run["status"] in states.ENDED:
         changes |= {"ended_at": ABSENT, "ttl": ABSENT}
-    if (to.status == "waiting" and (to.in_line != "fresh" or pin_at(run) <= now)) or unresolved:
+    if unresolved or _needs_a_pin(run, to, now):
         changes["pinned"] = True
     elif to.status in states.ENDED:
         changes["pinned"] = ABSENT
     changes |= _due(engine, run | changes | {"status": run["status"]}, to)
     return changes
+
+
+def _needs_a_pin(run: Run, to: Move, now: int) -> bool:
+    """A run that hands over from attempt to attempt can outlast its event without ever waiting."""
+    if to.in_line == "fresh" or (run["status"], to.status) == ("running", "queued"):
+        return pin_at(run) <= now
+    return to.status == "waiting"
 
 
 def _due(engine: Engine, run: Run, to: Move) -> Any:
