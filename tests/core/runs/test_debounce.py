@@ -1,6 +1,8 @@
-from runbell.core.runs import debounce
+from runbell.core.intake import events
+from runbell.core.runs import debounce, moves
 from runbell.jobs import execution
-from tests.support import BURST, config, hints, send, states
+from runbell.parsing.times import DAY
+from tests.support import BURST, config, expire, hints, send, states
 
 
 def test_a_debounce_hands_one_run_every_event_after_the_quiet(app):
@@ -41,3 +43,21 @@ def test_a_burst_ends_at_its_bytes(app, monkeypatch):
     send(h, *["x" * 1000] * 5)
     h.advance("1m")
     assert [r["result"] for r in h.runs() if r["status"] != "skipped"] == [2, 2, 1]
+
+
+def test_a_replay_keeps_the_whole_of_its_burst_from_expiring_until_it_ends(app, monkeypatch):
+    monkeypatch.setattr(moves, "_PINS", 1)
+    h = app(config("debounce: {period: 30s}", top="retention: 1h"), BURST)
+    send(h, 1, 2, 3)
+    h.advance("1m")
+    h.api("POST", "/v1/triggers/t/pause")
+    h.api("POST", f"/v1/runs/{h.runs()[0]['id']}/replay")
+    h.drain()
+    h.now += 4 * DAY
+    expire(h)
+    h.api("POST", "/v1/triggers/t/resume")
+    h.drain()
+    assert [(run["status"], run["result"]) for run in h.runs()] == [("succeeded", [1, 2, 3])]
+    h.now += 4 * DAY
+    expire(h)
+    assert not list(h.engine.table.query(events.stream("default", "s")))

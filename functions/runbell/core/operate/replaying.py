@@ -14,6 +14,7 @@ from runbell.core.store import catalog, keys, names, run_items, sources, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Conflict
 from runbell.core.store.records import Event, Job, Run
+from runbell.core.store.telemetry import recoverable
 from runbell.parsing.times import SECOND
 
 
@@ -94,6 +95,8 @@ def _make(engine: Engine, family: Family, run: Run, event: Event, fields: Run) -
     writes = [*events.storing(new), listing, *others, *family.joining(new["sk"])]
     writes += [journal.keeping(engine, new)] if "journal" in new else []
     moves.amend(engine, run, {"replayed_by": new["sk"], "replay_request": ABSENT}, writes)
+    with recoverable("pinning a burst"):
+        moves.pin_burst(engine, new)
     run_items.send_hints(engine, [key_of(new)])
     return new
 

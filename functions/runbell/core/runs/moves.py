@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from runbell.aws.table import ConditionFailed
-from runbell.aws.writes import ABSENT, Delete, Key, Put, Update, Write, key_of, present
+from runbell.aws.writes import ABSENT, ConditionCheck, Delete, Key, Put, Update, Write, key_of, present
 from runbell.core.intake import events
 from runbell.core.runs import gates, journal, lines, pools, slots
 from runbell.core.store import due, keys, names, outbox, places, run_items, states
@@ -18,6 +18,9 @@ from runbell.core.store.records import Effect, InLine, Run
 from runbell.core.store.states import Reason, Status
 from runbell.core.store.telemetry import log, recoverable
 from runbell.parsing.times import DAY
+
+_PINS = 99
+"""A transaction takes 100 items."""
 
 
 @dataclass
@@ -53,6 +56,16 @@ def references(run: Run) -> list[str]:
 def pin_at(run: Run) -> int:
     """Most leave their line within a day. Until then, an event with days to live needs no pin."""
     return keys.time_of(run["sk"]) + (DAY if run["retention"] > events.MIN_LIFE + DAY else 0)
+
+
+def pin_burst(engine: Engine, replay: Run) -> None:
+    """Its own event was pinned as it was stored. The rest can be too many for that transaction."""
+    others = references(replay)[1:]
+    unended = ConditionCheck(key_of(replay), expect={"pinned": True})  # Or nothing would take them off.
+    for start in range(0, len(others), _PINS):
+        batch = others[start : start + _PINS]
+        pins = (events.pinning(keys.workspace_of(replay), each, replay["sk"]) for each in batch)
+        engine.table.attempt(*pins, unended)
 
 
 def move(engine: Engine, run: Run, to: Move) -> Run:
