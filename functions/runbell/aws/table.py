@@ -102,10 +102,12 @@ class Table:
         high: str | int | None = None,
         reverse: bool = False,
         page: int | None = None,
+        later_pages: int | None = None,
     ) -> Iterator[Any]:
         """Items from `low` to `high` inclusive, fetched a page at a time as they are consumed.
 
-        An index gives only keys, and may lag. The table itself is read consistently.
+        An index gives only keys, and may lag. The table itself is read consistently. `later_pages` is the
+        size of those after the first, for a read that is nearly always short and otherwise long.
         """
         request = self._range(partition, index, low, high)
         if request is None:
@@ -118,6 +120,7 @@ class Table:
             if not reply.get("LastEvaluatedKey"):
                 return
             request["ExclusiveStartKey"] = reply["LastEvaluatedKey"]
+            request |= {"Limit": later_pages} if later_pages else {}
 
     def count(self, partition: str, low: str, high: str, most: int, *, index: str | None = None) -> Count:
         """In one call, which may lag. DynamoDB stops at `most` items, or at 1 MB of them."""

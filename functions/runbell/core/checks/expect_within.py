@@ -86,7 +86,8 @@ def _since(engine: Engine, watch: Watch, expect: int, place: Watch, unended: dic
     pending = run_items.many(engine, workspace, watch.get("pending", ())).values()
     partition, low = run_items.runs_partition(workspace, watch["sk"]), max(read_to, keys.floor(expect))
     settled = keys.floor(engine.now() - MINUTE)  # A run is stamped a moment before it is stored.
-    for run in chain(pending, _runs_from(engine, partition, low)):
+    # The first page is nearly always enough, but a backfill may have made thousands.
+    for run in chain(pending, engine.table.query(partition, low=low, page=10, later_pages=500)):
         read_to = max(read_to, min(run["sk"], settled))
         if "backfill" in run and run["scheduled_for"] < expect:
             continue  # It is the result of an earlier occurrence.
@@ -94,14 +95,6 @@ def _since(engine: Engine, watch: Watch, expect: int, place: Watch, unended: dic
         if run["status"] not in states.ENDED or "unknown" in run:
             unended[run["sk"]] = run
     place |= {"read_to": read_to or ABSENT, "pending": list(unended)[-_MOST_PENDING:]}
-
-
-def _runs_from(engine: Engine, partition: str, low: str) -> Iterator[Run]:
-    """The first is nearly always enough, but a backfill may have made thousands."""
-    first: list[Run] = list(islice(engine.table.query(partition, low=low, page=10), 10))
-    yield from first
-    if len(first) == 10:
-        yield from engine.table.query(partition, low=f"{first[-1]['sk']} ", page=500)
 
 
 def _judge_waits(engine: Engine, watch: Watch, rule: Timing) -> Verdict:

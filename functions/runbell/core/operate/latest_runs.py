@@ -1,6 +1,6 @@
 """The latest runs of each trigger on a page. Dry runs are left out: they say nothing of how it is doing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from typing import Final, cast
 
@@ -43,23 +43,16 @@ def _query(engine: Engine, workspace: str, trigger: str, count: int, now: int) -
     """The newest runs, as far as the last of `count` that are shown."""
     read: list[Run] = []
     allowed = count + _PASSED_OVER
-    for run in islice(
-        _newest(engine, run_items.runs_partition(workspace, trigger), count + 1), allowed + MAX_DRY
-    ):
+    partition = run_items.runs_partition(workspace, trigger)
+    # The first page is usually enough. If it is not, dry runs are in the way, and there may be many.
+    newest = engine.table.query(partition, reverse=True, page=count + 1, later_pages=_LATER_PAGES)
+    for run in islice(newest, allowed + MAX_DRY):
         read.append(run)
         count -= _is_shown(run, now)
         allowed -= run.get("reason") != "dry_run"
         if not (count and allowed):
             break
     return read
-
-
-def _newest(engine: Engine, partition: str, first: int) -> Iterator[Run]:
-    """The first page is usually enough. If it is not, dry runs are in the way, and there may be many."""
-    yield from (runs := list(islice(engine.table.query(partition, reverse=True, page=first), first)))
-    if len(runs) == first:
-        rest = engine.table.query(partition, high=runs[-1]["sk"], reverse=True, page=_LATER_PAGES)
-        yield from (run for run in rest if run["sk"] != runs[-1]["sk"])
 
 
 def _note(run: Run | None, now: int) -> Note:
