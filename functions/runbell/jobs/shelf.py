@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from runbell.core.runs import claims
+from runbell.core.runs import parts
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.errors import NotFound
@@ -32,7 +32,7 @@ class ClaimShelf(Shelf):
         if len(text) <= _SMALL:
             return f"={text}"
         if (handle := keys.digest(text)) not in self._known:
-            claims.put_part(self._engine, *self._at, handle, text)
+            parts.put(self._engine, *self._at, handle, text)
             self._known[handle] = text
         return handle
 
@@ -42,6 +42,6 @@ class ClaimShelf(Shelf):
         return [each[1:] if each[0] == "=" else self._known[each] for each in handles]
 
     def _read(self, handle: str) -> str:
-        if (text := claims.get_part(self._engine, *self._at, handle)) is None:
+        if (text := parts.get(self._engine, *self._at, handle)) is None:
             raise NotFound(f"this attempt has no part {handle}")
         return text

@@ -1,4 +1,4 @@
-"""A runner's hold on one attempt: the item that names it, its short lease, and what lies beside it.
+"""A runner's hold on one attempt: the item that names it, and its short lease.
 
 The run's `lease_until` is set once, as on Lambda, and is the latest that the attempt can end. `alive_until`
 is what the runner renews. The claim's item is written with the run's move, so that a runner whose reply was
@@ -11,15 +11,15 @@ from dataclasses import dataclass
 from runbell.aws.table import ConditionFailed
 from runbell.aws.writes import NEW, Key, Put, Update, Write, key_of
 from runbell.config.compiled import JobDefinition
-from runbell.core.store import blobs, keys, run_items, runners
+from runbell.core.store import keys, run_items, runners
 from runbell.core.store.engine import Engine
 from runbell.core.store.names import Names
 from runbell.core.store.records import Run
-from runbell.core.store.runner_records import Claim, Part, Runner
+from runbell.core.store.runner_records import Claim, Runner
 from runbell.parsing.times import DAY, SECOND
 
 LEASE = 75 * SECOND
-_KEPT = 2 * DAY
+KEPT = 2 * DAY
 """Longer than any attempt."""
 
 
@@ -55,7 +55,7 @@ def key(workspace: str, claim: str) -> Key:
 def taking(engine: Engine, taker: Taker, run: Run) -> list[Write]:
     """Joins the move that starts the run."""
     claim: Claim = {"run": run["sk"], "rev": run["rev"] + 1, "pool": taker.pool, "token": taker.token}
-    claim |= {"done": 0, "ttl": keys.ttl(engine.now() + _KEPT)}
+    claim |= {"done": 0, "ttl": keys.ttl(engine.now() + KEPT)}
     said: Runner = {"name": taker.name, "token": taker.token, "runs": [*taker.holding, run["sk"]]}
     held = runners.seeing(engine, taker.workspace, taker.pool, taker.runner, said)
     return [Put(key(taker.workspace, taker.claim), claim, expect=NEW), held]
@@ -81,27 +81,10 @@ def renew_untold(engine: Engine, run_at: Key, claim: str) -> Run | None:
 
 
 def is_held(run: Run, claim: str, now: int) -> bool:
-    return run.get("claim") == claim and now < min(run["alive_until"], run["lease_until"])
+    return run.get("claim") == claim and now < run_items.held_until(run)
 
 
 def revoke(engine: Engine, run: Run) -> bool:
     """End a lease that has run out, unless it has just been renewed. No renewal can follow this."""
     unchanged = {"rev": run["rev"], "alive_until": run["alive_until"]}
     return engine.table.attempt(Update(key_of(run), {"alive_until": 0}, expect=unchanged))
-
-
-def _beside(workspace: str, claim: str, name: str) -> Key:
-    return Key(keys.partition(workspace, "part", claim, name), "part")
-
-
-def put_part(
-    engine: Engine, workspace: str, claim: str, name: str, text: str, *, inline: int = blobs.INLINE
-) -> None:
-    at, raw = _beside(workspace, claim, name), text.encode("utf-8", "surrogatepass")
-    packed = blobs.pack(engine, at, raw, inline=inline)
-    engine.table.write(Put(at, {"text": packed, "ttl": keys.ttl(engine.now() + _KEPT)}))
-
-
-def get_part(engine: Engine, workspace: str, claim: str, name: str) -> str | None:
-    part: Part | None = engine.table.get(_beside(workspace, claim, name))
-    return None if part is None else blobs.unpack(engine, part["text"]).decode("utf-8", "surrogatepass")

@@ -1,6 +1,6 @@
 """The log of an attempt that is under way, as its worker or runner last stored it."""
 
-from runbell.core.runs import claims
+from runbell.core.runs import parts
 from runbell.core.store import keys
 from runbell.core.store.engine import Engine
 from runbell.core.store.records import Run
@@ -15,8 +15,8 @@ def _holder(run: Run) -> str:
 
 
 def put(engine: Engine, run: Run, text: str) -> None:
-    claims.put_part(engine, keys.workspace_of(run), _holder(run), _NAME, text, inline=_INLINE)
+    parts.put(engine, keys.workspace_of(run), _holder(run), _NAME, text, inline=_INLINE)
 
 
 def get(engine: Engine, run: Run) -> str:
-    return claims.get_part(engine, keys.workspace_of(run), _holder(run), _NAME) or ""
+    return parts.get(engine, keys.workspace_of(run), _holder(run), _NAME) or ""

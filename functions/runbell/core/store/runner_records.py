@@ -40,6 +40,6 @@ class Claim(Row, total=False, closed=True):
 
 
 class Part(Row, total=False, closed=True):
-    """Text that lies beside a claim: its log so far, or something too large to pass in one piece."""
+    """An attempt's log so far, or something too large to pass in one piece: see `parts`."""
 
     text: Blob
