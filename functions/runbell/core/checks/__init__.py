@@ -1,1 +1,1 @@
-"""Checks that something happened in time: `heartbeat`, `expect_within` and monitors."""
+"""Checks that something happened in time: `heartbeat`, `expect_within`, monitors and pools."""

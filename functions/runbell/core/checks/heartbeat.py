@@ -16,10 +16,8 @@ from runbell.parsing.times import DAY, format_duration, format_time, from_dateti
 
 
 def judge(engine: Engine, watch: Watch, rule: Mapping[str, Any]) -> Verdict:
-    source, now = watch["sk"], engine.now()
-    latest = events.last_arrival(engine, keys.workspace_of(watch), source, watch.get("last")) or watch.get(
-        "last"
-    )
+    source, now, known = watch["sk"], engine.now(), watch.get("last")
+    latest = events.last_arrival(engine, keys.workspace_of(watch), source, known) or known
     since = max(watch["since"], keys.time_of(latest) if latest else 0)
     limit = deadline(since, rule["expect_every"], rule["active"])
     if now < limit:  # Look again before the event that was seen could expire.
@@ -41,9 +39,8 @@ def deadline(since: int, period: int, active: Mapping[str, Any] | None) -> int:
         return since + period
     zone, (opens, closes) = ZoneInfo(active["timezone"]), active["hours"]
     closes += 24 * 60 if closes <= opens else 0
-    day = to_datetime(since).astimezone(zone).date() - timedelta(
-        days=1
-    )  # Yesterday's hours may pass midnight.
+    # Yesterday's hours may pass midnight.
+    day = to_datetime(since).astimezone(zone).date() - timedelta(days=1)
     for _ in range(3660):
         if day.weekday() in active["days"]:
             midnight = datetime.combine(day, time(), zone)

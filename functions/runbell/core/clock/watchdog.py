@@ -21,7 +21,7 @@ GRACE = 15 * MINUTE
 """After the heartbeat's own downtime, senders and schedules get this long to catch up."""
 
 
-def beat(engine: Engine, has_time: Callable[[], bool] = lambda: True) -> int:
+def beat(engine: Engine, has_time: Callable[[], bool]) -> int:
     """Returns how far behind the oldest due item is."""
     now = engine.now()
     marks = engine.table.get_many([MARK, ticks.MARK])

@@ -43,18 +43,18 @@ def of_run(engine: Engine, run: Run, names: Sequence[str]) -> list[Action]:
 def of_runs(engine: Engine, wanted: Sequence[tuple[Run, Sequence[str]]]) -> list[list[Action]]:
     """`of_run` for several, read together."""
 
-    def places_of(run: Run, name: str) -> list[Key]:
+    def keys_for(run: Run, name: str) -> list[Key]:
         jobs = dict.fromkeys([run["job"], *sorted(run.get("earlier_jobs", ()))])
         return [key(keys.workspace_of(run), job, name) for job in jobs]
 
-    places = [[places_of(run, name) for name in names] for run, names in wanted]
-    stored: dict[Key, Action] = engine.table.get_many(at for own in places for each in own for at in each)
+    looked = [[keys_for(run, name) for name in names] for run, names in wanted]
+    stored: dict[Key, Action] = engine.table.get_many(at for own in looked for each in own for at in each)
 
     def choose(own: Key, *earlier: Key) -> Action:
         taken = (stored[at] for at in (own, *earlier) if at in stored and stored[at]["state"] != "undone")
         return next(taken, None) or stored.get(own) or Action(pk=own.pk, sk=own.sk)
 
-    return [[choose(*each) for each in own] for own in places]
+    return [[choose(*each) for each in own] for own in looked]
 
 
 def mark_job(engine: Engine, job: Job) -> Job:

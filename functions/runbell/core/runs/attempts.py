@@ -114,7 +114,7 @@ def _plan(engine: Engine, run: Run, outcome: Outcome) -> Move:
     since: Run = present(run | lasting)
     if outcome.progress and outcome.progress.is_new:
         since["attempts"] = 1
-    move = _ask_person(since, outcome, unknown) if unknown else _next(engine, since, trigger, outcome)
+    move = _ask_person(since, unknown) if unknown else _next(engine, since, trigger, outcome)
     if (kept := outcome.kept) and not unknown:
         move.writes = [*move.writes, *kept.committing()]
         move.changes, move.effects = move.changes | kept.changes, [*kept.effects, *move.effects]
@@ -139,7 +139,7 @@ def _progress(run: Run, outcome: Outcome) -> Run:
     return changes | {"failures": ABSENT, "deferrals": ABSENT, "sheds": ABSENT} if made.is_new else changes
 
 
-def _ask_person(run: Run, outcome: Outcome, unknown: list[Action]) -> Move:
+def _ask_person(run: Run, unknown: list[Action]) -> Move:
     named = [action["key"] for action in unknown]
     note = f"nobody knows whether the action {', '.join(map(repr, named))} happened: look, then settle it"
     changes: Run = {"note": note, "unknown": named, "failures": run["attempts"]}

@@ -5,7 +5,7 @@ from runbell.core.intake import events
 from runbell.core.runs import moves
 from runbell.core.runs.facts import Facts
 from runbell.core.runs.moves import Move
-from runbell.core.store import blobs, keys, places, run_items
+from runbell.core.store import keys, places, run_items
 from runbell.core.store.keys import GateId
 from runbell.core.store.records import Run
 from runbell.parsing.times import DAY
@@ -24,7 +24,7 @@ def check(facts: Facts) -> Move | None:
     at, arrived = facts.claim_key("debounce", rule), run_items.arrival(run)
     held, leader = facts.holder(at)
     gathering = (leader.get("status"), leader.get("reason")) == ("waiting", "debounce")
-    size = len(blobs.unpack(facts.engine, facts.event["body"]))
+    size = len(facts.body)
     fits = len(leader.get("absorbed", ())) < MAX_BURST - 1 and leader.get("gathered", 0) + size <= MAX_BYTES
     if gathering and arrived < leader["wake_at"] and fits:
         quiet = min(

@@ -57,7 +57,7 @@ def create(
     return value
 
 
-def lend(engine: Engine, workspace: str, holder: str, lasts: int, scopes: Collection[str] = SCOPES) -> str:
+def lend(engine: Engine, workspace: str, holder: str, lasts: int, scopes: Collection[str]) -> str:
     """A token for someone whom AWS has identified. It is in no list, and soon expires."""
     value, now = f"rb_{secrets.token_urlsafe(32)}", engine.now()
     token = {"workspace": workspace, "name": holder, "scopes": sorted(scopes), "created_at": now}
