@@ -552,4 +552,4 @@ class Effect(TypedDict, total=False, closed=True):
     rev: int
     event: str
     action: list[str]  # resume: the key of the settled action.
-    step: list[str]  # closed: a question's step, with `run`, which is all that the rest have.
+    step: list[str]  # closed: a question's step, and its `run`. abandon, count_case, rejudge: only `run`.
