@@ -1,4 +1,4 @@
-"""The six promises, as checks on a harness that has been left to settle."""
+"""The promises, as checks on a harness that has been left to settle."""
 
 import json
 from collections import Counter

@@ -131,3 +131,25 @@ def test_a_reservation_that_no_window_could_hold_ends_the_run(app):
         h.runs()[0]["error"]
         == "a reservation of $2.00 can never fit in the hourly budget of trigger t ($1.00)"
     )
+
+
+@pytest.mark.parametrize("starts", ["", "at: '2027-01-01T00:31:00Z', "])
+def test_a_run_that_has_postponed_waits_for_a_budget_that_would_skip_a_new_one(app, starts):
+    code = """
+        def job(run):
+            with run.reserve(tokens=60):
+                run.spend(tokens=60)
+            run.memory["page"] = run.memory.get("page", 0) + 1
+            if run.memory["page"] == 1:
+                run.postpone("1s")
+            return run.memory["page"]
+    """
+    yaml = config(f"{starts}budget: {{hourly: {{tokens: 100}}, overflow: skip}}")
+    h = app(yaml, code, now="2027-01-01T00:30:00Z")
+    if not starts:
+        send(h, 1)
+    h.advance("2m")
+    assert states(h) == ["waiting:budget"]
+    h.advance("29m", outage=True)
+    h.advance("1m")
+    assert h.runs()[0]["result"] == 2

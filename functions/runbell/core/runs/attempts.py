@@ -191,7 +191,7 @@ def _defer(engine: Engine, run: Run, trigger: TriggerDefinition, outcome: Outcom
             return Move("waiting", "budget", changes, wake_at=engine.now())
         overflows = short.overflow == "skip" and not run_items.is_after_the_fact(run)
         skips = run_items.is_occurrence(run) or overflows
-        if skips and "journal" not in run:
+        if skips and not run.keys() & {"journal", "deferrals"}:  # Or part of its work may have been kept.
             return Move("skipped", "budget", changes, effects=[short.alert(trigger["owner"])])
         if outcome.spent:  # An attempt that got nowhere does not end the wait.
             changes["ready_at"] = engine.now()
