@@ -1,5 +1,7 @@
 import pytest
 
+from runbell.aws.writes import Put, Update
+from runbell.core.store import catalog, due, keys, places, run_items
 from runbell.jobs import execution
 from tests.support import config, hints, jobs, redeploy, send, start, states
 
@@ -83,3 +85,38 @@ def test_a_budget_that_is_raised_during_an_attempt_does_not_hold_its_run(app):
     execution.work(h.engine, second)
     h.drain()
     assert (states(h), h.alerts()) == (DONE * 2, [])
+
+
+@pytest.mark.parametrize(
+    "limit", [{"trigger": "rate: {runs: 1, per: 5m, key: data}"}, {"job": "rate: {runs: 1, per: 5m}"}]
+)
+def test_a_deploy_finds_the_runs_at_a_gate_that_the_first_release_took_for_idle(app, limit):
+    h = app(config(**limit))
+    send(h, *["a"] * 3)
+    h.advance("1m")
+    [second] = run_items.many(h.engine, "default", [h.runs()[1]["id"]]).values()
+    # What release 0.1.0 writes when it is deployed again, and when it finds no ticket at a gate.
+    h.engine.table.write(Put(catalog.WORKSPACES, {"names": ["default"]}))
+    h.engine.table.write(Update(places.gate_key("default", keys.gate_id(second["waits_at"])), due.CLEAR))
+    h.advance("6m")
+    assert states(h) == DONE + ["waiting:rate"] * 2
+
+    h.deploy()
+    h.advance("1m")
+    assert sorted(states(h)) == DONE * 2 + ["waiting:rate"]
+    h.advance("5m")
+    assert states(h) == DONE * 3
+
+
+def test_that_deploy_keeps_the_order_within_a_key(app):
+    code = (
+        "def job(run):\n    if run.event.data['n'] == 0 and run.now.minute < 5:\n        run.postpone('5m')\n"
+    )
+    code += "    run.memory['order'] = [*run.memory.get('order', []), run.event.data['n']]"
+    h = app(config("concurrency: {limit: 4, key: type}"), code)
+    send(h, *({"n": n} for n in range(4)))
+    h.advance("1m")
+    h.engine.table.write(Put(catalog.WORKSPACES, {"names": ["default"]}))
+    h.deploy()
+    h.advance("5m")
+    assert h.api("GET", "/v1/jobs/j/memory").json()["memory"] == {"order": [0, 1, 2, 3]}

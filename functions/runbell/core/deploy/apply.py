@@ -43,6 +43,8 @@ def definitions(engine: Engine, workspaces: Sequence[WorkspaceDefinition]) -> li
         found = (each for plan in plans for each in safeguards.problems(engine, plan))
         if refusal := "; and ".join(islice(found, _LISTED)):
             raise Conflict(refusal)
+    if "indexed_from" not in before:  # The last deploy was of format 1 or 2, perhaps as a rollback.
+        engine.each(partial(recalls.from_every_gate, engine), before["names"])
     every = [each.item["sk"] for each in plans]
     kept = {mark: feeds.indexed_from(engine, before, mark) for mark in ("indexed_from", "entities_from")}
     engine.table.write(Put(catalog.WORKSPACES, kept | {"names": every, "deploys": deploys, "begun": digest}))

@@ -19,6 +19,7 @@ _BATCH = 200
 _REASONS: Final[tuple[Reason, ...]] = ("budget", "rate", "capacity")
 _SETTLED = 5 * SECOND
 """By then, a worker that read the old limit has parked its run, and the index shows it."""
+_EVERY_GATE = "gates"
 
 
 def _limits(definition: Mapping[str, Any]) -> dict[str, Any]:
@@ -38,11 +39,22 @@ def storing(
 ) -> list[Update]:
     """Put this in the transaction that changes a definition, then call `stored`."""
     old, new = _limits(before or after), _limits(after)
-    at = Key(keys.partition(workspace, "recall", kind), after["name"])
+    changed = {each for each in new if new[each] != old[each]}
+    return [_recall(engine, workspace, kind, after["name"], changed)] if changed else []
+
+
+def from_every_gate(engine: Engine, workspace: str) -> None:
+    """Code of formats 1 and 2 sees no places, so it takes their gate for idle and leaves nothing due."""
+    recall = _recall(engine, workspace, "workspace", workspace, {_EVERY_GATE})
+    engine.table.write(recall)
+    stored(engine, [recall])
+
+
+def _recall(engine: Engine, workspace: str, kind: keys.Definition, name: str, changed: set[str]) -> Update:
+    at = Key(keys.partition(workspace, "recall", kind), name)
     changes: Recall = {"reason": _REASONS[0], "read_to": ABSENT, "seq": engine.stamp()}
     changes |= due.at(due.TIMER, at, engine.now() + _SETTLED)
-    changed = {each for each in new if new[each] != old[each]}
-    return [Update(at, changes, add={"changed": changed})] if changed else []
+    return Update(at, changes, add={"changed": changed})
 
 
 def stored(engine: Engine, writes: list[Update]) -> None:
@@ -63,7 +75,7 @@ def on_due(engine: Engine, item: Recall) -> None:
         if kind != "job" or run["job"] == item["sk"]
     ]
     for run in runs:
-        if _waits_for(run) in item["changed"]:
+        if _waits_for(run) in item["changed"] or ("waits_at" in run and _EVERY_GATE in item["changed"]):
             parking.send_back(engine, run)
     for trigger in sorted({keys.name_of(run) for run in runs if "in_line" in run}):
         lines.reopen(engine, lines.key(workspace, trigger))
