@@ -37,7 +37,8 @@ def compare(work):
         patch.object(BaseClient, "_make_api_call", noting),
         patch("moto.core.responses.gen_amzn_requestid_long"),
     ):
-        work()
+        with patch.object(cloud.shortcuts, "PATCHES", []):
+            work()
         plain, calls, now = calls, [], 0
         with shortcuts.taken(), cloud.emulate(lambda: now):
             for expected in plain:

@@ -17,6 +17,13 @@ PARAMETERS = template()["Parameters"]
 EVENTS = [(name, event) for name, each in FUNCTIONS.items() for event in each.get("Events", {}).values()]
 
 
+def test_the_resources_of_a_type_are_read_as_in_the_whole_template():
+    whole = template()["Resources"]
+    for kind in {each["Type"] for each in whole.values()}:
+        own = {name: each.get("Properties", {}) for name, each in whole.items() if each["Type"] == kind}
+        assert resources(kind) == own
+
+
 def named(attribute):
     return attribute["Fn::GetAtt"].partition(".")[0]
 

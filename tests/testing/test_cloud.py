@@ -64,10 +64,15 @@ def any_write(chance, name, key):
 
 def any_query(chance, name):
     index = chance.choice([{}, {"IndexName": "due"}])
+    values = {":h": {"S": chance.choice("xyz" if index else "abz")}}
+    condition = "lane = :h" if index else "pk = :h"
+    if name == "pairs" and not index:
+        condition += chance.choice([" AND sk >= :r", " AND sk < :r", " AND sk BETWEEN :r AND :r", ""])
+        values |= {":r": {"S": chance.choice("1234")}} if ":r" in condition else {}
     return index | {
         "TableName": name,
-        "KeyConditionExpression": "lane = :h" if index else "pk = :h",
-        "ExpressionAttributeValues": {":h": {"S": chance.choice("xyz" if index else "abz")}},
+        "KeyConditionExpression": condition,
+        "ExpressionAttributeValues": values,
         "ScanIndexForward": chance.random() < 0.5,
         "Limit": chance.choice([1, 2, 50]),
     }
@@ -77,7 +82,8 @@ def replies(patched):
     chance, seen = random.Random(1), []
     places = [("pairs", {"pk": {"S": pk}, "sk": {"S": sk}}) for pk in "ab" for sk in "123"]
     places += [("singles", {"pk": {"S": pk}}) for pk in "ab"]
-    with cloud.emulate(lambda: 0) as clients, ExitStack() as stack:
+    taken = patch.object(cloud.shortcuts, "PATCHES", cloud.shortcuts.PATCHES if patched else [])
+    with taken, cloud.emulate(lambda: 0) as clients, ExitStack() as stack:
         if not patched:
             stack.enter_context(patch.object(MotoTable, "query", cloud._moto_query))
             stack.enter_context(patch.object(DynamoDBBackend, "transact_write_items", cloud._moto_transact))
@@ -93,8 +99,9 @@ def replies(patched):
                 seen += ["refused", error.response["Error"], error.response.get("CancellationReasons")]
             for name in ("pairs", "singles"):
                 seen.append(sorted(map(str, dynamodb.scan(TableName=name)["Items"])))
-            pages = dynamodb.get_paginator("query").paginate(**any_query(chance, chance.choice(places)[0]))
-            seen += [(page["Items"], page["Count"], page.get("LastEvaluatedKey")) for page in pages]
+            for name, _ in chance.sample(places, 2):
+                pages = dynamodb.get_paginator("query").paginate(**any_query(chance, name))
+                seen += [(page["Items"], page["Count"], page.get("LastEvaluatedKey")) for page in pages]
     return seen
 
 

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from runbell.core.deploy import apply
 from runbell.testing.examples import ExamplesError, run_examples
 from tests.jobs.loopback import Model, Say, call, serving
 
@@ -162,6 +163,32 @@ def test_an_agent_with_no_trigger_gets_its_real_key_and_aws_is_not_reached(resul
     assert diffs["one.json"] == ""
     assert requests[0].headers["Authorization"] == "Bearer sk-real"
     assert "no AWS account" in diffs["examples"]
+
+
+def test_a_models_key_is_real_for_its_agent_and_for_no_other_job_that_shares_it(results, monkeypatch):
+    monkeypatch.setenv("RUNBELL_SECRET_KEY", "sk-real")
+    code = "def job(run):\n    return 'no' if run.secret('key') == 'sk-real' else 'yes'"
+    with serving(Model(Say("yes"))) as (url, requests):
+        agent = {"agent": {"model": "openai:gpt-4o", "connection": "key", "base_url": url}}
+        jobs = {"a": agent, "b": {"handler": "jobs:job", "connections": ["key"]}}
+        yaml = json.dumps({"jobs": {name: job | {"examples": "examples"} for name, job in jobs.items()}})
+        assert results({"one.json": example(1, "yes")}, yaml, code=code) == {"one.json": ""}
+    assert requests[0].headers["Authorization"] == "Bearer sk-real"
+
+
+@pytest.mark.on_lambda("a pool's jobs are deployed from the start")
+def test_only_the_jobs_that_an_example_reaches_are_deployed(results, monkeypatch):
+    deployed, definitions = [], apply.definitions
+
+    def noting(engine, workspaces):
+        deployed.append([*workspaces[0]["jobs"]])
+        return definitions(engine, workspaces)
+
+    monkeypatch.setattr(apply, "definitions", noting)
+    files = {"a.json": example([3], [2]), "b.json": example(0, [None, 6]), "c.json": example([2], [3])}
+    yaml = DURABLE_YAML.replace("jobs:\n", 'jobs:\n  idle: {handler: "jobs:part"}\n')
+    assert results(files, yaml, code=DURABLE) == dict.fromkeys(files, "")
+    assert deployed == [["j"], ["j", "part"], ["j", "part"]]
 
 
 @pytest.mark.parametrize(("answer", "told"), [("approve", "done"), ("reject", "A person rejected")])

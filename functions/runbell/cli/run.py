@@ -80,11 +80,11 @@ def run(
         raise UsageError(f"Run {stored['id']} is of the job {stored['job']}, not {job}.")
     start = start.model_copy(update=given(trigger=trigger, steps=[] if fresh else None))
     may_act = ["*"] if stored is None and example is None and not act else act or []
-    with local.in_app(out, config) as path:
+    with local.in_app(out, config):
         real = {name: os.environ.get(secrets.variable(name), "") for name in definition["connections"]}
         for note in (*_preface(definition, real, may_act), *notes):
             out.note(note)
-        played, held = _play(out, path.resolve(), job, start, workspace, real, may_act, pdb)
+        played, held = _play(out, loaded, job, start, workspace, real, may_act, pdb)
     _report(out, played, held)
     has_succeeded = played.run.status == "succeeded"
     if held:
@@ -151,7 +151,7 @@ def _preface(job: "JobDefinition", real: dict[str, str], may_act: list[str]) -> 
 
 def _play(
     out: Output,
-    config: Path,
+    loaded: "Config",
     job: str,
     start: "Given",
     workspace: str | None,
@@ -162,18 +162,10 @@ def _play(
     from runbell.testing.holding import actions_held
     from runbell.testing.playing import play
 
-    with chdir(config.parent), redirect_stdout(sys.stderr), actions_held(may_act) as held:
+    with chdir(loaded.folder), redirect_stdout(sys.stderr), actions_held(may_act) as held:
         try:
-            echo = not out.as_json
             played = play(
-                config,
-                job,
-                start,
-                workspace=workspace,
-                secrets=real,
-                retries=False,
-                echo=echo,
-                post_mortem=pdb,
+                loaded, job, start, workspace=workspace, real=real, echo=not out.as_json, post_mortem=pdb
             )
             return played, held
         except ValueError as error:

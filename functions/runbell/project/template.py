@@ -1,5 +1,6 @@
 """Reads the SAM template that ships with the package."""
 
+import re
 from collections.abc import Iterator
 from functools import cache
 from typing import Any
@@ -27,22 +28,27 @@ class _Intrinsics(SafeConstructor):
 _Intrinsics.yaml_multi_constructors = {"!": _Intrinsics.intrinsic}
 
 
+def _parse(text: str) -> dict[str, Any]:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Intrinsics
+    return dict(yaml.load(text) or {})
+
+
 @cache
 def template() -> dict[str, Any]:
     """The parsed template. It is shared: do not change it."""
-    yaml = YAML(typ="safe", pure=True)
-    yaml.Constructor = _Intrinsics
-    parsed: dict[str, Any] = yaml.load(SCAFFOLD / "template.yaml")
-    return parsed
+    return _parse((SCAFFOLD / "template.yaml").read_text("utf-8"))
 
 
+@cache
 def resources(kind: str) -> dict[str, dict[str, Any]]:
-    """The properties of each resource of one type, by logical id."""
-    return {
-        name: resource.get("Properties", {})
-        for name, resource in template()["Resources"].items()
-        if resource["Type"] == kind
-    }
+    """The properties of each resource of one type, by logical id. They are shared too.
+
+    Only those are parsed, since the whole template would add a fifth of a second to the harness's start.
+    """
+    entries = re.split(r"(?m)^(?=(?:  )?\w)", (SCAFFOLD / "template.yaml").read_text("utf-8"))
+    own = "".join(each for each in entries if re.search(rf"[ {{]Type: {kind}[,}}\s]", each))
+    return {name: each.get("Properties", {}) for name, each in _parse(own).items() if each["Type"] == kind}
 
 
 def granted_actions() -> set[str]:

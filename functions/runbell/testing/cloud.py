@@ -4,10 +4,12 @@ import copy
 import inspect
 import logging
 import os
+import pickle
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import cache
+from operator import ge, le
 from types import SimpleNamespace
 from typing import Any
 from unittest.mock import patch
@@ -24,8 +26,8 @@ from moto.sqs.models import sqs_backends
 
 from runbell.aws.clients import Clients
 from runbell.dev.emulator import NO_ACCOUNT, REGION, without_aws
+from runbell.testing import shortcuts
 
-_private_key = cache(generate_private_key)  # moto makes an RSA key even for a symmetric one.
 _loader = cache(botocore.loaders.create_loader)
 
 
@@ -50,12 +52,18 @@ def emulate(now: Callable[[], int]) -> Iterator[Clients]:
             patch.object(logging.getLogger("responses"), "disabled", True),  # It would be in jobs' logs.
             patch.object(Table, "query", _query),
             patch.object(DynamoDBBackend, "transact_write_items", _transact),
+            *(patch.object(*each) for each in shortcuts.PATCHES),
         ):
             stack.enter_context(patcher)
         clients = Clients(region_name=REGION, aws_access_key_id="testing", aws_secret_access_key="testing")
         # Reading the models is most of the time that making a client takes.
         clients.session.register_component("data_loader", _loader())
         yield clients
+
+
+def _private_key(spec: str) -> Any:
+    """moto makes an RSA key even for a symmetric one, which has no use for it."""
+    return None if spec == "SYMMETRIC_DEFAULT" else generate_private_key(spec)
 
 
 _moto_query: Any = Table.query
@@ -66,14 +74,26 @@ _moto_transact: Any = DynamoDBBackend.transact_write_items
 def _query(table: Any, hash_key: Any, *args: Any, **kwargs: Any) -> Any:
     """moto sorts the whole table for each query. Show it only the partition."""
     view = copy.copy(table)
-    if _signature.bind(table, hash_key, *args, **kwargs).arguments.get("index_name"):
+    given = _signature.bind(table, hash_key, *args, **kwargs).arguments
+    if given.get("index_name"):
         name, value = kwargs["hash_key_conditions"][0]
         view.all_items = lambda: [
             item for item in _items(table) if name in item.attrs and item.attrs[name] == value
         ]
     elif table.range_key_attr:
-        view.all_items = lambda: list(table.items.get(hash_key, {}).values())
+        view.all_items = lambda: _from_range(table.items.get(hash_key, {}), given)
     return _moto_query(view, hash_key, *args, **kwargs)
+
+
+def _from_range(partition: Any, query: Mapping[str, Any]) -> list[Any]:
+    """moto would measure each item on its way to the range, so a page would cost more than the one before."""
+    if not (comparison := query["range_comparison"]):
+        return list(partition.values())
+    wanted = [key for key in partition if key.compare(comparison, query["range_objs"])]
+    if not wanted:
+        return []
+    first, reached = (max(wanted), le) if query["scan_index_forward"] is False else (min(wanted), ge)
+    return [item for key, item in partition.items() if reached(key, first)]
 
 
 def _items(table: Any) -> Iterator[Any]:
@@ -107,6 +127,18 @@ def _transact(backend: Any, writes: list[Any]) -> None:
 def backing(name: str) -> Any:
     """moto's own object for a table."""
     return dynamodb_backends[DEFAULT_ACCOUNT_ID][REGION].get_table(name)
+
+
+def snapshot(name: str) -> Callable[[], None]:
+    """Returns what puts a table back as it is now."""
+    table = backing(name)
+    saved = pickle.dumps(table.items)
+    return lambda: setattr(table, "items", pickle.loads(saved))
+
+
+def partitions(name: str) -> set[str]:
+    """Those of a table that hold an item."""
+    return {pk.value for pk, items in backing(name).items.items() if items}
 
 
 def due_items(name: str) -> dict[tuple[str, str], tuple[int, int | None]]:

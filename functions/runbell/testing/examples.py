@@ -13,6 +13,7 @@ from runbell.core.store import secrets
 from runbell.core.store.records import Run
 from runbell.jobs import debugging
 from runbell.testing import example_files, expecting, playing
+from runbell.testing.bench import Bench, Chosen, model_key
 from runbell.testing.holding import actions_held
 from runbell.testing.shapes import Example
 
@@ -37,11 +38,11 @@ def run_examples(config_path: str | PathLike[str], job: str | None = None) -> li
     """Raises `ConfigError` for a bad runbell.yaml. A bad example is a result that did not pass."""
     loaded = load(Path(config_path))
     chosen = _choose(loaded, job)
-    with playing.bench(config_path, loaded, chosen) as bench, debugging.watched():
+    with Bench(loaded, chosen, {}) as bench, debugging.watched():
         return [result for each in chosen for result in _run_job(bench, loaded.folder, *each)]
 
 
-def _choose(loaded: Config, name: str | None) -> playing.Chosen:
+def _choose(loaded: Config, name: str | None) -> Chosen:
     try:
         chosen = [(workspace, job) for workspace, job in playing.jobs(loaded, name) if job["examples"]]
     except ValueError as error:
@@ -61,7 +62,7 @@ def _files(folder: Path) -> list[Path]:
 
 
 def _run_job(
-    bench: playing.Bench, root: Path, workspace: WorkspaceDefinition, job: JobDefinition
+    bench: Bench, root: Path, workspace: WorkspaceDefinition, job: JobDefinition
 ) -> Iterator[Result]:
     examples = str(job["examples"])
     files = _files(folder := root / examples)
@@ -77,9 +78,7 @@ def _run_job(
         yield Result(job["name"], name, not lines, _text(lines))
 
 
-def _run(
-    bench: playing.Bench, workspace: WorkspaceDefinition, job: JobDefinition, example: Example
-) -> list[str]:
+def _run(bench: Bench, workspace: WorkspaceDefinition, job: JobDefinition, example: Example) -> list[str]:
     """Why it does not pass, or nothing."""
     outcome = example.outcome
 
@@ -87,7 +86,7 @@ def _run(
         return outcome.get("status") == "waiting" and outcome.get("reason") in (None, run["reason"])
 
     with actions_held(example.act) as held:
-        played = bench.play(workspace, job, example, is_expected)
+        played = playing.play_on(bench, workspace, job, example, is_expected)
     if held:  # Whatever it expects, as the run did not come to its own end.
         key = json.dumps(held[0], ensure_ascii=False)
         return [
@@ -114,7 +113,7 @@ def _unreachable(job: JobDefinition) -> str | None:
         return None
     if agent["model"].startswith("bedrock:"):
         return "examples reach no AWS account: give the agent a base_url, or a model outside Bedrock"
-    if not playing.model_key(job, agent["connection"]):
+    if not model_key(job, agent["connection"]):
         return f"these examples call {agent['model']}: put its key in {secrets.variable(agent['connection'])}"
     return None
 

@@ -15,7 +15,7 @@ from runbell.core.store.engine import Engine
 from runbell.core.store.errors import Refused
 from runbell.core.store.records import Run
 from runbell.jobs import execution
-from runbell.testing.harness import Harness
+from runbell.testing.bench import Bench
 
 MAX_ATTEMPTS = 100
 """A run that is still retrying or waiting after so many is compared as it stands."""
@@ -32,8 +32,8 @@ def never(run: Run) -> bool:
 class Follower:
     """Only the run and the cases of its maps are worked on: no schedule fires, and emits start no job."""
 
-    def __init__(self, harness: Harness, engine: Engine, answers: Mapping[str, Any]) -> None:
-        self._harness, self._engine, self._answers = harness, engine, answers
+    def __init__(self, bench: Bench, engine: Engine, answers: Mapping[str, Any]) -> None:
+        self._bench, self._engine, self._answers = bench, engine, answers
         self._answered: set[str] = set()
         self._remarks: dict[str, None] = {}
 
@@ -51,7 +51,7 @@ class Follower:
         for left in reversed(range(MAX_ATTEMPTS)):
             execution.work(self._engine, run_items.hint(keys.workspace_of(run), run["sk"]))
             run = self._read(run)
-            while run.get("reason") == "runner" and self._harness.runners.work():
+            while run.get("reason") == "runner" and self._bench.runners.work():
                 run = self._read(run)
             if run["status"] == "queued":  # It was handed over.
                 continue
@@ -93,10 +93,11 @@ class Follower:
         elif step and (key := {"ask": "answers", "wait": "events"}.get(step["kind"])):
             self._remarks[f"{_name(step)!r} timed out, as the example's `{key}` has nothing for it."] = None
         if "wake_at" in (run := self._read(run)):
-            self._harness.now = max(self._harness.now, run["wake_at"])
+            self._bench.now = max(self._bench.now, run["wake_at"])
             waiting.on_run_due(self._engine, run)
 
     def _work_cases(self, step: Step) -> None:
+        self._bench.add_consumer(step["source"])
         for _ in joins.batches(step["total"]):
             if "due_at" in (item := maps.of(self._engine, step)):
                 maps.on_due(self._engine, item)

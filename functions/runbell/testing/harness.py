@@ -82,7 +82,7 @@ class Harness:
     def __enter__(self) -> Self:
         # Jobs cannot see these, but the file may name one, as in `${AWS_ACCOUNT_ID}`.
         self._hidden = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
-        loaded = loader.load(self._path)
+        loaded = self._load()
         with ExitStack() as stack:
             clients = stack.enter_context(cloud.emulate(lambda: self.now))
             stack.enter_context(modules.importing_from(loaded.folder))
@@ -105,6 +105,9 @@ class Harness:
             mark_heartbeat(self.engine, self.now)
             self._stack = stack.pop_all()
         return self
+
+    def _load(self) -> loader.Config:
+        return loader.load(self._path)
 
     def __exit__(self, *_: object) -> None:
         self._stack.close()
