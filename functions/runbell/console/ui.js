@@ -55,8 +55,14 @@ export const Facts = ({ of }) => html`
     ${Object.entries(of).map(([label, value]) => (value || value === 0) && html`<div key=${label}><dt>${label}</dt><dd>${value}</dd></div>`)}
   </dl>`;
 
+/** A hundred lines to a piece, so that the browser lays out only those in view. */
+function inPieces(text) {
+  const pieces = text.match(/(?:.*\n|.+){1,100}/g) ?? [];
+  return pieces.length > 1 ? pieces.map((piece) => html`<span class="piece">${piece}</span>`) : text;
+}
+
 export const Text = ({ label, whole, children }) =>
-  html`<pre class=${whole && "whole"} tabindex="0" role="group" aria-label=${label}>${reveal(children.replaceAll("\r\n", "\n"))}</pre>`;
+  html`<pre class=${whole && "whole"} tabindex="0" role="group" aria-label=${label}>${inPieces(reveal(children.replaceAll("\r\n", "\n")))}</pre>`;
 export const Json = ({ value, ...rest }) => html`<${Text} ...${rest}>${json(value)}<//>`;
 
 export const Value = ({ value, ...rest }) =>
