@@ -7,7 +7,7 @@ import time
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
 MODULES += ["command_jobs", "activity", "assistant"]
 MODULES += [f"durable.{name}" for name in ("steps", "kills", "waits", "maps", "routes")]
-MODULES += ["agents", "examples", "runners"]
+MODULES += ["agents", "examples", "runners", "console", "features"]
 
 
 def main() -> None:

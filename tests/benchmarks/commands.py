@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shlex
 import subprocess
@@ -28,11 +29,16 @@ from tests.cli.outputs import outputs
 
 # What follows a `|` is left out of the row's name.
 LOCAL = ["--help", "next | @daily --count {five}", "validate", "test", "init | new", "upgrade | new"]
-LOCAL += ["run | j0 @data.json"]
+LOCAL += ["run | j0 @data.json", "run --example | examples/0.json j0", "--version"]
+LOCAL += ["next --every | 90m --start 2027-01-01T00:00:00Z --count {five}"]
+DURABLE = [
+    *("steps | {asleep}", "questions", "questions {question}", "answer | {question} chase"),
+    *("run --from-run | {asleep} j2", "wake | {asleep}", "runners"),
+]
 BY_TOKEN = [
     *("whoami", "runs", "runs {dead}", "runs --group error", "events", "cases | s1", "triggers"),
     *("triggers show | t0", "jobs", "sources", "sources rejections | orders", "monitors", "usage", "alerts"),
-    *("logs", "logs {dead}"),
+    *("logs", "logs {dead}", "logs {dead} -f"),
     "triggers activity | t0",
     "runs {dead} --save-example | saved.yaml",
     *("endpoints", "proposals", "proposals show | {good}", "templates", "openapi"),
@@ -53,7 +59,7 @@ BY_TOKEN = [
         "memory get | j0 note",
         "memory delete | j0 note",
     ),
-    "events --id | none",
+    *("events --id | none", "events --entity | none"),
     *("pause | --all", "resume", "process"),
     *("proposals approve | {good} --yes", "proposals reject | {bad}", "proposals retry | {lost}"),
     *("proposals dismiss | {lost2}", "endpoints add | other https://other.example/in"),
@@ -77,7 +83,7 @@ def _cpu(words: list[str], folder: Path, environ: dict[str, str]) -> float:
 
 def _each(lines: list[str], folder: Path, environ: dict[str, str], aim: str = "", **ids) -> dict[str, float]:
     return {
-        line.partition(" | ")[0].replace("{dead}", "ID"): _cpu(
+        re.sub("{.*}", "ID", line.partition(" | ")[0]): _cpu(
             shlex.split(f"{line.replace('|', '')} {aim}".format(**ids)), folder, environ
         )
         for line in lines
@@ -143,6 +149,7 @@ def _measure(scale: int) -> dict[str, float]:
             token = tokens.create(space.h.engine, "default", "bench", tokens.SCOPES)
             aimed = environ | {"RUNBELL_URL": url, "RUNBELL_TOKEN": token}
             times |= _each(BY_TOKEN, folder, aimed, **space.trouble())
+            times |= _each(DURABLE, folder, aimed, **space.waiting())
         started = time.monotonic()
         with Stack(folder / "runbell.yaml", environ=environ) as stack:
             ready = (time.monotonic() - started) * 1000

@@ -21,6 +21,12 @@ def work(run):
         run.propose("bank", run.event.data)
     if run.event.type == "unknown":
         run.once(run.event.id, lose)
+    if run.event.type == "ask":
+        run.ask("chase", "Chase this order?", data=run.event.data, choices=["chase", "waive"])
+    if run.event.type == "sleep":
+        for number, line in enumerate(run.event.data["lines"] * 10):
+            print(run.step(f"line {number}", dict, line))
+        run.sleep("rest", "1d")
     return {"order": run.event.data["order"]}
 """
 
@@ -75,6 +81,15 @@ class Workspace:
         ids = {"dead": dead[0], "dead2": dead[1], "queued": queued, "good": good, "bad": bad}
         ids |= {"lost": lost[0], "lost2": lost[1]}
         return {name: each["id"] for name, each in ids.items()} | {"key": key, "hash": good["payload_hash"]}
+
+    def waiting(self) -> dict[str, str]:
+        """Make open questions and a run that sleeps after its steps, and answer an id of each."""
+        for _ in range(5 * self.scale):
+            self.send("ask", 2)
+        event = self.send("sleep", 2)
+        self.h.drain()
+        [asleep] = self.api("GET", f"/runs?event_id={event}")["items"]
+        return {"asleep": asleep["id"], "question": self.h.questions()[0]["id"]}
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import os
 import shutil
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
@@ -95,9 +95,8 @@ class Shop:
         return tokens.create(engine, workspace, name, scopes), lambda: tokens.revoke(engine, workspace, name)
 
 
-@pytest.fixture(scope="session")
-def shop(tmp_path_factory):
-    mended = tmp_path_factory.mktemp("console") / "mended"
+@contextmanager
+def open_shop(mended):
     with ThreadingHTTPServer(("127.0.0.1", 0), Peer) as peer:
         peer.deliveries, peer.status = [], 200
         threading.Thread(target=peer.serve_forever, daemon=True).start()
@@ -114,7 +113,19 @@ def shop(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def shop(tmp_path_factory):
+    with open_shop(tmp_path_factory.mktemp("console") / "mended") as shop:
+        yield shop
+
+
+@pytest.fixture(scope="session")
 def chromium():
+    with open_chromium() as browser:
+        yield browser
+
+
+@contextmanager
+def open_chromium():
     from playwright.sync_api import expect, sync_playwright
 
     program = shutil.which("chromium")
