@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from runbell.config.loader import load
 from runbell.core.store import tokens
 from runbell.testing import example_files
 from runbell.testing.examples import run_examples
@@ -93,7 +94,7 @@ def leave(h):
 
 
 def again(run, name):
-    return play("runbell.yaml", run["job"], example_files.read(Path(name)), retries=False).run
+    return play(load("runbell.yaml"), run["job"], example_files.read(Path(name))).run
 
 
 def mail(*attachments):

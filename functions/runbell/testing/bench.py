@@ -33,6 +33,9 @@ class Bench(Harness):
     It changes the chosen workspaces: cooldowns and rates are off, and a job with no trigger is given one.
     """
 
+    _workspace: WorkspaceDefinition
+    """The whole of the one that the current example is in."""
+
     def __init__(self, loaded: Config, chosen: Chosen, real: Mapping[str, str]) -> None:
         super().__init__(loaded.folder)
         self.folder, self._start, self._real = loaded.folder, self.now, real
@@ -89,7 +92,8 @@ class Bench(Harness):
             made = compile_trigger(trigger.name, written, {**workspace, "triggers": {}})
         except ConfigError as error:
             raise ValueError(f"trigger: {error}") from None
-        self._workspace = workspace | {"triggers": workspace["triggers"] | {trigger.name: made}}
+        self._workspace = workspace.copy()
+        self._workspace["triggers"] = workspace["triggers"] | {trigger.name: made}
         self._deploy(job)
         return self._workspace
 

@@ -44,10 +44,10 @@ def play(
     job: str,
     given: shapes.Given,
     *,
-    workspace: str | None,
-    real: Mapping[str, str],
-    echo: bool,
-    post_mortem: bool,
+    workspace: str | None = None,
+    real: Mapping[str, str] | None = None,
+    echo: bool = False,
+    post_mortem: bool = False,
 ) -> Played:
     """Until it ends or would be retried. Raises `ValueError` for what the app cannot be given."""
     found = jobs(loaded, job)
@@ -55,7 +55,7 @@ def play(
     if not chosen:
         among = ", ".join(each["name"] for each, _ in found)
         raise ValueError(f"The job {job} is in several workspaces: choose one of {among}.")
-    with Bench(loaded, chosen, real) as bench, debugging.watched(echo, post_mortem):
+    with Bench(loaded, chosen, real or {}) as bench, debugging.watched(echo, post_mortem):
         return play_on(bench, *chosen[0], given, lambda run: run["reason"] == "retry")
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from email.message import EmailMessage
+from itertools import islice
 from typing import Any
 
 from botocore.exceptions import ClientError, ParamValidationError
@@ -22,6 +23,9 @@ from runbell.parsing.draft import Draft
 from runbell.parsing.times import format_time, parse_time
 from runbell.runtime import memory as job_memory
 from runbell.testing import buckets, shapes
+
+_AT_ONCE = 100
+"""The most writes in a transaction."""
 
 
 class Seeder:
@@ -97,6 +101,11 @@ class Seeder:
             self._engine.table.write(Put(at, present(item | {"awaited": each.awaited or ABSENT})))
 
     def steps(self, run: Run, calls: list[shapes.Call]) -> None:
+        puts = self._journal(run, calls)
+        while batch := list(islice(puts, _AT_ONCE)):
+            self._engine.table.write(*batch)
+
+    def _journal(self, run: Run, calls: list[shapes.Call]) -> Iterator[Put]:
         for number, call in enumerate(calls):
             at, now = Key(journal.partition(run), journal.position(number)), self._engine.now()
             step = Step(pk=at.pk, sk=at.sk, kind=call.kind, name=call.name, within=call.within or ABSENT)
@@ -107,9 +116,8 @@ class Seeder:
                 succeeded = sum(each.status == "succeeded" for each in call.cases)
                 step |= {"map": self._engine.stamp(), "total": len(call.cases), "succeeded": succeeded}
                 maps.store_items(self._engine, step, [each.item for each in call.cases])
-                for put in self._cases(step, call.cases):
-                    self._engine.table.write(put)
-            self._engine.table.write(Put(at, present(step)))
+                yield from self._cases(step, call.cases)
+            yield Put(at, present(step))
 
     def _result(self, call: shapes.Call) -> Any:
         if call.event:

@@ -11,8 +11,8 @@ from moto.core import loaders, responses, utils
 from moto.core.serialize import BaseJSONSerializer
 from moto.dynamodb.models.dynamo_type import LimitedSizeDict
 from moto.dynamodb.parsing import validators
-from moto.dynamodb.parsing.ast_nodes import DepthFirstTraverser, Node
-from moto.dynamodb.parsing.expressions import UpdateExpressionParser
+from moto.dynamodb.parsing.ast_nodes import DepthFirstTraverser, Node  # type: ignore[attr-defined]
+from moto.dynamodb.parsing.expressions import UpdateExpressionParser  # type: ignore[attr-defined]
 from moto.dynamodb.parsing.validators import ActionCountValidator
 
 _moto_structure: Any = BaseJSONSerializer._serialize_type_structure
@@ -72,7 +72,7 @@ def _unmeasured(attrs: dict[str, Any]) -> LimitedSizeDict:
 
 
 @cache
-def _subclasses(classes: tuple[type, ...]) -> frozenset[type]:
+def _subclasses(classes: Any) -> frozenset[type]:
     return frozenset(classes).union(*(_subclasses(tuple(each.__subclasses__())) for each in classes))
 
 
