@@ -48,7 +48,7 @@ test-browser: setup
 	.venv/bin/pytest -m browser
 
 soak: setup
-	.venv/bin/pytest -m 'soak or faults'
+	.venv/bin/pytest -n 2 --dist worksteal -m 'soak or faults'
 
 bench: setup
 	.venv/bin/python -m tests.benchmarks

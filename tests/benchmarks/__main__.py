@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import inspect
 import time
 
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
@@ -21,7 +22,10 @@ def main() -> None:
         parser.error(f"no section is called {', '.join(unknown)}; choose from {', '.join(sections)}")
     for name in names:
         started = time.monotonic()
-        print(f"### {sections[name].__doc__.splitlines()[0].rstrip('.')}\n")
+        title, _, method = inspect.getdoc(sections[name]).partition("\n\n")
+        print(f"### {title.rstrip('.')}\n")
+        if method:
+            print(f"{method}\n")
         print("| | Measured | Target | | Note |\n|-|-|-|-|-|", flush=True)
         for row in sections[name]():
             print(f"| {' | '.join(row.cells())} |", flush=True)

@@ -32,7 +32,10 @@ def _measure(counts: list[int]) -> Usage:
 
 
 def activity() -> Iterator[Row]:
-    """A trigger's activity for 14 days, read units"""
+    """A trigger's activity for 14 days, read units
+
+    These are counted on moto. The route writes nothing, and no run pays for it.
+    """
     for label, counts in HISTORIES.items():
         usage = _measure(counts)
         note = (

@@ -56,7 +56,11 @@ def _config(url: str, tool: str, key: str, **trigger) -> str:
 
 
 def long_agent() -> Iterator[Row]:
-    """An agent of 60 turns, whose worker is killed in a model call and in a tool call"""
+    """An agent of 60 turns, whose worker is killed in a model call and in a tool call
+
+    It runs on `runbell dev` with a `timeout` of 12 s. The model is a server on loopback, reached through
+    OpenAI's client library.
+    """
     in_model, in_tool = random.Random().sample(range(5, TURNS - 5), 2)
     model, lost = Model(), []
 
@@ -140,7 +144,11 @@ def measured(turns: int):
 
 
 def turn() -> Iterator[Row]:
-    """One turn of an agent: a model call and a tool call"""
+    """One turn of an agent: a model call and a tool call
+
+    It runs in the harness, and the CPU leaves out the emulator's. pydantic-ai reads the whole history at
+    each turn, at a kept one too, so the CPU to go on grows with the square of the turns.
+    """
     measured(2)
     for turns in SIZES:
         first, retry, stored, plain = measured(turns)

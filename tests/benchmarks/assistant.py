@@ -82,7 +82,13 @@ def _measure(scale: int, size: int) -> tuple[dict[str, float], int, set[str]]:
 
 
 def mcp() -> Iterator[Row]:
-    """`runbell mcp`"""
+    """`runbell mcp`
+
+    Times are the CPU of that process, without the API's, and each tool's is the mean of ten calls. Lists ask
+    for 100 items. The large is ten times the usual size, and its run has an event of 3 MB, one step that
+    kept all of it, and 100 small steps. Most of the start is importing the SDK, which no other command
+    loads.
+    """
     (small, _, tools), (large, largest, _) = map(_measure, SCALES, EVENTS)
     for label, spent in small.items():
         yield Row(label, round(spent), "ms", note=f"{amount(round(large[label]), 'ms')} on the large")

@@ -40,7 +40,10 @@ def _measure(what: str, command: list[str], size: int = 1024, printed: str = "")
 
 
 def command_jobs() -> Iterator[Row]:
-    """Command jobs, wall time of an attempt"""
+    """Command jobs, wall time of an attempt
+
+    The median of five attempts. Each starts a new Python process to watch its command.
+    """
     yield _measure("`true`, with an event of 1 KB", ["true"])
     yield _measure("`wc`, with an event of 3 MB", ["wc", "-c"], 3 * MB)
     for size in (10, 100):

@@ -164,7 +164,10 @@ def _measure(scale: int) -> dict[str, float]:
 
 
 def commands() -> Iterator[Row]:
-    """Commands, CPU"""
+    """Commands, CPU
+
+    Each is a new process, timed once, and most of that is imports. The sizes are those of `routes`.
+    """
     usual, large = map(_measure, SCALES)
     for name, cpu in usual.items():
         yield Row(name, cpu, "ms", note=f"{amount(large[name], 'ms')} at ten times")

@@ -99,7 +99,13 @@ def _entity_units() -> float:
 
 
 def requests() -> Iterator[Row]:
-    """Requests per 1 KB event and its run"""
+    """Requests per 1 KB event and its run
+
+    One signed webhook with an id, one trigger at its defaults and a job that does nothing, averaged over 50
+    events. The body is an order full of random ids. Left out are each ingest process's read of its source
+    every 5 s and of its secret every minute, and a worker's second read for its first run of a trigger. When
+    more workers take turns at a trigger than it has slots, some runs also cost a failed write and a read.
+    """
     ingest, worker, _ = per_event(sample.KB)
     yield Row("AWS calls before the 200", ingest.calls.total() / EVENTS, at_most=2, note=_each(ingest.calls))
     yield Row("The same for the baseline", _baseline_calls().total())
@@ -145,7 +151,10 @@ def priced(every: tuple[Usage, Usage, Usage], figures: dict[str, dict[str, float
 
 
 def sizes() -> Iterator[Row]:
-    """The bill for a million events, by the size of their bodies"""
+    """The bill for a million events, by the size of their bodies
+
+    The figures for bodies that go to S3 include deleting them again.
+    """
     bills = {
         size: sum(_dollars(size * sample.KB).values()) for size in (4, 8, 12, 14, 16, 17, 18, 20, 50, 100)
     }
@@ -154,7 +163,11 @@ def sizes() -> Iterator[Row]:
 
 
 def bill() -> Iterator[Row]:
-    """The bill for a million such events"""
+    """The bill for a million such events
+
+    Most of it is the writes. Six units store the dedupe claim, the event and the run in one transaction. One
+    holds the concurrency limit, two claim and end the run, and three keep it listed and watched.
+    """
     ingest, worker, _ = per_event(sample.KB)
     parts = {name: dollars for name, dollars in _dollars(sample.KB).items() if dollars}
     yield from (Row(name, dollars, "$") for name, dollars in parts.items())
@@ -164,7 +177,11 @@ def bill() -> Iterator[Row]:
 
 
 def idle() -> Iterator[Row]:
-    """An idle stack, per month"""
+    """An idle stack, per month
+
+    The resources are counted in template.yaml, and the calls of the tick and the heartbeat under the
+    harness.
+    """
     used, beats = {}, 10
     with sample.harness() as h:
         h.drain()

@@ -81,7 +81,13 @@ def _pass(h, runs: list[int], matches=("t",)) -> None:
 
 
 def crowded_pages() -> Iterator[Row]:
-    """Pages of a hundred, where three are busy and the rest have long been quiet"""
+    """Pages of a hundred, where three are busy and the rest have long been quiet
+
+    Cards take about 12 calls, and one for each 100 runs that they show for the first time. A page shows up
+    to 2,000 runs, and DynamoDB reads at most 100 items by key in a call. Only reading runs before anyone
+    asks could meet the target there. The last row prices that, and it would not help a page that is opened
+    just after a burst.
+    """
     found = {}
     with _harness(PAGE, trigger=_UNWATCHED) as h:
         _pass(h, [*range(PAGE)] * 5)
@@ -135,7 +141,11 @@ def _idle_minute(trouble: crowds.Trouble, *functions: str) -> tuple[Usage, int]:
 
 
 def open_alerts() -> Iterator[Row]:
-    """An idle minute with 500 alerts open"""
+    """An idle minute with 500 alerts open
+
+    The triggers of overlong waits are not idle: the tick visits each of their lines once a minute, and a
+    worker tries it.
+    """
     troubles = crowds.TROUBLES | crowds.SILENCES
     for name, trouble in troubles.items():
         yield _row(name.capitalize(), _idle_minute(trouble, "tick", "heartbeat"), 100)
@@ -172,7 +182,13 @@ def _cost(slow: bool) -> tuple[Usage, int]:
 
 
 def slow_endpoints() -> Iterator[Row]:
-    """Deliveries beside an endpoint that hangs, on two slots and a simulated clock"""
+    """Deliveries beside an endpoint that hangs, on two slots and a simulated clock
+
+    The real handler plays in two slots, and a call to the table takes 5 ms. Each endpoint is a tenant of a
+    fair queue, so expect AWS to lie between turns and first in, first out. Without turns, the wait is for
+    the messages ahead and not for their endpoint: each takes a read and a write, which set its delivery
+    aside.
+    """
     sent = range(15 * SECOND, 3 * MINUTE, 7 * SECOND)
     backlog = ["stuck"] * BACKLOG + ["well"]
     for how, stuck in {"hangs": slots.HANG, "takes 2 s": 2 * SECOND}.items():

@@ -42,7 +42,11 @@ def _cold_starts(builds: dict[str, tuple[Path, str, dict[str, str]]]) -> list[Ro
 
 
 def cold() -> Iterator[Row]:
-    """Cold start, over TLS"""
+    """Cold start, over TLS
+
+    The median of 11 processes, from `exec` to the answer. Stock `sam build` ships no bytecode. A cold ingest
+    opens three connections, and the baseline two.
+    """
     own, other = deployed.artifact("Ingest"), deployed.baseline(True)
     with (
         deployed.stack() as engine,
@@ -89,7 +93,10 @@ def cold_plain() -> Iterator[Row]:
 
 
 def worker_cold() -> Iterator[Row]:
-    """The worker's cold start"""
+    """The worker's cold start
+
+    The median of 11 workers. Each further job that a worker meets starts one more process.
+    """
     answers = []
     with (
         deployed.stack() as engine,
@@ -146,7 +153,12 @@ def _check_all_succeeded(engine, count: int) -> None:
 
 
 def warm() -> Iterator[Row]:
-    """Warm, per 1 KB event"""
+    """Warm, per 1 KB event
+
+    The median of 300 calls. The worker's figures include its job's process, and four AWS calls where the
+    baseline makes two. The last row leaves out the time inside botocore's HTTP client, and keeps
+    serializing, signing and parsing.
+    """
     figures = warm_figures()
     for label, name, unit, limit in (("CPU", "cpu", "ms", 0.8), ("peak memory", "memory", "MB", 1)):
         own, other = figures["ingest"][name], figures["baseline ingest"][name]
@@ -158,7 +170,10 @@ def warm() -> Iterator[Row]:
 
 
 def bodies() -> Iterator[Row]:
-    """Larger bodies"""
+    """Larger bodies
+
+    The median of five, in one process that takes the sizes in order.
+    """
     sizes = {
         "1 KB": sample.KB,
         "100 KB": 100 * sample.KB,

@@ -78,7 +78,14 @@ def _behind_busy_workers(limit: int) -> Usage:
 
 
 def waiting() -> Iterator[Row]:
-    """A run that waits over a minute, from the hook to its end"""
+    """A run that waits over a minute, from the hook to its end
+
+    After a job of a second or more, a worker hands its slot on by a message, so that other triggers get
+    their turn. The line's cursor moves once in ten runs, or after such a message in the claim's transaction.
+    Here one slot passes through the line. Where workers reach it at the same moment, the cursor keeps its
+    own write, and two can go for the same run. The one mark on each run that holds a slot as a line forms is
+    not counted.
+    """
     for limit in LIMITS:
         cases = {
             "slots full, short jobs": (_behind_full_slots(limit, 0), RUNS),

@@ -52,7 +52,12 @@ def backlog():
 
 
 def fairness():
-    """Another trigger's start behind 200 one-second jobs, with 4 workers."""
+    """Another trigger's start behind 200 one-second jobs, with 4 workers.
+
+    Each trigger is a tenant of an SQS fair queue. The emulator has no such queues, so `runbell dev` patches
+    it to serve tenants in turn, and the first row measures that patch. Expect AWS to lie between the two
+    rows.
+    """
     for fair, queue in ((True, "tenants take turns"), (False, "the queue is first in, first out")):
         with live({"flood": {"job": "work"}, "other": {"job": "work"}}, fair=fair) as dev:
             dev.burst("flood", range(200), seconds=1)
@@ -92,7 +97,10 @@ def _slowest_start(dev):
 
 
 def kills():
-    """The same burst, with one of the 8 workers killed each second."""
+    """The same burst, with one of the 8 workers killed each second.
+
+    Each attempt that dies with its worker holds its slot until its lease ends.
+    """
     with live({"burst": KILLABLE | {"concurrency": {"limit": 5}}}, workers=8) as dev:
         began = time.monotonic()
         with dev.killing(every=1):
@@ -154,7 +162,11 @@ def _at_rest(dev, triggers):
 
 
 def lateness():
-    """Schedule lateness with 50 due at once, measured inside the job."""
+    """Schedule lateness with 50 due at once, measured inside the job.
+
+    The emulator, the tick and the workers share this machine's cores. On AWS, SQS's whole-second delays add
+    up to 1 s.
+    """
     for workers in (4, 8):
         with live({"unused": {"job": "work"}}, workers) as dev:
             late = sorted(
@@ -175,7 +187,11 @@ def _fire(dev, names):
 
 
 def flood():
-    """Lateness during a flood of 20,000 events whose jobs take 5 s, with 2 workers."""
+    """Lateness during a flood of 20,000 events whose jobs take 5 s, with 2 workers.
+
+    A schedule fires every 10 s until the tick has put the whole flood in line. Its runs go to the express
+    workers, so this does not rest on fair queues.
+    """
     with live({"flood": {"job": "work"}}, workers=2) as dev:
         sending = threading.Thread(target=dev.burst, args=("flood", range(FLOOD)), kwargs={"seconds": 5})
         sending.start()
@@ -192,7 +208,10 @@ def flood():
 
 
 def github():
-    """Real GitHub payloads, each signed and sent twice at once, with 4 workers."""
+    """Real GitHub payloads, each signed and sent twice at once, with 4 workers.
+
+    The payloads are those of the octokit/webhooks contributors.
+    """
     if not os.environ.get(PAYLOADS):
         yield Row("Payloads", 0, note=f"skipped: {PAYLOADS} does not name a file of them")
         return

@@ -1,4 +1,8 @@
-"""Counts what AWS would bill, from the requests that the engine makes under the harness."""
+"""Counts what AWS would bill, from the requests that the engine makes under the harness.
+
+A write costs a unit for each KB begun, twice that in a transaction, failed conditions included, and one unit
+for each index entry that comes or goes.
+"""
 
 import json
 import math

@@ -30,7 +30,11 @@ def _play(*command: str) -> dict[str, float]:
 
 
 def peers() -> Iterator[Row]:
-    """Under a limit of 5, beside DBOS polling each 20 ms"""
+    """Under a limit of 5, beside DBOS polling each 20 ms
+
+    The median of three turns each, with six workers. The jobs for "slots busy" take half a second. Empty
+    runs fill the machine's cores, mostly with the emulator's HTTP, so that row says nothing of AWS.
+    """
     own, theirs = [], []
     for _ in range(TURNS):
         own.append(_play(sys.executable, "with_runbell.py"))

@@ -100,7 +100,12 @@ def _measure(scale: int, rounds: int) -> dict[str, Usage]:
 
 
 def routes() -> Iterator[Row]:
-    """API routes, CPU"""
+    """API routes, CPU
+
+    The warm handler under the harness, less the emulator and HTTP. The usual size is 10 each of sources,
+    jobs, triggers and monitors, 20 runs of history, 5 runs in a bulk operation and 1 KB bodies. Ten times
+    multiplies them all.
+    """
     with patch("sys.stdout"):
         usual, large = map(_measure, SCALES, ROUNDS)
     for label, usage in usual.items():
@@ -113,7 +118,10 @@ def routes() -> Iterator[Row]:
 
 
 def pages() -> Iterator[Row]:
-    """List pages with 50,000 stored runs, items read"""
+    """List pages with 50,000 stored runs, items read
+
+    Pages of 20 under `/v1`. Each target is what the same page reads with 500 stored runs.
+    """
 
     def cost(path: str) -> Usage:
         h.engine.cache.clear()

@@ -38,7 +38,12 @@ def _start(dev, trigger: str, event: str, **data) -> float:
 
 
 def runners() -> Iterator[Row]:
-    """Runners"""
+    """Runners
+
+    These are wall times, with real runner processes against `runbell dev`. An idle runner has had no work
+    for 42 s, and so polls every 4 s. The cancel and the death each come just after a renewal, which is the
+    worst moment.
+    """
     triggers = {name: {"job": "quick"} for name in IDLE} | {"gated": {"retry": {"attempts": 1}}}
     with pools(triggers, **{name: name for name in IDLE}) as dev:
         for runner in [dev.runner(name, slots=1 + (name == "b")) for name in IDLE]:
@@ -92,7 +97,12 @@ def _each(used: Usage, requests: int, function: str = "admin") -> float:
 
 
 def runner_costs() -> Iterator[Row]:
-    """What a runner costs"""
+    """What a runner costs
+
+    The requests are counted in the harness, and priced as in `bill`. The run is one of a backlog, and its
+    job does nothing. Left out are the machine, the tick's look at each run's lease, the heartbeat's look at
+    each pool, and the log of a job that keeps printing.
+    """
     with TemporaryDirectory() as folder:
         Path(folder, "runbell.yaml").write_text(pooled("timeout: 1h"))
         Path(folder, "jobs.py").write_text("def job(run): pass")

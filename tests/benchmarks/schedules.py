@@ -74,7 +74,11 @@ def _measure(count: int) -> dict[str, float]:
 
 
 def schedules() -> Iterator[Row]:
-    """Many schedules"""
+    """Many schedules
+
+    The real handlers run on ministack, on a clock that the benchmark sets. It takes the worst order, in
+    which the minute's tick comes before every timer and so sends each again.
+    """
     few, some, many = map(_measure, (FEW, SOME, MANY))
     for name in ("tick", "heartbeat"):
         yield Row(f"Calls of a {name} with {FEW} schedules, none due", few[name])
@@ -88,7 +92,10 @@ def schedules() -> Iterator[Row]:
 
 
 def harness() -> Iterator[Row]:
-    """The test harness"""
+    """The test harness
+
+    Nearly all of it is moto. Minutes in which nothing is due are passed over.
+    """
     started = time.process_time()
     with sample.harness(f"{JOBS}triggers: {{hourly: {{cron: '@hourly', job: fulfil}}}}") as h:
         yield Row("CPU to start, after imports", time.process_time() - started, "s")

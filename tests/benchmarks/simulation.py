@@ -3,6 +3,7 @@
 The real handlers make real botocore calls. Each call takes simulated time, in which other invocations go on,
 so they interleave call by call, and in the same order each time. The table is ministack's, in this process.
 The queues are here, and serve tenants in turn. The tick and the heartbeat come once a minute, as on AWS.
+Jobs run in the worker's process, indexes never lag, and transactions never conflict.
 """
 
 import gc

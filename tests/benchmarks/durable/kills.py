@@ -63,7 +63,12 @@ def _kill(dev: Live, chance: random.Random) -> None:
 
 
 def long_run() -> Iterator[Row]:
-    """A run of 10,000 steps whose workers are killed"""
+    """A run of 10,000 steps whose workers are killed
+
+    Each step takes 4 ms, and the `timeout` is 12 s. The run's worker gets SIGKILL at six random steps, and
+    twice more just after the next attempt has begun. A call counts as cut short only if its worker was
+    killed and the job was not given its result.
+    """
     with live({"march": MARCH}, workers=2) as dev:
         began = time.monotonic()
         dev.post("march", "only", steps=STEPS, seconds=SECONDS)

@@ -82,7 +82,12 @@ def most_in_a_window(starts: list[int], per: int) -> int:
 
 
 def maps() -> Iterator[Row]:
-    """A `map` under a rate"""
+    """A `map` under a rate
+
+    It runs on the simulated stack of simulation.py. It is counted from the run's first hint to its end, with
+    calls of 10 ms and a rate of 20 runs in 5 s. Each item is an event, a run that waits in line for its
+    rate, and an outcome in the join.
+    """
     small, large = both = [mapped(size) for size in SIZES]
     for name, few in small.each().items():
         most = round(few * (MORE_BYTES if name == "KB" else MORE), 2)

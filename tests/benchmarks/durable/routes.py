@@ -84,7 +84,11 @@ def _measure(steps: int, questions: int, size: int) -> dict[str, Usage]:
 
 
 def api() -> Iterator[Row]:
-    """The routes of durable runs, CPU"""
+    """The routes of durable runs, CPU
+
+    Small is a run of 10 steps and 10 open questions, and large is 9,999 steps and 1,000 questions. Pages
+    hold up to 100. Times are the warm handler's, less the emulator's.
+    """
     small, large = (_measure(*each) for each in INPUTS)
     for label, usage in small.items():
         calls = f"{usage.calls.total()} and {large[label].calls.total()} calls"
@@ -121,7 +125,10 @@ def _in_harness(steps: int, questions: int) -> dict[str, float]:
 
 
 def harness() -> Iterator[Row]:
-    """The harness's calls for durable runs, CPU"""
+    """The harness's calls for durable runs, CPU
+
+    Each is timed once and includes moto, as a test would find it.
+    """
     _in_harness(1, 1)  # It loads moto and the routes.
     small, large = (_in_harness(*each) for each in IN_HARNESS)
     for what, cpu in small.items():

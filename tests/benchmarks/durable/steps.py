@@ -114,7 +114,14 @@ def timed() -> tuple[dict[tuple[str, int], list[float]], dict[str, float]]:
 
 
 def step() -> Iterator[Row]:
-    """A small step"""
+    """A small step
+
+    The step returns three short fields. Its CPU is the difference between runs of 103 steps and of 3,
+    divided by 100, as the median of 21 turns that the two systems take in alternation. Both reach their
+    store over loopback without TLS, and neither figure includes the store's own CPU. Runbell's is that of
+    the deployed worker and its job's process, and DBOS's that of every thread of its one process. The whole
+    runs are less alike, since DBOS's workflow is started directly, with no queue or limit.
+    """
     none, many = counted(0), counted(MANY)
     calls, units = many.calls - none.calls, many.write_units - none.write_units
     yield Row("AWS calls", calls.total() / MANY, at_most=1, note=", ".join(calls))
@@ -135,7 +142,11 @@ def step() -> Iterator[Row]:
 
 
 def bill() -> Iterator[Row]:
-    """The bill for a million runs of three steps"""
+    """The bill for a million runs of three steps
+
+    The method is that of `bill`. These runs end in their first attempt. One that waits or is retried costs
+    more.
+    """
     times, logged = timed()
     figures = functions.warm_figures() | {"worker": logged | {"cpu": median(times["Runbell", FEW])}}
     every = costs.per_event(sample.KB, code(FEW).replace("def steps", "def nothing"))
@@ -168,7 +179,12 @@ def resumed(count: int) -> tuple[Counter, Usage]:
 
 
 def resume() -> Iterator[Row]:
-    """Resuming a run on a new worker"""
+    """Resuming a run on a new worker
+
+    It runs on the simulated stack of simulation.py. The run has slept, and the worker has never met its
+    trigger. The count begins with the hint, so it includes taking a slot and claiming the run, but not
+    ending the sleep. Steps are read in pages of 1 MB.
+    """
     for count in RESUMED:
         calls, whole = resumed(count)
         note = (

@@ -118,7 +118,12 @@ def raced(count: int) -> Races:
 
 
 def events() -> Iterator[Row]:
-    """1,000 events sent around the start of their waits, with half of all hints lost"""
+    """1,000 events sent around the start of their waits, with half of all hints lost
+
+    It runs on the simulated stack of simulation.py. Each webhook is sent from 80 ms before its `run.wait` to
+    240 ms after. That worker's calls take 40 ms on average and all others' take 3 ms, so a whole event can
+    be stored and handled between any two of them. The wait's timeout never comes, so it cannot hide a miss.
+    """
     races = raced(EVENTS)
     for phase in PHASES:
         yield Row(f"Stored {phase}", races.phases[phase], at_least=EVENTS // 20)
@@ -178,7 +183,12 @@ def idled(count: int) -> Iterator[tuple[Counter, list[int]]]:
 
 
 def idle() -> Iterator[Row]:
-    """An idle minute with 10,000 waiting runs"""
+    """An idle minute with 10,000 waiting runs
+
+    It runs on the simulated stack of simulation.py. Every call is counted, in an hour that begins 15 minutes
+    after the last run was sent. Half of the sleeps are the maps' cases. The questions add one reminder of
+    their trigger's alert.
+    """
     (_, none), *others = idled(WAITING)
     yield Row("Calls with no runs", median(none), note=f"{sum(none):,} in the hour")
     for waiting, minutes in others:
@@ -210,7 +220,11 @@ def ingested(count: int, *, awaited: bool) -> tuple[Usage, Usage]:
 
 
 def ingest() -> Iterator[Row]:
-    """An event on a source that a job waits on"""
+    """An event on a source that a job waits on
+
+    The average of 50 webhooks on the simulated stack. Each has an entity and makes a run, and no run waits
+    for it.
+    """
     (own, rest), (plain, plain_rest) = (ingested(HOOKS, awaited=awaited) for awaited in (True, False))
     assert own.write_units["pointer"], "the source is not awaited"
     calls = ", ".join(f"{name.partition('.')[2]} {count / HOOKS:g}" for name, count in own.calls.items())
