@@ -9,7 +9,10 @@ import os
 import threading
 import time
 from collections import Counter
+from contextlib import suppress
 from datetime import UTC, datetime
+
+import psutil
 
 from tests.benchmarks.live import SECRET, at_once, live, outcomes, peak
 from tests.benchmarks.rows import Row
@@ -164,16 +167,30 @@ def _at_rest(dev, triggers):
 def lateness():
     """Schedule lateness with 50 due at once, measured inside the job.
 
-    The emulator, the tick and the workers share this machine's cores. On AWS, SQS's whole-second delays add
-    up to 1 s.
+    Here the emulator, the tick and the workers share this machine's cores, so fifty starts are as late as the
+    CPU that they need takes to come by. Other work on the machine makes them several times later, and the
+    note says how much there was. On AWS, SQS's whole-second delays add up to 1 s.
     """
     for workers in (4, 8):
         with live({"unused": {"job": "work"}}, workers) as dev:
+            began, before = time.monotonic(), _cpu_of_other_work()
             late = sorted(
                 each for turn in range(4) for each in _fire(dev, [f"t{turn}-{n}" for n in range(50)])
             )
+            cores = max(0, _cpu_of_other_work() - before) / (time.monotonic() - began)
         note = f"median {late[len(late) // 2]:.2f} s, of {len(late)} starts in 4 rounds"
+        note += f"; other work kept {cores:.1f} cores busy"
         yield Row(f"p99, {workers} workers", late[math.ceil(len(late) * 0.99) - 1], "s", at_most=2, note=note)
+
+
+def _cpu_of_other_work():
+    """The seconds that the machine has spent on anything but this process and its descendants."""
+    own, machine = psutil.Process(), psutil.cpu_times()
+    spent = machine.user + machine.nice + machine.system + machine.steal
+    for each in (own, *own.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            spent -= sum(each.cpu_times()[:4])
+    return spent
 
 
 def _fire(dev, names):

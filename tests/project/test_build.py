@@ -8,11 +8,12 @@ import botocore.session
 import pytest
 from botocore.loaders import Loader
 
+from runbell.aws.clients import ON_COLD_START
 from runbell.config.loader import load
 from runbell.config.problems import ConfigError
 from runbell.project import sdks, sizes, slim
 from runbell.project.app import ProjectError, init
-from runbell.project.build import _LOCAL_ONLY, _ON_COLD_START, _agents, build
+from runbell.project.build import _LOCAL_ONLY, _agents, build
 from runbell.project.template import granted_actions
 
 
@@ -92,7 +93,7 @@ def test_slimming_keeps_every_operation_that_the_functions_name(tmp_path):
         )
         return called & set(map(botocore.xform_name, model["operations"]))
 
-    for service in _ON_COLD_START:
+    for service in ON_COLD_START:
         shutil.copytree(stock / service, tmp_path / service)
         slim.keep_operations(tmp_path, [service], granted_actions())
         assert operations(tmp_path, service) == operations(stock, service) != set()
