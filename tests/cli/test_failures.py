@@ -5,7 +5,7 @@ import re
 import pytest
 from werkzeug import Response
 
-from runbell.core.operate import bulk, failures
+from runbell.core.operate import backfilling, bulk, failures
 from runbell.core.store import paging
 from tests.support import config, redeploy, send, start, states
 
@@ -130,3 +130,16 @@ def test_a_backfill_that_is_cut_off_says_what_is_in_doubt(stack, serve, runbell,
     monkeypatch.setenv("RUNBELL_URL", serve(answer))
     said = runbell("triggers backfill sync --since 1d", code=3).err
     assert "Stopped with 0 made, and up to 3 more may have been. To go on, run the same command." in said
+
+
+def test_occurrences_that_a_slow_batch_did_not_reach_are_not_counted_as_made(stack, runbell, monkeypatch):
+    h, make = stack(config(), "def job(run): pass", token=True), backfilling._Maker.make
+
+    def slowly(*given):
+        h.now += 8000
+        return make(*given)
+
+    monkeypatch.setattr(backfilling._Maker, "make", slowly)
+    runbell("triggers create sync --job j --every 90m --start 2026-12-31T20:00")
+    total = runbell("triggers backfill sync --since 1d --json").json()
+    assert (total["matched"], total["done"], total["already"], len(h.runs())) == (3, 3, 0, 3)

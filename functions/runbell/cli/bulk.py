@@ -99,8 +99,9 @@ def make_runs(out: Output, target: Target, route: str, dry_run: bool, **query: o
         for body, plan in _plans(target, route, query | {"dry_run": dry_run}, tally):
             tally.in_doubt = 0 if dry_run else plan["matched"]
             step = plan if dry_run else target.call("POST", route, body, repeatable=True)
-            # A request that is sent again does not count what it did the first time.
-            already = max(plan["matched"] - step["matched"], 0)
+            # A request that is sent again does not count what it did the first time. One that ran out of
+            # time ends before its dry run did, and the difference is then still to do.
+            already = max(plan["matched"] - step["matched"], 0) if step["next"] == plan["next"] else 0
             tally.in_doubt, tally.next = 0, step["next"]
             tally.matched += step["matched"] + already
             tally.done += step["done"]
