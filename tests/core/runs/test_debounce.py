@@ -1,3 +1,8 @@
+from contextlib import nullcontext
+from unittest.mock import patch
+
+import pytest
+
 from runbell.core.intake import events
 from runbell.core.runs import debounce, moves
 from runbell.jobs import execution
@@ -45,14 +50,17 @@ def test_a_burst_ends_at_its_bytes(app, monkeypatch):
     assert [r["result"] for r in h.runs() if r["status"] != "skipped"] == [2, 2, 1]
 
 
-def test_a_replay_keeps_the_whole_of_its_burst_from_expiring_until_it_ends(app, monkeypatch):
+@pytest.mark.parametrize("crashes", [False, True])
+def test_a_replay_keeps_the_whole_of_its_burst_from_expiring_until_it_ends(app, monkeypatch, crashes):
     monkeypatch.setattr(moves, "_PINS", 1)
     h = app(config("debounce: {period: 30s}", top="retention: 1h"), BURST)
     send(h, 1, 2, 3)
     h.advance("1m")
     h.api("POST", "/v1/triggers/t/pause")
-    h.api("POST", f"/v1/runs/{h.runs()[0]['id']}/replay")
-    h.drain()
+    with patch.object(moves, "pin_burst") if crashes else nullcontext():
+        h.api("POST", f"/v1/runs/{h.runs()[0]['id']}/replay")
+    if crashes:
+        h.drain()
     h.now += 4 * DAY
     expire(h)
     h.api("POST", "/v1/triggers/t/resume")

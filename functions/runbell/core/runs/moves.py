@@ -74,6 +74,8 @@ def move(engine: Engine, run: Run, to: Move) -> Run:
     workspace = keys.workspace_of(run)
     changes = _changes(engine, run, to)
     moved = present(run | changes)
+    if run["rev"] == 0 and run.get("pinned") and moved.get("pinned"):
+        pin_burst(engine, run)  # Whoever made this replay may have died before doing so.
     effects = [*to.effects, *_effects(run, moved, engine.now())]
     stored = [outbox.store(engine, workspace, effects)] if effects else []
     others, stirred = _at_gates(engine, run, moved, to)
