@@ -247,6 +247,27 @@ def test_an_example_gives_its_run_events_and_answers_and_other_waits_time_out(re
     assert results(files, DURABLE_YAML, code=DURABLE) == dict.fromkeys(files, "")
 
 
+def test_a_map_to_a_consumer_with_a_debounce_fails_as_it_would_on_a_stack(results):
+    yaml = DURABLE_YAML.replace("job: part}", "job: part, debounce: {period: 1m}}")
+    diffs = results({"map.json": example([1], [6])}, yaml, code=DURABLE)
+    assert "cannot map: the consumer of parts has a `debounce`" in diffs["map.json"]
+
+
+@pytest.mark.faults
+def test_a_case_gets_an_event_that_came_just_after_its_job_was_deployed(results):
+    code = """
+def job(run):
+    return [each.result for each in run.map("each", "parts", [1, 2])]
+
+def part(run):
+    if run.event.data == 1:
+        return run.emit("pay", "paid", 7, entity="i1") and None
+    return run.wait("paid", "pay", entity="i1", timeout="1h").data
+"""
+    yaml = DURABLE_YAML.replace(", waits_on: [pay]", "").replace("connections: [crm]", "waits_on: [pay]")
+    assert results({"map.json": example(0, [None, 7])}, yaml, code=code) == {"map.json": ""}
+
+
 def test_an_example_that_waits_in_vain_says_why(results, monkeypatch):
     monkeypatch.setattr("runbell.testing.following.MAX_ATTEMPTS", 4)
     bad = {

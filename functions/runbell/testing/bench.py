@@ -48,9 +48,7 @@ class Bench(Harness):
             if (name := workspace["name"]) not in self._first:
                 for trigger in workspace["triggers"].values():
                     trigger.update({"cooldown": None, "rate": []})
-                # A pool's runner has its token from the start, so its jobs cannot be added later.
-                pooled = [each for each in workspace["jobs"].values() if each["runner"]]
-                self._first[name] = _widened(apply.emptied(workspace), workspace, pooled)
+                self._first[name] = _widened(apply.emptied(workspace), workspace, _needed_early(workspace))
             self._first[name] = _widened(self._first[name], workspace, [job])
         self._loaded = replace(loaded, workspaces=list(self._first.values()))
 
@@ -126,6 +124,14 @@ class Bench(Harness):
         for endpoint in job["endpoints"]:
             if endpoints.id_of(self.engine, name, endpoint) is None:  # Nothing is ever delivered to it.
                 endpoints.create(local, name, endpoint, "http://127.0.0.1/unused", None, by="examples")
+
+
+def _needed_early(workspace: WorkspaceDefinition) -> list[JobDefinition]:
+    """A pool's runner has its token from the start, and a map refuses a debounced consumer as it begins."""
+    queues = {name for name, source in workspace["sources"].items() if source["kind"] == "queue"}
+    triggers = workspace["triggers"].values()
+    debounced = {each["job"] for each in triggers if each["debounce"] and each["source"] in queues}
+    return [job for name, job in workspace["jobs"].items() if job["runner"] or name in debounced]
 
 
 def _widened(
