@@ -83,6 +83,26 @@ def test_an_id_is_found_each_time_that_it_came_and_a_page_says_how_far_it_looked
     assert [each["received_at"][14:16] for each in api.all("/events?id=again&limit=1")] == ["04", "02", "00"]
 
 
+def test_a_page_of_an_id_s_runs_does_not_read_all_that_came_between_its_arrivals(api, h, monkeypatch):
+    monkeypatch.setattr(paging, "MAX_READ", 2)
+    for _ in range(3):
+        h.send("orders", "order.paid", {"fail": "audit"}, "again")
+        h.send("orders", "order.paid", {"fail": "audit"}), h.send("orders", "unheard", {})
+        h.advance("2m")
+    own = [run["id"] for run in h.runs() if run["event_id"] == "again"]
+    replay = api.post(f"/runs/{own[1]}/replay", None, 201)["id"]
+    read, query = [], h.engine.table.query
+
+    def noting(*given, **options):
+        return (read.append(each["pk"]) or each for each in query(*given, **options))
+
+    monkeypatch.setattr(h.engine.table, "query", noting)
+    assert api.get("/runs?event_id=again&limit=1")["next"]
+    assert sum("#event#" in each or "#run#" in each for each in read) <= 2
+    assert [run["id"] for run in api.all("/runs?event_id=again&limit=1")] == [replay, *own[::-1]]
+    assert api.post("/runs/replay", {"event_id": "again", "status": "dead"})["done"] == 2
+
+
 def test_an_entity_is_found_by_an_index_and_an_earlier_release_s_by_a_scan(api, h):
     def find():
         h.engine.cache.clear()

@@ -14,7 +14,7 @@ from runbell.core.runs import causes, waits
 from runbell.core.store import keys, paging, run_items, states
 from runbell.core.store.engine import Engine
 from runbell.core.store.paging import Page
-from runbell.core.store.records import Row, Run
+from runbell.core.store.records import Row, Run, Seen
 from runbell.core.store.states import Reason, Status
 
 MAX_MERGED = 30
@@ -50,6 +50,7 @@ class Filters:
             "status": run["status"],
             "reason": run.get("reason"),
             "unresolved": "unresolved" in run,
+            "event_id": run.get("event_id", run["event"]),
         }
         return (
             all(getattr(self, name) in (None, value) for name, value in actual.items())
@@ -119,12 +120,11 @@ def _candidates(
         return engine.table.query(partition, index=index, low=low, high=high, reverse=reverse, page=page)
 
     if filters.event_id is not None:
-        ids = {
-            each
-            for event in events.find(engine, workspace, filters.event_id)
-            for each in events.run_ids(engine, event)
-        }
-        return (Row(sk=each) for each in sorted(ids, reverse=reverse))
+        if (since := _scattered_since(engine, workspace, filters.event_id)) is None:
+            named = events.find(engine, workspace, filters.event_id)
+            ids = {each for event in named for each in events.run_ids(engine, event)}
+            return (Row(sk=each) for each in sorted(ids, reverse=reverse))
+        low = max(low, since)
     if filters.status in ("queued", "running"):
         return iter(
             sorted(run_items.in_hand(engine, workspace), key=lambda each: each["sk"], reverse=reverse)
@@ -142,6 +142,24 @@ def _candidates(
         partitions = (keys.state_partition(workspace, label, name) for label in labels for name in owners)
         streams = [stream(partition, "trigger_state") for partition in partitions]
     return heapq.merge(*streams, key=lambda each: each["sk"], reverse=reverse)
+
+
+def _scattered_since(engine: Engine, workspace: str, event_id: str) -> str | None:
+    """None if a page can find all the events of an id. Otherwise its runs are sought among those since.
+
+    A dedupe claim names only the first and the latest arrival, and all between them would have to be read.
+    """
+    most = paging.MAX_READ
+    stored = list(islice(engine.table.query(events.seen_partition(workspace, event_id), page=most), most))
+    if len(stored) == most:
+        return ""
+    claims: list[Seen] = [each for each in stored if "event" in each]
+    again = [each for each in claims if each["first"] != each["event"]]
+    for claim in again:
+        stream = events.key(workspace, claim["event"]).pk
+        if not engine.table.count(stream, claim["first"], claim["event"], most // len(again)).whole:
+            return min(each["first"] for each in claims)[: keys.STAMP]
+    return None
 
 
 def _labels(filters: Filters) -> list[str] | None:
