@@ -6,6 +6,7 @@ import random
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 
 from botocore.exceptions import ClientError
@@ -14,6 +15,8 @@ from runbell.aws.clients import error_code
 from runbell.aws.writes import Expressions, Key, Wire, Write, decode_item, encode_item, key_of
 
 FORMAT = 6
+TRANSACTION = 100
+"""DynamoDB's most writes in one."""
 
 INDEXES = {
     None: ("pk", "sk"),
@@ -175,6 +178,12 @@ class Table:
                     raise
             pause(attempt)
         raise AssertionError("unreachable")
+
+    def write_many(self, writes: Iterable[Write]) -> None:
+        """In order, and in as few transactions as hold them."""
+        left = iter(writes)
+        while batch := list(islice(left, TRANSACTION)):
+            self.write(*batch)
 
     def attempt(self, *writes: Write) -> bool:
         """`write`, for when a failed condition only means that someone else got there first."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from email.message import EmailMessage
-from itertools import islice
 from typing import Any
 
 from botocore.exceptions import ClientError, ParamValidationError
@@ -23,9 +22,6 @@ from runbell.parsing.draft import Draft
 from runbell.parsing.times import format_time, parse_time
 from runbell.runtime import memory as job_memory
 from runbell.testing import buckets, shapes
-
-_AT_ONCE = 100
-"""The most writes in a transaction."""
 
 
 class Seeder:
@@ -101,9 +97,7 @@ class Seeder:
             self._engine.table.write(Put(at, present(item | {"awaited": each.awaited or ABSENT})))
 
     def steps(self, run: Run, calls: list[shapes.Call]) -> None:
-        puts = self._journal(run, calls)
-        while batch := list(islice(puts, _AT_ONCE)):
-            self._engine.table.write(*batch)
+        self._engine.table.write_many(self._journal(run, calls))
 
     def _journal(self, run: Run, calls: list[shapes.Call]) -> Iterator[Put]:
         for number, call in enumerate(calls):

@@ -21,8 +21,6 @@ from runbell.core.store.records import Job, Trigger, Workspace
 _PARTS: Final = ("sources", "jobs", "triggers", "monitors")
 _FILE = "runbell.yaml"
 _LISTED = 3
-_TRANSACTION = 100
-"""DynamoDB's most writes in one. Past that, new routes come first."""
 
 
 def definitions(engine: Engine, workspaces: Sequence[WorkspaceDefinition]) -> list[WorkspaceDefinition]:
@@ -135,8 +133,7 @@ def _route(engine: Engine, plan: renames.Plan) -> None:
         writes += [
             Delete(at) for at, route in before.items() if catalog.parse("route", route)["name"] in owned
         ]
-        for start in range(0, len(writes), _TRANSACTION):
-            engine.table.write(*writes[start : start + _TRANSACTION])
+        engine.table.write_many(writes)  # If one transaction cannot hold them, new routes come first.
 
     engine.each(change, filter(None, routes))
 

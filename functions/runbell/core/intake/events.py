@@ -13,7 +13,7 @@ from fnmatch import fnmatchcase
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
-from runbell.aws.table import ConditionFailed
+from runbell.aws.table import TRANSACTION, ConditionFailed
 from runbell.aws.writes import (
     ABSENT,
     EXISTS,
@@ -47,8 +47,8 @@ Document = dict[str, Any]
 """An event's public fields, as exprs, jobs and the API see them."""
 
 MAX_DIRECT_RUNS = 25
-_MOST_WRITES = 96
-"""A transaction takes 100, with the event, its dedupe claim, its seal and its pointer."""
+_MOST_WRITES = TRANSACTION - 4
+"""The others are the event, its dedupe claim, its seal and its pointer."""
 _INLINE = 6 * 1024
 """A transaction bills each KB twice, so a larger body is cheaper in S3."""
 MIN_LIFE = 3 * DAY

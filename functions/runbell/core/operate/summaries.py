@@ -18,7 +18,6 @@ from runbell.parsing.times import HOUR
 
 _WORTH_STORING = 50
 """Items that later readers would be spared."""
-_TRANSACTION = 100
 
 Note = dict[str, Any] | None
 """What is known of an item: empty if it has not been read, and None if it is never to be shown."""
@@ -118,8 +117,7 @@ class Summaries:
             return
         with recoverable("storing summaries"):
             puts = [self._putting(name, self.known[name]) for name in sorted(self._changed)]
-            for start in range(0, len(puts), _TRANSACTION):
-                self._engine.table.write(*puts[start : start + _TRANSACTION])
+            self._engine.table.write_many(puts)
 
     def _putting(self, name: str, summary: Summary) -> Put:
         at = Key(self._partition, name)

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from runbell.aws.table import ConditionFailed
+from runbell.aws.table import TRANSACTION, ConditionFailed
 from runbell.aws.writes import ABSENT, ConditionCheck, Delete, Key, Put, Update, Write, key_of, present
 from runbell.core.intake import events
 from runbell.core.runs import gates, journal, lines, pools, slots
@@ -19,8 +19,7 @@ from runbell.core.store.states import Reason, Status
 from runbell.core.store.telemetry import log, recoverable
 from runbell.parsing.times import DAY
 
-_PINS = 99
-"""A transaction takes 100 items."""
+_PINS = TRANSACTION - 1
 
 
 @dataclass

@@ -11,7 +11,6 @@ from runbell.core.store.engine import Engine
 
 PAGE = 200
 """The most letters of a pile that one round reads."""
-_TRANSACTION = 100
 
 
 @dataclass(frozen=True)
@@ -47,8 +46,7 @@ class Pile:
 
 
 def forget(engine: Engine, items: Sequence[Key]) -> None:
-    for start in range(0, len(items), _TRANSACTION):
-        engine.table.write(*map(Delete, items[start : start + _TRANSACTION]))
+    engine.table.write_many(map(Delete, items))
 
 
 def weight(worded: Worded) -> int:
