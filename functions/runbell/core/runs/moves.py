@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from runbell.aws.table import ConditionFailed
+from runbell.aws.table import TRANSACTION, ConditionFailed
 from runbell.aws.writes import ABSENT, ConditionCheck, Delete, Key, Put, Update, Write, key_of, present
 from runbell.core.intake import events
 from runbell.core.runs import gates, journal, lines, pools, slots
@@ -19,8 +19,7 @@ from runbell.core.store.states import Reason, Status
 from runbell.core.store.telemetry import log, recoverable
 from runbell.parsing.times import DAY
 
-_PINS = 99
-"""A transaction takes 100 items."""
+_PINS = TRANSACTION - 1
 
 
 @dataclass
@@ -74,6 +73,8 @@ def move(engine: Engine, run: Run, to: Move) -> Run:
     workspace = keys.workspace_of(run)
     changes = _changes(engine, run, to)
     moved = present(run | changes)
+    if run["rev"] == 0 and run.get("pinned") and moved.get("pinned"):
+        pin_burst(engine, run)  # Whoever made this replay may have died before doing so.
     effects = [*to.effects, *_effects(run, moved, engine.now())]
     stored = [outbox.store(engine, workspace, effects)] if effects else []
     others, stirred = _at_gates(engine, run, moved, to)
