@@ -45,11 +45,10 @@ def test_ingest_has_the_roots_that_its_environment_names(project):
     trusted = ssl.create_default_context(cafile=bundle).get_ca_certs()
     names = {each["subject"][-1][0][1] for each in trusted}
     # The five that AWS tells those with a trust store of their own to include.
-    assert names >= {
+    assert names == {
         "Starfield Services Root Certificate Authority - G2",
         *(f"Amazon Root CA {n}" for n in "1234"),
     }
-    assert len(names) < 20
 
 
 def test_admin_knows_list_prices_with_only_its_artifact(project):

@@ -5,6 +5,7 @@ from typing import Any
 
 from botocore import handlers
 from botocore.config import Config
+from botocore.hooks import HierarchicalEmitter
 from botocore.session import Session
 
 _DEFAULTS = Config(
@@ -25,7 +26,11 @@ ON_COLD_START = ("dynamodb", "sqs", "ssm")
 class Clients:
     def __init__(self, **options: str) -> None:
         # Nearly all of botocore's handlers are for other services, and each is slow to register and to copy.
-        self.session = Session(include_builtin_handlers=False)
+        events = HierarchicalEmitter()
+        self.session = Session(event_hooks=events, include_builtin_handlers=False)
+        # A handler may be registered under a service's old name. No event need be searched for one.
+        self._events = self.session.get_component("event_emitter")
+        self.session.register_component("event_emitter", events)
         self._register(for_cold_start=True)
         self._has_every_handler = False
         self._options = options
@@ -54,7 +59,7 @@ class Clients:
         return self._made[key]
 
     def _register(self, for_cold_start: bool) -> None:
-        events = self.session.get_component("event_emitter")
+        events = self._events
         places = {
             handlers.REGISTER_FIRST: events.register_first,
             handlers.REGISTER_LAST: events.register_last,

@@ -21,8 +21,10 @@ _UNDER_ANOTHER_NAME = {
 }
 """The operations that have no IAM action of their own."""
 AMAZON_ROOTS = "amazon-roots.pem"
-_AMAZONS = re.compile(r"^# Subject: [^\n]*O=(?:Amazon|Starfield)\b.*?END CERTIFICATE-----\n", re.M | re.S)
-"""Amazon Trust Services issues under its own roots, which Starfield's have signed."""
+_AMAZONS = re.compile(
+    r"^# Subject: CN=(?:Amazon|Starfield Services) Root .*?END CERTIFICATE-----\n", re.M | re.S
+)
+"""The five roots of Amazon Trust Services, which bought one of them from Starfield."""
 
 
 def write_amazon_roots(artifact: Path) -> None:
