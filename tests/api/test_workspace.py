@@ -1,3 +1,6 @@
+from tests.api.conftest import Client
+
+
 def test_a_pause_of_the_workspace_or_a_job_holds_runs_until_it_is_resumed(api, h):
     for scope in ("", "/jobs/work"):
         paused = api.post(f"{scope}/pause", {"reason": "audit"})
@@ -49,6 +52,50 @@ def test_alerts_are_listed_by_state_and_kind(api, h):
     assert shown == [("on-case", "open", "ops@example.com"), ("on-order", "resolved", "ops@example.com")]
     assert [each["subject"] for each in api.all("/alerts?state=open&kind=dead_run")] == ["on-case"]
     assert api.all("/alerts?kind=silence") == []
+
+
+ASKING = """
+sources: {s: {}}
+jobs: {j: {handler: "jobs:job", endpoints: [bank]}}
+triggers: {t: {source: s, job: j}}
+---
+workspace: other
+sources: {theirs: {}}
+"""
+ASK_OR_PROPOSE = """
+def job(run):
+    if run.event.type == "ask":
+        return run.ask("chase", "Chase it?", timeout="1h")
+    run.propose("bank", run.event.data)
+"""
+
+
+def test_counts_are_of_what_still_awaits_a_person(app):
+    api = Client(h := app(ASKING, ASK_OR_PROPOSE))
+
+    def counts(**options):
+        shown = api.get("/counts", **options)
+        return {name: f"{each['count']}{'' if each['exact'] else '+'}" for name, each in shown.items()}
+
+    none = dict.fromkeys(("alerts", "proposals", "questions", "dead_deliveries"), "0")
+    api.post("/endpoints", {"name": "bank", "url": "https://bank.example/pay"}, 201)
+    h.receiver = lambda _: 400
+    for number, type in enumerate(["pay"] * 10 + ["ask"] * 2):
+        h.send("s", type, number)
+    h.drain()
+    assert counts() == none | {"alerts": "2", "proposals": "9+", "questions": "2"}
+    assert counts(workspace="other") == none
+
+    [lost] = api.get("/proposals?limit=1")["items"]
+    api.post(f"/proposals/{lost['id']}/approve", {"payload_hash": lost["payload_hash"]})
+    api.post(f"/questions/{h.questions()[0]['id']}/answer", {"value": "yes"})
+    h.drain()
+    assert counts() == {"alerts": "3", "proposals": "9", "questions": "1", "dead_deliveries": "1"}
+
+    api.post(f"/proposals/{lost['id']}/dismiss")
+    h.drain()
+    h.advance("2h", outage=True)  # The question has lapsed, though it is still stored as open.
+    assert counts() == none | {"alerts": "2", "proposals": "9"}
 
 
 def test_process_does_the_due_work_with_no_tick(api, h):

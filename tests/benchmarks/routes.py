@@ -51,7 +51,7 @@ def _requests(space: Workspace, round: int) -> Iterator[tuple]:
             "/sources/orders/rejections",
         ),
         *("/monitors", "/usage", "/alerts", "/endpoints", "/proposals", f"/proposals/{ids['good']}"),
-        *("/templates", "/openapi.json", "/runners"),
+        *("/templates", "/openapi.json", "/runners", "/counts"),
     ):
         yield "GET", path
     yield "POST", "/events", {"source": "s0", **event}

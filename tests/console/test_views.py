@@ -251,3 +251,14 @@ def test_an_archived_triggers_waiting_run_is_resumed_and_a_resolved_run_starts_o
 def test_a_commands_run_shows_its_arguments_as_text(shop, visit):
     page = visit(f"#/runs/{shop.run('visitors', {}, 'succeeded')['id']}")
     expect(page.get_by_text('["echo","<b>hello</b>"]')).to_be_visible()
+
+
+def test_a_count_that_may_be_too_low_says_so(shop, visit):
+    counts = {"alerts": 120, "proposals": 9, "questions": 2, "dead_deliveries": 0}
+    reply = {name: {"count": count, "exact": name != "proposals"} for name, count in counts.items()}
+    page = visit("#/approvals")
+    page.route("**/v1/counts", lambda route: route.fulfill(json=reply))
+    page.reload()
+    expect(page.locator(".tally")).to_have_text(["11+ open", "99+ open"])
+    for tab in ("To approve (9+)", "To answer (2)", "Dead"):
+        expect(page.get_by_role("link", name=tab, exact=True)).to_be_visible()

@@ -3,12 +3,12 @@ import { render } from "./vendor/preact.js";
 import { useLayoutEffect, useRef, useState } from "./vendor/hooks.js";
 import { get, session } from "./api.js";
 import { Overlays } from "./dialogs.js";
-import { reveal, sentence } from "./format.js";
+import { orMore, reveal, sentence } from "./format.js";
 import { Me, route, useEvent, useLive } from "./state.js";
 import { Empty, html, Icon, Loaded, Logo } from "./ui.js";
 import { Alert, Alerts } from "./views/alerts.js";
 import { Cases } from "./views/cases.js";
-import { Approvals, awaiting, QuestionsPage } from "./views/decisions.js";
+import { Approvals, QuestionsPage } from "./views/decisions.js";
 import { Events } from "./views/events.js";
 import { Job, Jobs } from "./views/job.js";
 import { PauseButton, PauseNote } from "./views/pauses.js";
@@ -119,18 +119,16 @@ const CannotOperate = ({ name, scopes }) => html`
 
 function Navigation({ current }) {
   const { data = {} } = useLive("waiting", async () => {
-    const [alerts, lists] = await Promise.all([get("/alerts", { state: "open", limit: 99 }), awaiting()]);
-    const pages = Object.values(lists);
-    const approvals = { items: pages.flatMap(({ items }) => items), next: pages.some(({ next }) => next) || null };
-    return { alerts, approvals };
+    const { alerts, proposals, questions, dead_deliveries: dead } = await get("/counts");
+    return { alerts: [alerts], approvals: [proposals, questions, dead] };
   });
   // Most workspaces have no runner, and a phone has little room.
   const runners = useLive("any runner", () => get("/runners", { limit: 1 }), () => 60_000);
   const isShown = (name) => !UNDER.has(name) && (name !== "runners" || name === current || runners.data?.items.length > 0);
-  const tally = (name, { items, next } = { items: [] }) =>
-    items.length > 0 &&
+  const tally = (name, tallies = []) =>
+    tallies.some(({ count }) => count > 0) &&
     html`
-    <span class="tally ${name === "alerts" ? "bad" : "warn"}">${items.length}${next && "+"}<span class="unseen"> open</span></span>`;
+    <span class="tally ${name === "alerts" ? "bad" : "warn"}">${orMore(tallies)}<span class="unseen"> open</span></span>`;
   return html`
     <nav class="sections" aria-label="Sections">
       ${[...SECTIONS.keys()].filter(isShown).map(

@@ -63,4 +63,10 @@ export function brief(value) {
   return reveal(line.slice(0, 200));
 }
 
+/** The sum of some of the API's counts, in the room of a badge. */
+export function orMore(tallies) {
+  const sum = tallies.reduce((total, { count }) => total + count, 0);
+  return sum > 99 ? "99+" : `${sum}${tallies.every(({ exact }) => exact) ? "" : "+"}`;
+}
+
 export const json = (value) => reveal(JSON.stringify(value, null, 2));

@@ -1,5 +1,6 @@
 """The workspace as a whole: the token, pause, usage, alerts, due work, and starters for n8n and Zapier."""
 
+from collections.abc import Iterator
 from functools import partial
 from operator import itemgetter
 from typing import Any, Literal
@@ -14,13 +15,19 @@ from runbell.api.inputs import Input, Query
 from runbell.api.pages import Page, Paging
 from runbell.core.alerting import messages
 from runbell.core.clock import ticks
+from runbell.core.delivery import proposals, undelivered
+from runbell.core.durable import questions
 from runbell.core.operate import browsing, operations
+from runbell.core.operate.activity import Tally
 from runbell.core.operate.overviews import Alert, Usage, Workspace
 from runbell.core.operate.views import View
 from runbell.core.runs import pauses
 from runbell.core.store import catalog, keys, records
 
 router = Router()
+
+_COUNTED = 9
+"""Each is read to see that it still waits, and an open console keeps asking."""
 
 
 class Pausing(Input):
@@ -45,6 +52,13 @@ class Processed(View):
     due: int
 
 
+class Counts(View):
+    alerts: Tally = Field(description="Those that are open.")
+    proposals: Tally = Field(description="Those that await a decision.")
+    questions: Tally = Field(description="Those that are open.")
+    dead_deliveries: Tally = Field(description="Those that nobody has dismissed.")
+
+
 class NamedUsage(Usage):
     name: str
 
@@ -67,6 +81,16 @@ class Template(View):
 def _own(call: Call) -> records.Workspace:
     own: records.Workspace = catalog.get(call.engine, call.workspace, "workspace", call.workspace)
     return own
+
+
+def _alerts(call: Call, state: str | None, kind: messages.Kind | None = None) -> Iterator[records.Alert]:
+    return (
+        each
+        for each in call.engine.table.query(keys.partition(call.workspace, "alert"))
+        if state in (None, each["state"])
+        and kind in (None, keys.pair_of(each)[0])
+        and not keys.expired(each, call.engine.now())
+    )
 
 
 def _opening(alert: records.Alert) -> str:
@@ -118,15 +142,20 @@ def get_usage(call: Call, query: Query[Paging]) -> UsagePage:
 @router.get("/v1/alerts")
 def list_alerts(call: Call, query: Query[AlertQuery]) -> Page[Alert]:
     """List alerts, the latest to open first."""
-    stored = call.engine.table.query(keys.partition(call.workspace, "alert"))
-    wanted = (
-        each
-        for each in stored
-        if query.state in (None, each["state"])
-        and query.kind in (None, keys.pair_of(each)[0])
-        and not keys.expired(each, call.engine.now())
-    )
+    wanted = _alerts(call, query.state, query.kind)
     return pages.of_all(call, query, wanted, partial(Alert.of, call.engine), _opening, reverse=True)
+
+
+@router.get("/v1/counts")
+def get_counts(call: Call) -> Counts:
+    """Count what awaits a person, without fetching it."""
+    lists = {
+        "proposals": proposals.page(call.engine, call.workspace, "proposed", _COUNTED),
+        "questions": questions.page(call.engine, call.workspace, "open", _COUNTED),
+        "dead_deliveries": undelivered.page(call.engine, call.workspace, _COUNTED, None),
+    }
+    counted = {name: Tally(count=len(found), exact=not more) for name, (found, more) in lists.items()}
+    return Counts(alerts=Tally(count=sum(1 for _ in _alerts(call, "open")), exact=True), **counted)
 
 
 @router.get("/v1/templates", tags=["templates"])

@@ -1,45 +1,34 @@
 // The pages for what awaits a person: proposals to approve, and questions to answer.
 import { get, withQuery } from "../api.js";
+import { orMore } from "../format.js";
 import { useLive } from "../state.js";
 import { Header, html, Tabs } from "../ui.js";
 import { Proposals } from "./approvals.js";
 import { Questions } from "./questions.js";
 
-const COUNTED = 9;
-
-export async function awaiting() {
-  const [proposals, questions, dead] = await Promise.all([
-    get("/proposals", { status: "proposed", limit: COUNTED }),
-    get("/questions", { status: "open", limit: COUNTED }),
-    get("/proposals", { unresolved: true, limit: COUNTED }),
-  ]);
-  return { proposals, questions, dead };
-}
-
 const TABS = [
   ["To approve", "approvals", "proposed", "proposals"],
   ["To answer", "questions", "open", "questions"],
-  ["Dead", "approvals", "dead", "dead"],
+  ["Dead", "approvals", "dead", "dead_deliveries"],
   ["All proposals", "approvals", "all"],
   ["All questions", "questions", "all"],
 ];
 
 function Which({ section, status, counts }) {
   const tabs = TABS.map(([label, place, each, counted]) => {
-    const { items = [], next } = counts?.[counted] ?? {};
-    const text = items.length > 0 ? `${label} (${items.length}${next ? "+" : ""})` : label;
+    const text = counts?.[counted]?.count > 0 ? `${label} (${orMore([counts[counted]])})` : label;
     return [text, withQuery(`#/${place}`, { status: each }), place === section && each === status];
   });
   return html`<${Tabs} label="Proposals and questions" tabs=${tabs} />`;
 }
 
-const useCounts = (id) => useLive("awaiting", async () => (id ? {} : awaiting()));
+const useCounts = (id) => useLive("awaiting", async () => (id ? {} : get("/counts")));
 
 export function Approvals({ parts: [id], query }) {
   const { data: counts } = useCounts(id);
   const { status = "proposed", cursor } = query;
-  const asked = counts?.questions?.items.length > 0;
-  const undelivered = counts?.dead?.items.length > 0;
+  const asked = counts?.questions?.count > 0;
+  const undelivered = counts?.dead_deliveries?.count > 0;
   return html`
     <${Header} title="Approvals" back=${id && "Approvals"} about="What runs propose to send. What you see is what is signed and delivered." />
     ${!id && html`<${Which} section="approvals" status=${status} counts=${counts} />`}
