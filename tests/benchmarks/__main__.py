@@ -8,7 +8,7 @@ import time
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
 MODULES += ["command_jobs", "activity", "assistant"]
 MODULES += [f"durable.{name}" for name in ("steps", "kills", "waits", "maps", "routes")]
-MODULES += ["agents", "examples", "runners", "console", "features"]
+MODULES += ["agents", "examples", "runners", "console", "features", "following"]
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """A long agent whose workers are killed, and what a turn costs as a conversation grows."""
 
 import json
+import logging
 import os
 import random
 import signal
@@ -9,12 +10,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 from tests import support
 from tests.benchmarks import sample
 from tests.benchmarks.live import Live
-from tests.benchmarks.meter import metering, size
-from tests.benchmarks.rows import Row
+from tests.benchmarks.meter import Usage, metering, size
+from tests.benchmarks.rows import Row, amount
+from tests.jobs.agents.crm import serving_crm
 from tests.jobs.loopback import Model, Raw, Say, call, serving
 
 TURNS, SECONDS = 60, 0.5
@@ -47,9 +50,10 @@ def _answer(model: Model, request, turns: int) -> Raw:
     return model(request)
 
 
-def _config(url: str, tool: str, key: str, **trigger) -> str:
+def _config(url: str, tool: str, key: str, options: dict | None = None, **trigger) -> str:
     agent = {"model": "openai:gpt-4o", "base_url": url, "max_tokens": MAX_TOKENS, "tools": [tool]}
-    job, sources = {"agent": agent | {"connection": key}}, {"s": {"provider": "token", "secret": key}}
+    job = {"agent": agent | {"connection": key} | (options or {})}
+    sources = {"s": {"provider": "token", "secret": key}}
     return json.dumps(
         {"sources": sources, "jobs": {"a": job}, "triggers": {"t": {"source": "s", "job": "a"} | trigger}}
     )
@@ -160,4 +164,73 @@ def turn() -> Iterator[Row]:
         yield Row(f"AWS calls to go on at turn {turns} and end", retry.calls.total(), note=note)
 
 
-SECTIONS = {"long-agent": long_agent, "agent-turn": turn}
+ORDERS = """
+from pydantic import BaseModel
+
+class Line(BaseModel):
+    sku: str
+    title: str
+    quantity: int
+    unit_amount: int
+
+class Order(BaseModel):
+    lines: list[Line]
+
+def refund(value: dict) -> dict:
+    return value
+"""
+
+
+def _conversation(turns: list[Say], options: dict, result: object = "done") -> Usage:
+    """What one run uses, with each of its questions approved."""
+    with serving(Model(*turns)) as (url, requests):
+        trigger = {"key": "orders", "timeout": "14m", "budget": {"run": {"tokens": 10**9}}}
+        with sample.harness(_config(url, "bench_jobs:refund", options=options, **trigger), ORDERS) as h:
+            support.send(h, 1)
+            with metering(h.engine) as used:
+                h.drain()
+                while asked := h.api("GET", "/v1/questions?status=open").json()["items"]:
+                    h.api("POST", f"/v1/questions/{asked[0]['id']}/answer", {"value": "approve"})
+                    h.drain()
+            [run] = h.runs()
+            assert (run["result"], len(requests)) == (result, len(turns)), run
+    return used
+
+
+def agent_options() -> Iterator[Row]:
+    """An agent's `approve`, `mcp` and `output`, CPU for a whole run
+
+    Each runs once in the harness, and the CPU leaves out the emulator's and the servers'. The model and the
+    MCP server are on loopback, and a call's arguments are an order of 1 KB. The figures for `approve` include
+    listing and answering each question. After each answer the run goes on from the top, through its kept
+    turns, so that part grows with the square of the approvals.
+    """
+
+    def calls(tool: str, count: int, options: dict) -> Usage:
+        turns = [call(tool, value=json.loads(sample.order(n))) for n in range(count)]
+        return _conversation([*turns, Say("done")], options)
+
+    def served(count: int) -> Usage:
+        # Finding no handler, the server's SDK would add one that prints every later section's log.
+        with patch.object(logging.root, "handlers", [logging.NullHandler()]), serving_crm() as crm:
+            used = calls("echo", count, {"mcp": [{"url": crm.url, "tools": ["echo"]}]})
+        assert len(crm.calls) == count
+        return used
+
+    def typed(kb: int) -> Usage:
+        order = {"lines": json.loads(sample.order(kb, kb * sample.KB))["lines"]}
+        return _conversation([call("final_result", **order)], {"output": "bench_jobs:Order"}, order)
+
+    served(1)  # It loads the libraries.
+    for what, measure, sizes in (
+        ("{} calls of a plain tool", lambda count: calls("refund", count, {}), (3, 30)),
+        ("{} calls under `approve`", lambda count: calls("refund", count, {"approve": ["refund"]}), (3, 30)),
+        ("{} calls of an `mcp` tool", served, (3, 30)),
+        ("{} KB of `output`", typed, (2, 200)),
+    ):
+        small, large = map(measure, sizes)
+        note = f"{amount(large.cpu, 'ms')} for {sizes[1]}; {small.calls.total()} and {large.calls.total()}"
+        yield Row(what.format(sizes[0]), small.cpu, "ms", note=f"{note} AWS calls")
+
+
+SECTIONS = {"long-agent": long_agent, "agent-turn": turn, "agent-options": agent_options}

@@ -115,13 +115,13 @@ def stack(app, serve, monkeypatch):
             monkeypatch.setenv("RUNBELL_URL", h.url)
             monkeypatch.setenv("RUNBELL_TOKEN", tokens.create(h.engine, h.workspaces[0], "ci", tokens.SCOPES))
         else:
-            _describe(h)
+            describe(h)
         return h
 
     return start
 
 
-def _describe(h):
+def describe(h):
     """Stands in for CloudFormation and Lambda, which the harness lacks. The deploy test has emulated ones."""
 
     def answer(model, params, **_):

@@ -19,33 +19,38 @@ AIM = " --stack runbell --workspace runbell-drill"
 PEOPLE = "owner: ann@example.com\npeople: [slack:ops]"
 
 
+def stage(h, monkeypatch):
+    """Subscribes the owner, lets alarms ring, and moves the clock in place of each wait."""
+    sns, h.rung = h.engine.clients("sns"), []
+    people = h.engine.settings["RUNBELL_PEOPLE_TOPIC"]
+    email.invite(h.engine, people, "ann@example.com", email.policy_for("ann@example.com"))
+
+    def ring(params, **_):  # moto's alarms have no actions.
+        h.rung.append(params["StateValue"])
+        if h.alarms_arrive:
+            document = {"AlarmName": params["AlarmName"], "NewStateReason": params["StateReason"]}
+            document |= {"NewStateValue": params["StateValue"], "kind": "alarm"}
+            sns.publish(TopicArn=h.outputs["Topic"], Subject="Alarm", Message=json.dumps(document))
+
+    h.alarms_arrive = True
+    h.engine.clients("cloudwatch").meta.events.register("provide-client-params.*.SetAlarmState", ring)
+    h.wait = lambda: h.advance("5s")
+    monkeypatch.setattr(waiting, "time", SimpleNamespace(sleep=lambda _: h.wait()))
+    request = h.request
+
+    def served(*arguments):
+        h.now += 1
+        return request(*arguments)
+
+    h.request = served
+    h.drain()
+
+
 @pytest.fixture
 def start(stack, monkeypatch):
     def start(yaml=None, code="def job(run):\n    1 / 0"):
         h = stack(yaml or config("retry: {attempts: 1}", top=PEOPLE), code, secrets={"ops": HOOK})
-        sns, h.rung = h.engine.clients("sns"), []
-        people = h.engine.settings["RUNBELL_PEOPLE_TOPIC"]
-        email.invite(h.engine, people, "ann@example.com", email.policy_for("ann@example.com"))
-
-        def ring(params, **_):  # moto's alarms have no actions.
-            h.rung.append(params["StateValue"])
-            if h.alarms_arrive:
-                document = {"AlarmName": params["AlarmName"], "NewStateReason": params["StateReason"]}
-                document |= {"NewStateValue": params["StateValue"], "kind": "alarm"}
-                sns.publish(TopicArn=h.outputs["Topic"], Subject="Alarm", Message=json.dumps(document))
-
-        h.alarms_arrive = True
-        h.engine.clients("cloudwatch").meta.events.register("provide-client-params.*.SetAlarmState", ring)
-        h.wait = lambda: h.advance("5s")
-        monkeypatch.setattr(waiting, "time", SimpleNamespace(sleep=lambda _: h.wait()))
-        request = h.request
-
-        def served(*arguments):
-            h.now += 1
-            return request(*arguments)
-
-        h.request = served
-        h.drain()
+        stage(h, monkeypatch)
         return h
 
     return start
