@@ -1,6 +1,6 @@
 """The workspace as a whole: the token, pause, usage, alerts, due work, and starters for n8n and Zapier."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from functools import partial
 from operator import itemgetter
 from typing import Any, Literal
@@ -149,7 +149,7 @@ def list_alerts(call: Call, query: Query[AlertQuery]) -> Page[Alert]:
 @router.get("/v1/counts")
 def get_counts(call: Call) -> Counts:
     """Count what awaits a person, without fetching it."""
-    lists = {
+    lists: dict[str, tuple[Sized, str | None]] = {
         "proposals": proposals.page(call.engine, call.workspace, "proposed", _COUNTED),
         "questions": questions.page(call.engine, call.workspace, "open", _COUNTED),
         "dead_deliveries": undelivered.page(call.engine, call.workspace, _COUNTED, None),
