@@ -38,6 +38,7 @@ DURABLE = [
 BY_TOKEN = [
     *("whoami", "runs", "runs {dead}", "runs --group error", "events", "cases | s1", "triggers"),
     *("triggers show | t0", "jobs", "sources", "sources rejections | orders", "monitors", "usage", "alerts"),
+    "counts",
     *("logs", "logs {dead}", "logs {dead} -f"),
     "triggers activity | t0",
     "runs {dead} --save-example | saved.yaml",

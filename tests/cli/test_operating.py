@@ -78,6 +78,15 @@ def test_cancel_replay_and_dismiss_one_or_many(stack, runbell):
     assert runbell(f"replay {first}").out == f"Replayed {first} as {h.runs()[-1]['id']}.\n"
 
 
+def test_counts_say_how_much_awaits_a_person(stack, runbell):
+    h = stack(config(), "def job(run):\n    run.ask('go', 'Go on?')", token=True)
+    send(h, 1)
+    h.drain()
+    lines = [" ".join(each.split()) for each in runbell("counts").out.splitlines()]
+    assert lines == ["alerts 1", "proposals 0", "questions 1", "dead deliveries 0"]
+    assert runbell("counts --json").json()["questions"] == {"count": 1, "exact": True}
+
+
 def test_pausing_everything_must_be_asked_for_and_resume_says_what_still_holds(stack, runbell):
     h = stack(config(), token=True)
     for line in ("pause", "pause t", "pause --trigger ''", "pause --all --job j"):

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from runbell.cli.options import Name
-from runbell.cli.output import Item, Output, dollars, plural
+from runbell.cli.output import Item, Output, dollars, plural, tally
 from runbell.cli.target import Target, path
 from runbell.parsing.times import format_duration
 
@@ -27,14 +27,8 @@ def activity(
 def _row(day: Item) -> list[str | None]:
     timed, mark = day["durations"], "~" * day["sampled"]
     lengths = [timed and mark + format_duration(timed[each]) for each in ("median_ms", "longest_ms")]
-    tallies = [_tally(day[each]) for each in ("runs", "failed")]
+    tallies = [tally(day[each]) for each in ("runs", "failed")]
     return [day["date"], *tallies, *lengths, dollars(day["cost_microusd"]), _outcomes(day)]
-
-
-def _tally(tally: Item) -> str:
-    if tally["exact"]:
-        return f"{tally['count']:,}"
-    return f"{tally['count']:,}+" if tally["count"] else "?"
 
 
 def _outcomes(day: Item) -> str:

@@ -35,7 +35,7 @@ _COMMANDS: tuple[Function, ...] = (
     *(local.demo, local.next_, local.upgrade),
     *(send.send, doctor.doctor, lists.alerts, failures.failures, runs.runs, logs.logs, steps.steps),
     *(operations.replay, operations.cancel, operations.dismiss, operations.settle, operations.wake),
-    *(questions.questions, questions.answer),
+    *(questions.questions, questions.answer, lists.counts),
     *(operations.pause, operations.resume, operations.process),
     *(lists.jobs, lists.cases, lists.monitors, lists.usage, lists.templates, lists.whoami, lists.openapi),
     *(runners.runner, runners.runners, mcp.mcp),

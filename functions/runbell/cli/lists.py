@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from runbell.cli import bulk, finding, options
 from runbell.cli.errors import NotFound, UsageError
-from runbell.cli.output import Item, Output, dollars, paused, plural, shorten, state, time_or, when
+from runbell.cli.output import Item, Output, dollars, paused, plural, shorten, state, tally, time_or, when
 from runbell.cli.target import Target, given, path
 from runbell.core.store import states
 
@@ -168,6 +168,13 @@ def alerts(
     page = target.page("alerts", limit, state=state, kind=kind)
     columns = {name: name for name in ("kind", "subject", "state", "count")}
     out.listing(page, "alerts", **columns, opened="opened_at", detail="detail")
+
+
+def counts(out: Output, target: Target) -> None:
+    """Count the alerts, proposals, questions and dead deliveries that await a person."""
+    counted = target.get("counts")
+    out.result(counted)
+    out.fields({name.replace("_", " "): tally(each) for name, each in counted.items()})
 
 
 def monitors(out: Output, target: Target, limit: options.Limit = 0) -> None:

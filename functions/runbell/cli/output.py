@@ -66,6 +66,12 @@ def time_or(field: str, otherwise: str) -> Callable[[Item], str]:
     return lambda row: when(row[field]) or otherwise
 
 
+def tally(counted: Item) -> str:
+    if counted["exact"]:
+        return f"{counted['count']:,}"
+    return f"{counted['count']:,}+" if counted["count"] else "?"
+
+
 def dollars(microdollars: int, cap: int | None = None) -> str:
     """Within a cent of a `cap` it is exact, since rounding could hide which side of it the amount is on."""
     if cap is not None and abs(cap - microdollars) < 10**4:
