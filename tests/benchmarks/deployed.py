@@ -22,7 +22,8 @@ from runbell.project import build
 from tests.benchmarks import sample
 
 HERE = Path(__file__).parent
-os.environ.setdefault("UV", str(HERE.parents[1] / ".uv-venv/bin/uv"))  # Where `make setup` puts it.
+# Where `make setup` puts it. Make's own `UV` is relative, and some sections run in another folder.
+os.environ["UV"] = str(HERE.parents[1] / ".uv-venv/bin/uv")
 
 
 @cache
