@@ -1,18 +1,14 @@
 """The first apps of docs/limits.md and docs/approvals.md do what those pages say."""
 
-import re
-from pathlib import Path
+from datetime import UTC, datetime
 
-from tests.support import states
-
-
-def blocks(page, language):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    return re.findall(rf"```{language}\n(.*?)```", text, re.S)
+from tests.core.delivery.support import JOB, approve, propose, register
+from tests.manual.pages import example
+from tests.support import config, states
 
 
 def test_a_ticket_is_answered_once_it_is_quiet_and_its_spending_is_recorded(app):
-    [yaml], [code] = blocks("limits.md", "yaml"), blocks("limits.md", "python")
+    yaml, code = example("limits", "Limits", "yaml"), example("limits", "Budgets", "python")
     h = app(yaml, code, secrets={"zendesk": "dummy-secret", "crm": "dummy-crm-key"})
     for id in ("first", "second"):
         h.send("tickets", "updated", {"detail": {"id": 1, "requester_id": 2}}, id=id)
@@ -24,10 +20,21 @@ def test_a_ticket_is_answered_once_it_is_quiet_and_its_spending_is_recorded(app)
 
 
 def test_the_test_of_an_approval_passes(tmp_path, monkeypatch):
-    [yaml], (job, _, test) = blocks("approvals.md", "yaml"), blocks("approvals.md", "python")
-    (tmp_path / "runbell.yaml").write_text(yaml)
-    (tmp_path / "jobs.py").write_text(job)
+    (tmp_path / "runbell.yaml").write_text(example("approvals", "Approvals and deliveries", "yaml"))
+    (tmp_path / "jobs.py").write_text(example("approvals", "Approvals and deliveries", "python"))
     monkeypatch.chdir(tmp_path)
     names = {}
-    exec(test, names)
+    exec(example("approvals", "Testing", "python"), names)
     assert names["delivery"].url == "https://hooks.bank.example/pay"
+
+
+def test_a_receiver_verifies_a_delivery(app):
+    now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"  # The library reads the wall clock.
+    h = app(config(job="endpoints: [bank]"), JOB, now=now)
+    secret = register(h)["secret"]
+    approve(h, propose(h, {"amount": 5}))
+    h.drain()
+    [delivery] = h.deliveries()
+    names = {"secret": secret, "raw_body": delivery.body, "headers": delivery.headers}
+    exec(example("approvals", "Deliveries", "python"), names)
+    assert names["payload"] == {"amount": 5}
