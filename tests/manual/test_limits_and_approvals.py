@@ -8,7 +8,7 @@ from tests.support import config, states
 
 
 def test_a_ticket_is_answered_once_it_is_quiet_and_its_spending_is_recorded(app):
-    yaml, code = example("limits", "Limits", "yaml"), example("limits", "Budgets", "python")
+    yaml, code = example("limits", "Limits on runs", "yaml"), example("limits", "Budgets", "python")
     h = app(yaml, code, secrets={"zendesk": "dummy-secret", "crm": "dummy-crm-key"})
     for id in ("first", "second"):
         h.send("tickets", "updated", {"detail": {"id": 1, "requester_id": 2}}, id=id)
