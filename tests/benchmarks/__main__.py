@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import inspect
+import shutil
 import time
 
 MODULES = ["functions", "costs", "schedules", "routes", "crowds", "commands", "load", "lines", "peers"]
@@ -20,6 +21,8 @@ def main() -> None:
     names = parser.parse_args().section or list(sections)
     if unknown := [name for name in names if name not in sections]:
         parser.error(f"no section is called {', '.join(unknown)}; choose from {', '.join(sections)}")
+    if "console" in names and not shutil.which("chromium"):  # Or an hour would pass before it failed.
+        parser.error("the section console needs chromium on PATH: install it, or name the other sections")
     for name in names:
         started = time.monotonic()
         title, _, method = inspect.getdoc(sections[name]).partition("\n\n")
