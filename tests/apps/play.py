@@ -21,6 +21,7 @@ from tests.apps import (
     durable_work,
     mending_steps,
     pooled_steps,
+    repointing_steps,
     steps,
     work,
 )
@@ -39,6 +40,8 @@ POOLED = range(3_000_000, 3_000_090)
 """Those from here on are of each kind in turn. Most of their jobs are on runners, and deploys move them."""
 MENDED = range(4_000_000, 4_000_004)
 """Those from here on have a schedule that is backfilled, and memory that is mended."""
+REPOINTED = range(5_000_000, 5_000_020)
+"""Those from here on have two jobs that pay, and deploys often point a trigger at the other."""
 QUICK = [SEEDS[0], SEEDS[2], DURABLE[3], POOLED[1]]
 
 
@@ -59,9 +62,9 @@ def _steps(world, table):
 def play(seed):
     chance, log = random.Random(seed), []
     kinds = (drawing.draw, steps), (drawing.draw_durable, durable_steps), (drawing.draw_agent, agent_work)
-    is_pooled, is_mended = POOLED.start <= seed < MENDED.start, seed >= MENDED.start
+    is_pooled, is_mended = POOLED.start <= seed < MENDED.start, MENDED.start <= seed < REPOINTED.start
     kind = seed % 3 if is_pooled else (seed >= DURABLE.start) + (seed >= AGENTS.start)
-    draw, moves = kinds[0 if is_mended else kind]
+    draw, moves = kinds[0 if seed >= MENDED.start else kind]
     app, table = draw(chance), moves.STEPS
     if is_pooled:
         pooled_steps.give_runners(chance, app)
@@ -69,6 +72,9 @@ def play(seed):
     if is_mended:
         mending_steps.give_a_schedule(chance, app)
         table = table | mending_steps.STEPS
+    if seed >= REPOINTED.start:
+        repointing_steps.give_two_paying_jobs(chance, app)
+        table = table | repointing_steps.STEPS
     with (
         tempfile.TemporaryDirectory() as folder,
         patch("runbell.aws.table.time.sleep"),

@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.apps.play import AGENTS, DURABLE, MENDED, POOLED, QUICK, SEEDS, play
+from tests.apps.play import AGENTS, DURABLE, MENDED, POOLED, QUICK, REPOINTED, SEEDS, play
 
 
 def chosen():
@@ -17,7 +17,9 @@ def test_the_accounts_balance(seed):
     play(seed)
 
 
-IN_CI = [seed for seed in (*SEEDS, *DURABLE, *AGENTS[:15], *POOLED[:25], *MENDED) if seed not in QUICK]
+IN_CI = [
+    seed for seed in (*SEEDS, *DURABLE, *AGENTS[:15], *POOLED[:25], *MENDED, *REPOINTED) if seed not in QUICK
+]
 
 
 @pytest.mark.parametrize(

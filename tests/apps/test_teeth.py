@@ -13,7 +13,7 @@ from runbell.jobs import waits
 from runbell.jobs.outgoing import Outgoing
 from tests.apps import drawing
 from tests.apps.accounts import Unbalanced
-from tests.apps.play import DURABLE, SEEDS, play
+from tests.apps.play import DURABLE, REPOINTED, SEEDS, play
 
 ENOUGH = 3
 
@@ -50,9 +50,6 @@ class ARunForgetsItsEarlierJob:
         monkeypatch.setattr(
             actions, "of_run", lambda at, run, keys: of_run(at, run | {"earlier_jobs": ()}, keys)
         )
-
-    def could_show(self, used, every):
-        return [each.pays_from for each in every] == [0, 0]
 
     def shows(self, wrong, books):
         return any("again for its event" in line for line in wrong.get("no_once_repeats", ()))
@@ -138,10 +135,10 @@ def shows(fault, seed):
     return False
 
 
-def look_for(fault, monkeypatch):
+def look_for(fault, monkeypatch, seeds):
     fault.take_out(monkeypatch)
     caught = []
-    for played, seed in enumerate((seed for seed in SEEDS if could_show(fault, seed)), 1):
+    for played, seed in enumerate(seeds, 1):
         if shows(fault, seed):
             caught.append(seed)
         if len(caught) == ENOUGH:
@@ -153,12 +150,12 @@ def look_for(fault, monkeypatch):
 @pytest.mark.faults
 @pytest.mark.parametrize("fault", [EmitsWaitForSuccess, KeysGoByName, TheLoserOfARaceProposes])
 def test_a_mend_that_is_taken_out_is_missed(fault, monkeypatch):
-    look_for(fault(), monkeypatch)
+    look_for(fault(), monkeypatch, (seed for seed in SEEDS if could_show(fault(), seed)))
 
 
-@pytest.mark.soak
-def test_a_mend_that_few_seeds_need_is_missed(monkeypatch):
-    look_for(ARunForgetsItsEarlierJob(), monkeypatch)
+@pytest.mark.faults
+def test_a_run_that_forgets_its_earlier_job_is_noticed(monkeypatch):
+    look_for(ARunForgetsItsEarlierJob(), monkeypatch, REPOINTED)
 
 
 @pytest.mark.faults
