@@ -30,12 +30,6 @@ def test_it():
         h.advance("1m")
         assert [(run["result"], run["attempts"]) for run in h.runs()] == [(42, 1)]
 """
-PLAY = """
-from runbell.testing import playing, shapes
-given = shapes.Given(event={})
-run = playing.play("runbell.yaml", "j", given, retries=False, echo=True, post_mortem=True).run
-print("ended with", run.error)
-"""
 PYTEST = ["-m", "pytest", "-q", "-p", "no:cacheprovider"]
 RUNBELL = ["-m", "runbell", "test"]
 
@@ -112,12 +106,14 @@ def test_a_debugger_that_was_attached_before_the_job_has_its_prompt_too(terminal
 
 @pytest.mark.faults
 def test_a_post_mortem_opens_where_the_job_raised(terminal):
-    with terminal(["-c", PLAY], "print('on its way', chr(27) + ']0;x'); {}['oops']") as (talk, _):
+    stop = "print('on its way', chr(27) + ']0;x'); {}['oops']"
+    with terminal(["-m", "runbell", "run", "j", "--pdb"], stop) as (talk, process):
         shown = talk("")
         assert "on its way" in shown and "KeyError: 'oops'" in shown and "jobs.py(4)job()" in shown
         assert "\x1b]0" not in shown
         assert "606" in talk("p total * 101")
-        talk("continue", until="ended with KeyError: 'oops'")
+        talk("continue", until="KeyError: 'oops'")
+        assert process.wait(60) == 1
 
 
 @pytest.mark.faults
