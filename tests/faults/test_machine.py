@@ -14,6 +14,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 from runbell.aws.writes import Write
 from runbell.core.store import keys, run_items, telemetry
+from runbell.core.store.errors import Conflict
 from runbell.testing import Harness
 from tests.faults import promises
 from tests.faults.world import World, side_by_side, take_turn
@@ -58,6 +59,7 @@ def note(run):
     take_turn()
 """
 SEEDS = st.integers(0, 2**32)
+DAY = 86_400_000
 MOVES = {}
 
 
@@ -92,6 +94,7 @@ class Engine(RuleBasedStateMachine):
         self.world = World(self.h, self.chance)
         self.stack.callback(self.kill_all)
         self.acknowledged, self.sent, self.ended = {}, 0, {}
+        self.deploys = {}  # For each under way, whether it has overlapped another.
 
     def work(self, calls):
         world, chance = self.world, self.chance
@@ -140,8 +143,21 @@ class Engine(RuleBasedStateMachine):
             expire(self.h)
         else:
             self.path.write_text(YAML.replace("PROMPT", f"p{self.chance.random()}"))
-            world.spawn(self.h.deploy)
+            world.spawn(self.deploy)
         self.work(15)
+
+    def deploy(self):
+        """A deploy may be refused only if it overlaps another, which CloudFormation itself does not allow."""
+        self.deploys[mine := object()] = False
+        if len(self.deploys) > 1:
+            self.deploys = dict.fromkeys(self.deploys, True)
+        try:
+            self.h.deploy()
+        except Conflict:
+            if not self.deploys[mine]:
+                raise
+        finally:
+            del self.deploys[mine]
 
     @move(action=["pause", "resume", "resume", "cancel", "replay", "dismiss"])
     def operate(self, action):
@@ -168,7 +184,7 @@ class Engine(RuleBasedStateMachine):
         starts = sorted(
             run["started_at"] for run in runs if keys.name_of(run) == "rated" and "started_at" in run
         )
-        assert len(starts) <= 5, "the budget"
+        assert all(n <= 5 for n in Counter(start // DAY for start in starts).values()), "the budget"
         assert all(later - first >= 60_000 for first, later in zip(starts, starts[2:], strict=False)), (
             "the rate"
         )
@@ -194,8 +210,12 @@ class Engine(RuleBasedStateMachine):
         for _ in range(12):
             self.h.advance("2m")
             self.check_limits()
-            if all("ended_at" in run and "holds" not in run for run in self.runs()):
+            left = [run for run in self.runs() if "ended_at" not in run or "holds" in run]
+            if not left:
                 break
+            # A replay waits for tomorrow's budget, where any other run is skipped.
+            if all(run.get("reason") == "budget" and "replay_of" in run for run in left):
+                self.h.advance("1d", outage=True)
         self.h.api("POST", "/v1/triggers/timed/pause")
         self.h.advance("2m")
         promises.check(self.h, self.acknowledged)
@@ -229,6 +249,24 @@ def wander(seed, moves=MOVES, jobs_do=Engine.jobs_do, steps=12):
 
 def test_the_promises_hold():
     explore(3)
+
+
+def test_a_replay_that_meets_a_spent_budget_runs_the_next_day():
+    machine = Engine()
+    machine.jobs_do = ["ok"]
+    machine.begin(seed=0)
+    with machine.stack:
+        machine.send("rated", 6)
+        machine.world.finish()
+        machine.h.advance("4m")
+        (skipped,) = [run for run in machine.runs() if run["status"] == "skipped"]
+        machine.h.api("POST", f"/v1/runs/{skipped['sk']}/replay")
+        machine.settle()
+        (replay,) = [run for run in machine.runs() if "replay_of" in run]
+        assert (replay["status"], replay["started_at"] // DAY) == (
+            "succeeded",
+            skipped["ended_at"] // DAY + 1,
+        )
 
 
 @pytest.mark.soak
