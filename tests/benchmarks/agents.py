@@ -189,8 +189,8 @@ def _conversation(turns: list[Say], options: dict, result: object = "done") -> U
             support.send(h, 1)
             with metering(h.engine) as used:
                 h.drain()
-                while asked := h.api("GET", "/v1/questions?status=open").json()["items"]:
-                    h.api("POST", f"/v1/questions/{asked[0]['id']}/answer", {"value": "approve"})
+                while asked := h.questions():
+                    h.answer(asked[0]["id"], "approve")
                     h.drain()
             [run] = h.runs()
             assert (run["result"], len(requests)) == (result, len(turns)), run

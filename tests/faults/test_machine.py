@@ -15,6 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from runbell.aws.writes import Write
 from runbell.core.store import keys, run_items, telemetry
 from runbell.core.store.errors import Conflict
+from runbell.parsing.times import DAY
 from runbell.testing import Harness
 from tests.faults import promises
 from tests.faults.world import World, side_by_side, take_turn
@@ -59,7 +60,6 @@ def note(run):
     take_turn()
 """
 SEEDS = st.integers(0, 2**32)
-DAY = 86_400_000
 MOVES = {}
 
 

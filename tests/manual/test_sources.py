@@ -12,7 +12,7 @@ import urllib3
 from runbell import providers
 from runbell.providers import table
 from tests.manual.pages import example
-from tests.support import config, states
+from tests.support import config, full, states
 
 LISTENER = "jobs:\n  j: {handler: 'jobs:job'}\ntriggers:\n  t: {source: %s, job: j}\n"
 JOB = "\ndef job(run):\n    return [run.event.id, run.event.type]\n"
@@ -46,7 +46,7 @@ def test_an_hmac_source_finds_the_id_and_type_where_it_is_told(app):
 def logged(h):
     [run] = h.runs()
     assert run["status"] == "succeeded", run
-    return h.api("GET", f"/v1/runs/{run['id']}").json()["history"][0]["log"]
+    return full(h)["history"][0]["log"]
 
 
 def test_a_job_reads_a_mails_attachment(app):
