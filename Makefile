@@ -41,8 +41,9 @@ test-faults soak: export PYTHONHASHSEED ?= 0
 test-faults: setup
 	.venv/bin/pytest -n 2 --dist worksteal -m faults
 
+# The builds take gigabytes, so they are kept only after a failure.
 test-deploy: setup $(SAM)
-	.venv/bin/pytest -n 2 --dist loadfile -m deploy tests/deploy
+	.venv/bin/pytest -n 2 --dist loadfile -o tmp_path_retention_policy=failed -m deploy tests/deploy
 
 test-browser: setup
 	.venv/bin/pytest -m browser
